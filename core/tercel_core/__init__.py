@@ -1,0 +1,1 @@
+"""Data, tasks, the training loop, inference and the state that the service shares."""

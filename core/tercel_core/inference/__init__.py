@@ -1,0 +1,1 @@
+"""Model bundles and the predictor that serves and scores them."""

@@ -1,0 +1,1 @@
+"""Job specs and result types. Nothing here imports torch."""

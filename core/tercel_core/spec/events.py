@@ -1,0 +1,76 @@
+"""What a run tells its listeners. Paths are relative to the run's output folder."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from tercel_core.spec.results import BadCase, Best, Notice, Progress, Scores, Verification
+
+
+class Resolved(BaseModel):
+    """The data is read, and every open field of the spec is decided."""
+
+    type: Literal["resolved"] = "resolved"
+    spec: dict[str, Any]
+    classes: list[str]
+    splits: dict[str, int]
+
+
+class Resumed(BaseModel):
+    """The run goes on from this step; what was reported past it no longer counts."""
+
+    type: Literal["resumed"] = "resumed"
+    step: int
+
+
+class Progressed(BaseModel):
+    type: Literal["progress"] = "progress"
+    progress: Progress
+
+
+class Measured(BaseModel):
+    """One row of the metric history."""
+
+    type: Literal["metrics"] = "metrics"
+    split: Literal["train", "val"]
+    epoch: int
+    step: int
+    values: Scores
+
+
+class Improved(BaseModel):
+    """A new best checkpoint, ready to serve."""
+
+    type: Literal["best"] = "best"
+    best: Best
+    bundle: str
+    scores: Scores
+    bad_cases: list[BadCase]
+
+
+class Scored(BaseModel):
+    """Final scores: by the bundle's own predictor, in fp32, on the original files."""
+
+    type: Literal["scores"] = "scores"
+    split: str
+    scores: Scores
+    bad_cases: list[BadCase] | None = None
+
+
+class Verified(BaseModel):
+    type: Literal["verification"] = "verification"
+    verification: Verification
+
+
+class Warned(BaseModel):
+    type: Literal["warning"] = "warning"
+    warning: Notice
+
+    @classmethod
+    def of(cls, code: str, detail: str) -> "Warned":
+        return cls(warning=Notice(code=code, detail=detail))
+
+
+Event = Resolved | Resumed | Progressed | Measured | Improved | Scored | Verified | Warned
+Listener = Callable[[Event], None]

@@ -1,0 +1,30 @@
+"""What a model answers for one file."""
+
+from pydantic import BaseModel, Field
+
+from tercel_core.spec.results import Notice
+
+
+class ClassScore(BaseModel):
+    label: str = Field(examples=["blight"])
+    score: float = Field(examples=[0.98])
+
+
+class ImageAnswer(BaseModel):
+    filename: str = Field(examples=["a.jpg"])
+    width: int = Field(description="After the EXIF rotation.", examples=[640])
+    height: int = Field(examples=[480])
+
+
+class ClassPrediction(ClassScore, ImageAnswer):
+    top: list[ClassScore] = Field(description="Up to five classes, the likeliest first.")
+    abstain: bool = Field(False, description="False for a model with no tolerated error rate.")
+    unfamiliar: bool | None = Field(None, description="Null for a model that cannot tell.")
+
+
+class FailedPrediction(BaseModel):
+    filename: str
+    error: Notice
+
+
+Prediction = ClassPrediction

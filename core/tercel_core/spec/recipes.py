@@ -1,0 +1,56 @@
+"""Published recipes, each a preset of ordinary spec fields."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from tercel_core.errors import did_you_mean
+
+RECIPES: dict[str, dict[str, Any]] = {
+    "plant-village": {
+        "task": "classification",
+        "dataset": {"split": {"val": 0.15, "test": 0.15, "seed": 42}},
+        "network": {"frozen_stages": 0, "head": "plain"},
+        "train": {
+            "image_size": 224,
+            "normalize": "imagenet",
+            "label_smoothing": 0,
+            "class_balance": 0,
+            "fit_head_first": False,
+            "augment": {
+                "horizontal_flip": 0.5,
+                "vertical_flip": 0.3,
+                "rotation": 15,
+                "zoom": 0,
+                "shift": 0,
+                "brightness": 0.2,
+                "contrast": 0.2,
+                "saturation": 0.2,
+                "hue": 0.1,
+                "blur": 0.3,
+            },
+        },
+    },
+}
+
+
+def apply_recipe(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The named recipe's fields, with the explicit ones laid over them."""
+    name = given["recipe"]
+    if name not in RECIPES:
+        hint = did_you_mean(name, RECIPES) or f" The recipes are {', '.join(RECIPES)}."
+        raise ValueError(f"recipe: unknown recipe {name!r}.{hint}")
+    return _overlay(RECIPES[name], given)
+
+
+def _overlay(preset: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(preset)
+    for key, value in given.items():
+        if isinstance(value, BaseModel):
+            value = value.model_dump(exclude_unset=True)
+        if isinstance(value, dict) and isinstance(preset.get(key), dict):
+            merged[key] = _overlay(preset[key], value)
+        elif value is not None or key not in preset:
+            merged[key] = value
+    return merged

@@ -1,0 +1,112 @@
+"""What a run reports."""
+
+import math
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from tercel_core.errors import listing
+
+MOST_BAD_CASES = 20
+EXAMPLES_PER_FINDING = 20
+
+
+def without_nan(value: Any) -> Any:
+    """The value with None in place of every number that JSON cannot hold."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, dict):
+        return {key: without_nan(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [without_nan(item) for item in value]
+    return value
+
+
+Scores = Annotated[
+    dict[str, Any],
+    AfterValidator(without_nan),
+    Field(
+        description="Metrics by name, with details such as `per_class` and `confusion`.",
+        examples=[{"loss": 0.2, "accuracy": 0.97, "macro_f1": 0.96}],
+    ),
+]
+Phase = Literal[
+    "queued", "starting", "checking", "caching", "fitting_head", "training", "validating",
+    "verifying", "scoring", "done",
+]  # fmt: skip
+
+
+def scalars(scores: Scores) -> dict[str, float]:
+    return {name: value for name, value in scores.items() if isinstance(value, int | float)}
+
+
+class Notice(BaseModel):
+    """An error or a warning."""
+
+    code: str = Field(examples=["unreadable_files"])
+    detail: str = Field(examples=["1 file could not be read and is left out: blight/7.jpg."])
+
+
+class Finding(Notice):
+    """Something about a data set that its owner should know."""
+
+    severity: Literal["info", "warning"] = "warning"
+    count: int
+    samples: list[str]
+
+    @classmethod
+    def about(cls, code: str, what: str, samples: list[str], remedy: str) -> "Finding":
+        detail = f"{what} ({len(samples)}): {listing(samples)}. {remedy}"
+        examples = samples[:EXAMPLES_PER_FINDING]
+        return cls(code=code, detail=detail, count=len(samples), samples=examples)
+
+
+class Progress(BaseModel):
+    phase: Phase = "queued"
+    epoch: int = 0
+    epochs: int | None = None
+    step: int = 0
+    steps: int | None = None
+    fraction: float = Field(0.0, description="Of the training schedule, or of an evaluation.")
+    eta_seconds: float | None = None
+    images_per_second: float | None = None
+
+
+class Best(BaseModel):
+    epoch: int = Field(description="0 is the model that was fitted before fine-tuning.")
+    step: int
+    metric: str
+    value: float | None
+
+
+class BadCase(BaseModel):
+    sample: str = Field(examples=["val/blight/12.jpg"])
+    truth: str = Field(examples=["blight"])
+    prediction: str = Field(examples=["healthy"])
+    confidence: float = Field(examples=[0.91])
+    error: float = Field(description="Larger is worse.", examples=[2.7])
+    image_url: str | None = None
+
+    def caption(self) -> str:
+        return (
+            f"{self.sample}: predicted {self.prediction} ({self.confidence:.0%}), "
+            f"truth {self.truth}"
+        )
+
+
+class Check(BaseModel):
+    name: Literal["weights_moved", "best_reloads", "resume_loads", "meets_require"]
+    passed: bool
+    detail: str
+
+
+class Verification(BaseModel):
+    passed: bool
+    checks: list[Check]
+
+
+class Promotion(BaseModel):
+    """Whether a new version became its model's champion, and why."""
+
+    promoted: bool
+    detail: str

@@ -1,0 +1,100 @@
+"""The network, the optimisation and the augmentation of a training job."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from tercel_core.errors import did_you_mean
+from tercel_core.spec.base import SpecPart
+from tercel_core.spec.metrics import HIGHER_IS_BETTER
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
+PrecisionName = Literal["auto", "fp32", "bf16", "fp16"]
+ScheduleName = Literal["cosine", "one_cycle", "polynomial", "constant"]
+
+
+def _known_metric(name: str) -> str:
+    if name not in HIGHER_IS_BETTER:
+        hint = did_you_mean(name, HIGHER_IS_BETTER) or f" Use {', '.join(HIGHER_IS_BETTER)}."
+        raise ValueError(f"unknown metric {name!r}.{hint}")
+    return name
+
+
+def _plain_backbone_name(name: str) -> str:
+    if name.startswith(".") or not all(c.isascii() and (c.isalnum() or c in "._-") for c in name):
+        raise ValueError("give a timm model's name, such as 'resnet18.a1_in1k', not a path or URL")
+    return name
+
+
+Metric = Annotated[str, AfterValidator(_known_metric)]
+Backbone = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_plain_backbone_name)]
+
+
+class NetworkSpec(SpecPart):
+    backbone: Backbone | None = Field(None, description="Any timm model's name.")
+    pretrained: bool | None = Field(
+        None, description="Left out: pretrained where weights can be had, else with a warning not."
+    )
+    frozen_stages: int | None = Field(
+        None, ge=0, le=100, description="Leading backbone stages, with the stem, that never train."
+    )
+    head: Literal["multi_stage", "plain"] | None = Field(
+        None, description="Classify from pooled features of several stages, or of the last alone."
+    )
+
+
+class AugmentSpec(SpecPart):
+    """Probabilities, and the largest change that is drawn."""
+
+    horizontal_flip: Share | None = None
+    vertical_flip: Share | None = None
+    rotation: float | None = Field(None, ge=0, le=180, description="Degrees either way.")
+    zoom: float | None = Field(None, ge=0, le=0.9)
+    shift: float | None = Field(None, ge=0, le=0.5, description="A share of the side.")
+    brightness: Share | None = None
+    contrast: Share | None = None
+    saturation: Share | None = None
+    hue: float | None = Field(None, ge=0, le=0.5)
+    blur: Share | None = None
+
+
+class TrainSpec(SpecPart):
+    epochs: Count | None = None
+    max_steps_per_epoch: Count | None = None
+    max_minutes: float | None = Field(
+        None, gt=0, le=1e6, description="Running time, with scoring; the schedule is fitted to it."
+    )
+    batch_size: int | None = Field(None, ge=1, le=65536, description="Samples per optimiser step.")
+    accumulation: int = Field(1, ge=1, le=4096, description="Passes that a batch is split into.")
+    image_size: int | None = Field(None, ge=16, le=4096)
+    start_image_size: int | None = Field(
+        None, ge=16, le=4096, description="Training starts at this size and grows to image_size."
+    )
+    normalize: Literal["backbone", "imagenet", "dataset", "none"] | None = None
+    augment: AugmentSpec = AugmentSpec()
+    seed: int = Field(0, ge=0, lt=2**32)
+    precision: PrecisionName = "auto"
+    devices: Literal[1] = Field(1, description="A job trains on one device.")
+    loader_workers: int | None = Field(None, ge=0, le=64, description="Threads that fetch batches.")
+
+    optimizer: Literal["adamw", "sgd"] | None = None
+    lr: float | None = Field(None, gt=0, le=1e30)
+    momentum: float = Field(0.9, ge=0, lt=1, description="SGD's momentum or AdamW's first beta.")
+    nesterov: bool = False
+    weight_decay: float | None = Field(None, ge=0, le=100)
+    schedule: ScheduleName | None = None
+    warmup: float | None = Field(None, ge=0, lt=1, description="A share of the run.")
+    final_lr: Share = Field(0.0, description="The last rate, as a share of lr.")
+    clip_norm: float | None = Field(None, ge=0, description="0 switches clipping off.")
+    ema_decay: float | None = Field(None, ge=0, lt=1, description="0 switches the average off.")
+    label_smoothing: float | None = Field(None, ge=0, lt=1)
+    class_balance: Share | None = Field(
+        None, description="0 draws classes as often as they occur, 1 draws all equally often."
+    )
+    fit_head_first: bool | None = None
+
+    eval_interval: Count | None = Field(None, description="Epochs between validations.")
+    checkpoint_interval: Count | None = Field(None, description="Keep every Nth epoch's state.")
+    monitor: Metric | None = Field(None, description="Ranks checkpoints; ties go by loss.")
+    patience: Count | None = Field(None, description="End after so many validations with no gain.")
