@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from tercel_core.spec.results import BadCase, Best, Notice, Progress, Scores, Verification
+from tercel_core.spec.results import BadCase, Best, Finding, Notice, Progress, Scores, Verification
 
 
 class Resolved(BaseModel):
@@ -18,7 +18,7 @@ class Resolved(BaseModel):
 
 
 class Resumed(BaseModel):
-    """The run goes on from this step; what was reported past it no longer counts."""
+    """The run goes on from this step; what was reported past it no longer counts. -1 starts over."""
 
     type: Literal["resumed"] = "resumed"
     step: int
@@ -65,7 +65,7 @@ class Verified(BaseModel):
 
 class Warned(BaseModel):
     type: Literal["warning"] = "warning"
-    warning: Notice
+    warning: Finding | Notice
 
     @classmethod
     def of(cls, code: str, detail: str) -> "Warned":

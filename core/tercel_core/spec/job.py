@@ -88,8 +88,13 @@ class JobSpec(SpecPart):
     def _fields_agree(self) -> Self:
         for kind, fields in ONLY_FOR.items():
             for field in fields:
-                if kind != self.kind and getattr(self, field) != JobSpec.model_fields[field].default:
-                    raise ValueError(f"{field}: only for jobs of kind '{kind}'; set kind or drop it")
+                if (
+                    kind != self.kind
+                    and getattr(self, field) != JobSpec.model_fields[field].default
+                ):
+                    raise ValueError(
+                        f"{field}: only for jobs of kind '{kind}'; set kind or drop it"
+                    )
         if self.kind == "evaluate" and self.model is None:
             raise ValueError("model: name the model to evaluate (name, name@3 or a job's id)")
         if self.classes and len(set(self.classes)) < len(self.classes):

@@ -9,6 +9,7 @@ from tercel_core.errors import listing
 
 MOST_BAD_CASES = 20
 EXAMPLES_PER_FINDING = 20
+SAMPLES_FILE = "samples.jsonl"
 
 
 def without_nan(value: Any) -> Any:
@@ -37,7 +38,8 @@ Phase = Literal[
 
 
 def scalars(scores: Scores) -> dict[str, float]:
-    return {name: value for name, value in scores.items() if isinstance(value, int | float)}
+    """The plain metrics, without counts and tables."""
+    return {name: value for name, value in scores.items() if isinstance(value, float)}
 
 
 class Notice(BaseModel):
@@ -68,6 +70,7 @@ class Progress(BaseModel):
     step: int = 0
     steps: int | None = None
     fraction: float = Field(0.0, description="Of the training schedule, or of an evaluation.")
+    phase_fraction: float | None = Field(None, description="Of a phase that goes through files.")
     eta_seconds: float | None = None
     images_per_second: float | None = None
 

@@ -1,0 +1,65 @@
+"""Where a run reads and writes, who listens to it, and how it is told to end."""
+
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from tercel_core.errors import Interrupted
+from tercel_core.spec.events import Event, Listener, Progressed, Warned
+from tercel_core.spec.results import Phase, Progress
+
+Item = TypeVar("Item")
+SECONDS_BETWEEN_REPORTS = 0.5
+
+
+@dataclass
+class RunContext:
+    output: Path
+    listener: Listener = lambda event: None
+    cache: Path | None = None
+    cache_limit_bytes: int = 20 * 2**30
+    weights: Path | None = None
+    data_roots: list[Path] | None = None
+    device: str | None = None
+    checkpoint_seconds: float = 60.0
+    # Stop ends training early and keeps the model; interrupt saves the state and raises.
+    stop: threading.Event = field(default_factory=threading.Event)
+    interrupt: threading.Event = field(default_factory=threading.Event)
+    started: float = field(default_factory=time.monotonic)
+    progress: Progress = field(default_factory=Progress)
+    _reported: float = field(default=0.0, init=False, repr=False)
+
+    @property
+    def cache_folder(self) -> Path:
+        return self.cache or self.output / "cache"
+
+    def elapsed(self) -> float:
+        return time.monotonic() - self.started
+
+    def emit(self, event: Event) -> None:
+        self.listener(event)
+
+    def warn(self, code: str, detail: str) -> None:
+        self.emit(Warned.of(code, detail))
+
+    def report(self, phase: Phase, **changes: float | None) -> None:
+        """Update the progress. Listeners hear of each new phase, and otherwise twice a second."""
+        due = time.monotonic() - self._reported >= SECONDS_BETWEEN_REPORTS
+        new_phase = phase != self.progress.phase
+        cleared = {"phase_fraction": None} if new_phase else {}
+        self.progress = self.progress.model_copy(update={"phase": phase, **cleared, **changes})
+        if due or new_phase:
+            self._reported = time.monotonic()
+            self.emit(Progressed(progress=self.progress))
+
+    def track(self, phase: Phase, items: Iterable[Item], total: int) -> Iterator[Item]:
+        """Pass the items through, reporting on the way and heeding an interrupt."""
+        self.report(phase, phase_fraction=0.0)
+        for done, item in enumerate(items, 1):
+            if self.interrupt.is_set():
+                raise Interrupted
+            yield item
+            self.report(phase, phase_fraction=done / total)

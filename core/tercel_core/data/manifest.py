@@ -1,0 +1,47 @@
+"""What every format is read into."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Generic, Self, TypeVar
+
+from tercel_core.data.images import Range
+from tercel_core.spec.dataset import SPLITS, Split
+from tercel_core.spec.results import Finding
+
+Target = TypeVar("Target")
+
+
+@dataclass(frozen=True)
+class Sample(Generic[Target]):
+    name: str
+    path: Path
+    target: Target
+    split: Split | None = None
+    # A generated split keeps a group on one side, and spreads each stratum over all sides.
+    group: str | None = None
+    stratum: str = ""
+    digest: str = ""
+    shape: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Manifest(Generic[Target]):
+    format: str
+    classes: list[str]
+    samples: list[Sample[Target]]
+    findings: list[Finding] = field(default_factory=list)
+    intensity: Range | None = None
+
+    def of(self, split: str) -> list[Sample[Target]]:
+        return [sample for sample in self.samples if split in (sample.split, "all")]
+
+    def counts(self) -> dict[str, int]:
+        counts = Counter(sample.split for sample in self.samples)
+        return {split: counts[split] for split in SPLITS}
+
+    def noting(self, code: str, what: str, samples: list[str], remedy: str) -> Self:
+        """The manifest with a finding about these samples, if there are any."""
+        if not samples:
+            return self
+        return replace(self, findings=[*self.findings, Finding.about(code, what, samples, remedy)])

@@ -1,0 +1,38 @@
+"""Which folders a spec may name."""
+
+from pathlib import Path
+
+from tercel_core.errors import InvalidInput, listing
+
+
+def is_inside(path: Path, roots: list[Path] | None) -> bool:
+    """Whether a path, with its links followed, lies in a root. None allows every path."""
+    return roots is None or any(path.resolve().is_relative_to(root.resolve()) for root in roots)
+
+
+def locate(path: str, roots: list[Path] | None) -> Path:
+    """The folder that a spec names. A relative path is looked for in each root."""
+    try:
+        candidates = [(root / path).resolve() for root in roots or [Path.cwd()]]
+        allowed = [folder for folder in candidates if is_inside(folder, roots)]
+        folder = next((folder for folder in allowed if folder.exists()), None)
+    except (OSError, RuntimeError, ValueError) as error:
+        raise InvalidInput(
+            "dataset_not_found", f"dataset.path cannot be opened ({error}). Check the path."
+        ) from None
+    if not allowed:
+        raise InvalidInput(
+            "path_outside_data_roots",
+            f"dataset.path: {path} is outside the data roots ({listing(roots or [])}). Move the "
+            "data into one, or start the service with --data-root or TERCEL_DATA_ROOTS.",
+        )
+    return folder or allowed[0]
+
+
+def require_folder(folder: Path) -> Path:
+    if not folder.is_dir():
+        problem = "is a file" if folder.exists() else "does not exist"
+        raise InvalidInput(
+            "dataset_not_found", f"dataset.path: {folder} {problem}. Name the data set's folder."
+        )
+    return folder

@@ -1,0 +1,90 @@
+"""The files of a data set, without the litter that operating systems leave."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from tercel_core.data.roots import is_inside
+from tercel_core.errors import InvalidInput
+from tercel_core.spec.dataset import Split
+
+LITTER = {"__macosx", "thumbs.db", "desktop.ini", "__pycache__", "@eadir", "$recycle.bin"}
+NOT_IMAGES = {
+    ".txt", ".md", ".rst", ".pdf", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".yaml", ".yml",
+    ".html", ".py", ".ipynb", ".zip", ".tar", ".xlsx", ".docx", ".xmp", ".log", ".cache",
+}  # fmt: skip
+SPLIT_NAMES: dict[str, Split] = {
+    "train": "train", "training": "train",
+    "val": "val", "valid": "val", "validation": "val", "dev": "val",
+    "test": "test", "testing": "test",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class File:
+    path: Path
+    parts: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        """The path inside the data set."""
+        return "/".join(self.parts)
+
+    @property
+    def is_document(self) -> bool:
+        """Images are known by their content, so only what is plainly something else is ruled out."""
+        stem, suffix = os.path.splitext(self.parts[-1].lower())  # noqa: PTH122
+        return suffix in NOT_IMAGES or (not suffix and stem in ("license", "licence", "readme"))
+
+
+def list_files(folder: Path, roots: list[Path] | None) -> list[File]:
+    return sorted(_walk(folder, (), {folder.resolve()}, roots), key=lambda file: file.parts)
+
+
+def split_named(folder: str) -> Split | None:
+    return SPLIT_NAMES.get(re.sub(r"[-_ ]?(set|data)$", "", folder.lower()))
+
+
+def natural_order(name: str) -> list[tuple[int, str]]:
+    """A sort key that puts 2 before 10."""
+    pieces = re.split(r"([0-9]{1,18})", name)
+    return [(int(piece), piece) if i % 2 else (0, piece) for i, piece in enumerate(pieces)]
+
+
+def _walk(
+    folder: Path, parts: tuple[str, ...], above: set[Path], roots: list[Path] | None
+) -> Iterator[File]:
+    for entry in _entries(folder):
+        if entry.name.startswith(".") or entry.name.lower() in LITTER:
+            continue
+        file = File(Path(entry.path), (*parts, _printable(entry.name)))
+        if entry.is_symlink() and not is_inside(Path(os.path.realpath(entry)), roots):
+            raise InvalidInput(
+                "path_outside_data_roots",
+                f"{file.name} is a link that leaves the data roots. Copy the files in, or add "
+                "its target with --data-root.",
+            )
+        if not file.path.is_dir():
+            yield file
+        elif (real := file.path.resolve()) not in above:
+            yield from _walk(file.path, file.parts, above | {real}, roots)
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return list(entries)
+    except OSError as error:
+        raise InvalidInput(
+            "unreadable_folder",
+            f"{_printable(str(folder))} cannot be listed ({error.strerror}). Let the worker's "
+            "user read it.",
+        ) from None
+
+
+def _printable(name: str) -> str:
+    """One spelling for accents, and escapes for bytes that JSON and SQL cannot hold."""
+    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))

@@ -1,0 +1,52 @@
+"""Which items each step sees. That depends on the seed and the step, and on nothing else."""
+
+import math
+from collections.abc import Generator
+from functools import lru_cache
+
+import numpy as np
+import torch
+
+from tercel_core.engine.workload import Batch, Workload
+from tercel_core.parallel import map_ahead
+
+ORDER, FETCH, AUGMENT = range(3)
+
+
+def rng_for(seed: int, purpose: int, position: int) -> np.random.Generator:
+    return np.random.default_rng([seed, purpose, position])
+
+
+class BatchPlan:
+    def __init__(self, draws: np.ndarray, size: int, most_steps: int | None, seed: int) -> None:
+        self._ends = np.cumsum(draws, dtype=np.float64)
+        self._size = size
+        self.seed = seed
+        whole_epoch = max(1, math.ceil(round(self._ends[-1]) / size))
+        self.steps_per_epoch = min(whole_epoch, most_steps or whole_epoch)
+        self._order = lru_cache(maxsize=2)(self._shuffle)
+
+    def items(self, step: int) -> np.ndarray:
+        """A full batch: an epoch's last one is filled from its start, so none has one sample."""
+        epoch, position = divmod(step, self.steps_per_epoch)
+        wanted = np.arange(position * self._size, (position + 1) * self._size)
+        return self._order(epoch).take(wanted, mode="wrap")
+
+    def _shuffle(self, epoch: int) -> np.ndarray:
+        # Evenly spaced picks draw each item as nearly its due number of times as can be.
+        rng = rng_for(self.seed, ORDER, epoch)
+        count = max(1, round(self._ends[-1]))
+        picks = (np.arange(count) + rng.random()) * (self._ends[-1] / count)
+        items = np.searchsorted(self._ends, picks, side="right").clip(max=len(self._ends) - 1)
+        return rng.permutation(items)
+
+
+def load_batches(
+    workload: Workload, plan: BatchPlan, steps: range, threads: int, device: torch.device
+) -> Generator[Batch, None, None]:
+    def fetch(step: int) -> Batch:
+        batch = workload.fetch(plan.items(step), rng_for(plan.seed, FETCH, step))
+        return {k: v.pin_memory() for k, v in batch.items()} if device.type == "cuda" else batch
+
+    for batch in map_ahead(fetch, steps, threads):
+        yield {name: tensor.to(device, non_blocking=True) for name, tensor in batch.items()}

@@ -1,0 +1,43 @@
+"""An exponential moving average of a network's weights and buffers."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+
+class WeightAverage:
+    def __init__(self, network: nn.Module, decay: float) -> None:
+        self._decay = decay
+        state = network.state_dict() if decay else {}
+        self._live = {name: value for name, value in state.items() if value.is_floating_point()}
+        self.weights = {name: value.clone() for name, value in self._live.items()}
+
+    def restart(self) -> None:
+        self.load(self._live)
+
+    def load(self, weights: dict[str, Tensor]) -> None:
+        for name, average in self.weights.items():
+            average.copy_(weights[name])
+
+    def update(self, steps_done: int) -> None:
+        if self.weights:
+            # A short memory at first, or the starting weights would outweigh a short run.
+            decay = min(self._decay, steps_done / (steps_done + 9))
+            torch._foreach_lerp_(list(self.weights.values()), list(self._live.values()), 1 - decay)
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Let the network hold the average for a while."""
+        self._swap()
+        try:
+            yield
+        finally:
+            self._swap()
+
+    def _swap(self) -> None:
+        for name, live in self._live.items():
+            held = live.clone()
+            live.copy_(self.weights[name])
+            self.weights[name].copy_(held)

@@ -1,0 +1,66 @@
+"""Which device and number format a run uses."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from pathlib import Path
+
+import torch
+
+from tercel_core.errors import InvalidInput
+from tercel_core.spec.training import PrecisionName
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+NATIVE_BF16_FLAGS = {"avx512_bf16", "amx_bf16"}
+
+
+def choose_device(name: str | None) -> torch.device:
+    return torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+
+
+@cache
+def cpu_has_native_bf16() -> bool:
+    """Emulated bf16 works everywhere, but is many times slower than fp32."""
+    try:
+        return bool(NATIVE_BF16_FLAGS & set(Path("/proc/cpuinfo").read_text().split()))
+    except OSError:
+        return False
+
+
+def resolve_precision(name: PrecisionName, device: torch.device) -> PrecisionName:
+    if device.type != "cuda":
+        return name if name != "auto" else "bf16" if cpu_has_native_bf16() else "fp32"
+    if name == "bf16" and not torch.cuda.is_bf16_supported():
+        raise InvalidInput(
+            "unsupported_precision", "train.precision: this GPU has no bf16; use auto."
+        )
+    if name != "auto":
+        return name
+    return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+
+
+def autocast(precision: PrecisionName, device: torch.device) -> AbstractContextManager[None]:
+    if precision == "fp32":
+        return torch.autocast(device.type, enabled=False)
+    return torch.autocast(device.type, DTYPES[precision])
+
+
+@contextmanager
+def exact_inference(device: torch.device) -> Iterator[None]:
+    """True fp32. By default a GPU rounds convolutions to TF32, and then disagrees with a CPU."""
+    earlier = torch.backends.cudnn.allow_tf32
+    torch.backends.cudnn.allow_tf32 = False
+    try:
+        with torch.no_grad(), autocast("fp32", device):
+            yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = earlier
+
+
+def place(network: torch.nn.Module, device: torch.device) -> None:
+    """Move a network to its device, with 2D and 3D convolutions in channels-last order."""
+    network.to(device)
+    layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
+    for parameter in network.parameters():
+        if parameter.ndim in layouts:
+            parameter.data = parameter.data.contiguous(memory_format=layouts[parameter.ndim])

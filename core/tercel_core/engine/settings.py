@@ -1,0 +1,38 @@
+"""The part of a resolved spec that the loop reads, with nothing left open."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from tercel_core.spec.training import PrecisionName, ScheduleName, TrainSpec
+
+
+class LoopSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="ignore")
+
+    epochs: int
+    max_steps_per_epoch: int | None
+    max_minutes: float | None
+    batch_size: int
+    accumulation: int
+    seed: int
+    precision: PrecisionName
+    loader_workers: int
+    optimizer: Literal["adamw", "sgd"]
+    lr: float
+    momentum: float
+    nesterov: bool
+    weight_decay: float
+    schedule: ScheduleName
+    warmup: float
+    final_lr: float
+    clip_norm: float
+    ema_decay: float
+    eval_interval: int
+    checkpoint_interval: int | None
+    monitor: str
+    patience: int | None
+
+    @classmethod
+    def of(cls, resolved: TrainSpec) -> "LoopSettings":
+        return cls.model_validate(dict(resolved))

@@ -1,0 +1,184 @@
+"""The one training loop."""
+
+import math
+import time
+from contextlib import closing
+
+import torch
+
+from tercel_core.context import RunContext
+from tercel_core.engine.batches import AUGMENT, BatchPlan, load_batches, rng_for
+from tercel_core.engine.checkpoints import Checkpoints, State, random_state, set_random_state
+from tercel_core.engine.meter import Meter
+from tercel_core.engine.ranking import Ranking
+from tercel_core.engine.schedule import Pace, rate_factor
+from tercel_core.engine.settings import LoopSettings
+from tercel_core.engine.stepper import Stepper
+from tercel_core.engine.workload import Batch, Judge, Workload
+from tercel_core.errors import Interrupted
+from tercel_core.spec.events import Improved, Measured, Resumed
+from tercel_core.spec.results import Best
+
+STEPS_BETWEEN_READINGS = 10
+
+
+class Trainer:
+    def __init__(
+        self,
+        workload: Workload,
+        judge: Judge,
+        settings: LoopSettings,
+        context: RunContext,
+        identity: dict[str, str],
+    ) -> None:
+        """`identity` is stored in each checkpoint, to tell which run it belongs to."""
+        self._workload, self._judge, self._settings = workload, judge, settings
+        self._context, self._identity = context, identity
+        self._device = next(workload.network.parameters()).device
+        self._plan = BatchPlan(
+            workload.draws, settings.batch_size, settings.max_steps_per_epoch, settings.seed
+        )
+        self._stepper = Stepper(workload, settings, self._device)
+        self._meter = Meter(settings, self._device)
+        self._ranking = Ranking(monitor=settings.monitor)
+        self._ended = False
+        self._saved_at = self._stepped_at = time.monotonic()
+        self.pace = Pace(settings.epochs * self._plan.steps_per_epoch)
+        self.checkpoints = Checkpoints(context.output)
+
+    def run(self, resume_from: State | None = None) -> Improved:
+        """Train to the end, and return the best checkpoint's record."""
+        if resume_from:
+            self._resume(resume_from)
+        elif self._workload.fit_first():
+            self._stepper.average.restart()
+            self._save(["best"] if self._validate() else [])
+        if not self._ended:
+            self._take_steps()
+        assert self._ranking.leader, "the last step is always validated"
+        return self._ranking.leader
+
+    def state_dict(self) -> State:
+        return {
+            **self._stepper.state_dict(),
+            "identity": self._identity,
+            "step": self.pace.step,
+            "fraction": self.pace.fraction,
+            "ended": self._ended,
+            "seconds": self._context.elapsed(),
+            "ranking": self._ranking.model_dump_json(),
+            "random": random_state(self._device),
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        self._stepper.load_state_dict(state)
+        self.pace.step, self.pace.fraction = state["step"], state["fraction"]
+        self._ended = state["ended"]
+        self._ranking = Ranking.model_validate_json(state["ranking"])
+        set_random_state(state["random"], self._device)
+
+    @property
+    def _epoch(self) -> int:
+        return math.ceil(self.pace.step / self._plan.steps_per_epoch)
+
+    def _resume(self, state: State) -> None:
+        self.load_state_dict(state)
+        self._context.started -= state["seconds"]
+        self._context.emit(Resumed(step=self.pace.step))
+        if self._ranking.leader:
+            self._context.emit(self._ranking.leader)
+
+    def _take_steps(self) -> None:
+        steps = range(self.pace.step, self.pace.most_steps)
+        threads = self._settings.loader_workers
+        self._stepped_at = time.monotonic()
+        self._began = (self._stepped_at, self.pace.step, self.pace.fraction)
+        self._report_progress()
+        batches = load_batches(self._workload, self._plan, steps, threads, self._device)
+        with closing(batches):
+            while not self._ended:
+                rate = self._step(next(batches))
+                self._after_step(rate)
+
+    def _step(self, fetched: Batch) -> float:
+        settings, pace = self._settings, self.pace
+        factor = rate_factor(settings.schedule, pace.fraction, settings.warmup, settings.final_lr)
+        if not self._workload.network.training:
+            self._workload.network.train()
+        with torch.no_grad():
+            rng = rng_for(settings.seed, AUGMENT, pace.step)
+            batch = self._workload.augment(fetched, rng, pace.fraction)
+        self._meter.add(self._stepper.step(batch, settings.lr * factor, pace.step))
+        before, self._stepped_at = self._stepped_at, time.monotonic()
+        pace.advance(self._stepped_at - before, self._seconds_left())
+        return settings.lr * factor
+
+    def _after_step(self, rate: float) -> None:
+        settings, step = self._settings, self.pace.step
+        is_last = self.pace.finished or self._context.stop.is_set()
+        epoch_ended = step % self._plan.steps_per_epoch == 0
+        if is_last or epoch_ended or step % STEPS_BETWEEN_READINGS == 0:
+            values = {**self._meter.read(), "lr": rate}
+            self._context.emit(Measured(split="train", epoch=self._epoch, step=step, values=values))
+            self._meter.require_finite(step, is_last)
+        self._report_progress()
+
+        names = []
+        validates = is_last or (epoch_ended and self._epoch % settings.eval_interval == 0)
+        if validates and self._validate():
+            names.append("best")
+        interval = settings.checkpoint_interval
+        if epoch_ended and interval and self._epoch % interval == 0:
+            names.append(f"epoch-{self._epoch}")
+        self._ended = is_last or self._ranking.validations_since_gain == settings.patience
+
+        interrupted = self._context.interrupt.is_set()
+        overdue = time.monotonic() - self._saved_at >= self._context.checkpoint_seconds
+        if names or validates or overdue or interrupted:
+            self._save(names)
+        if interrupted:
+            raise Interrupted
+
+    def _validate(self) -> bool:
+        """Score the weights, averaged if an average is kept. True if they are the new best."""
+        epoch, step, monitor = self._epoch, self.pace.step, self._settings.monitor
+        with self._stepper.average.applied():
+            scores = self._judge.validate()
+            self._context.emit(Measured(split="val", epoch=epoch, step=step, values=scores))
+            if not self._ranking.is_gain(scores):
+                self._ranking.validations_since_gain += 1
+                return False
+            best = Best(epoch=epoch, step=step, metric=monitor, value=scores[monitor])
+            leader = self._judge.publish(best)
+        self._ranking = Ranking(monitor=monitor, leader=leader)
+        self._context.emit(leader)
+        return True
+
+    def _save(self, also_as: list[str]) -> None:
+        self.checkpoints.save(self.state_dict(), also_as)
+        self._saved_at = time.monotonic()
+
+    def _seconds_left(self) -> float | None:
+        if self._settings.max_minutes is None:
+            return None
+        budget = 60 * self._settings.max_minutes
+        return budget - self._context.elapsed() - self._judge.closing_seconds()
+
+    def _report_progress(self) -> None:
+        began_at, first_step, first_fraction = self._began
+        seconds, gained = time.monotonic() - began_at, self.pace.fraction - first_fraction
+        images = (self.pace.step - first_step) * self._settings.batch_size
+        steps = self.pace.expected_steps()
+        eta = None
+        if gained:
+            eta = seconds / gained * (1 - self.pace.fraction) + self._judge.closing_seconds()
+        self._context.report(
+            "training",
+            epoch=self._epoch,
+            epochs=math.ceil(steps / self._plan.steps_per_epoch),
+            step=self.pace.step,
+            steps=steps,
+            fraction=self.pace.fraction,
+            eta_seconds=eta and round(eta, 1),
+            images_per_second=round(images / seconds, 1) if images else None,
+        )

@@ -1,0 +1,51 @@
+"""All that the loop knows of a task."""
+
+from abc import ABC, abstractmethod
+from typing import Protocol
+
+import numpy as np
+from torch import Tensor, nn
+
+from tercel_core.spec.events import Improved
+from tercel_core.spec.results import Best, Scores
+
+Batch = dict[str, Tensor]
+
+
+class Workload(ABC):
+    """A network with its training data and its loss.
+
+    All randomness in the data must come from the `rng` that is passed in. It depends only on
+    the seed and the step, so a resumed run sees the batches that an undisturbed one would.
+    """
+
+    network: nn.Module
+    # How many times, on average, an epoch draws each item.
+    draws: np.ndarray
+
+    def fit_first(self) -> bool:
+        """Fit what can be fitted before the first step. True if that gives a model to publish."""
+        return False
+
+    @abstractmethod
+    def fetch(self, items: np.ndarray, rng: np.random.Generator) -> Batch:
+        """Gather a batch in host memory. Runs on loader threads."""
+
+    @abstractmethod
+    def augment(self, batch: Batch, rng: np.random.Generator, fraction: float) -> Batch:
+        """Turn a fetched batch, now on the device, into inputs for this point of the run."""
+
+    @abstractmethod
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """Means over the batch: `loss`, which is minimised, and any others worth a curve."""
+
+
+class Judge(Protocol):
+    def validate(self) -> Scores:
+        """Score the network as it stands on the validation split."""
+
+    def publish(self, best: Best) -> Improved:
+        """Keep the weights that were just validated as the model to serve."""
+
+    def closing_seconds(self) -> float:
+        """The time that the last validation, the closing checks and final scoring will take."""

@@ -1,0 +1,53 @@
+"""Scores a model on samples, and keeps pictures of its worst mistakes."""
+
+from collections.abc import Iterable
+from io import BytesIO
+from typing import Any
+
+from tercel_core.context import RunContext
+from tercel_core.data.manifest import Manifest, Sample
+from tercel_core.errors import InvalidInput, TercelError
+from tercel_core.files import write_atomically
+from tercel_core.inference.predictor import infer_all
+from tercel_core.parallel import map_ahead
+from tercel_core.spec.results import BadCase, Phase
+from tercel_core.tasks.base import AnyModel, Scorer
+
+AnyScorer = Scorer[Any, Any, Any]
+
+
+def score(
+    model: AnyModel,
+    manifest: Manifest[Any],
+    samples: list[Sample[Any]],
+    context: RunContext,
+    phase: Phase = "scoring",
+    inputs: Iterable[Any] | None = None,
+) -> AnyScorer:
+    """Without `inputs`, the model reads the original files, just as it does when serving."""
+
+    def read(sample: Sample[Any]) -> Any:
+        try:
+            return model.read(sample.path)
+        except TercelError as error:
+            raise InvalidInput(error.code, f"{sample.name} cannot be scored: {error}.") from None
+
+    if inputs is None:
+        # An input that fills a batch alone is large, and must not be held several times over.
+        inputs = map_ahead(read, samples, threads=int(model.batch_size > 1))
+    scorer = model.scorer(manifest)
+    results = zip(samples, infer_all(model, inputs), strict=True)
+    for sample, (given, output) in context.track(phase, results, len(samples)):
+        scorer.add(sample, given, output)
+    return scorer
+
+
+def draw_bad_cases(scorer: AnyScorer, folder: str, context: RunContext) -> list[BadCase]:
+    """Each case's `image_url` is its picture's path in the run's output folder."""
+    cases = []
+    for rank, mistake in enumerate(scorer.worst(), 1):
+        path, picture = f"bad-cases/{folder}/{rank:02}.jpg", BytesIO()
+        mistake.draw().save(picture, "JPEG", quality=92, subsampling=0)
+        write_atomically(context.output / path, picture.getvalue())
+        cases.append(mistake.case.model_copy(update={"image_url": path}))
+    return cases

@@ -1,0 +1,25 @@
+"""Tells listeners what a run is about to work on, and records it."""
+
+import json
+from typing import Any
+
+from tercel_core.context import RunContext
+from tercel_core.data.manifest import Manifest
+from tercel_core.files import write_atomically
+from tercel_core.spec.events import Resolved, Warned
+from tercel_core.spec.job import JobSpec
+from tercel_core.spec.results import SAMPLES_FILE
+
+
+def announce_findings(manifest: Manifest[Any], context: RunContext) -> None:
+    for finding in manifest.findings:
+        context.emit(Warned(warning=finding))
+
+
+def announce_plan(spec: JobSpec, manifest: Manifest[Any], context: RunContext) -> None:
+    lines = (
+        json.dumps({"sample": sample.name, "split": sample.split, "digest": sample.digest}) + "\n"
+        for sample in manifest.samples
+    )
+    write_atomically(context.output / SAMPLES_FILE, "".join(lines).encode())
+    context.emit(Resolved(spec=spec.as_json(), classes=manifest.classes, splits=manifest.counts()))

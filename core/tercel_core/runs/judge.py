@@ -1,0 +1,81 @@
+"""Validates during training, publishes each new best, and knows what closing will cost."""
+
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+from tercel_core.context import RunContext
+from tercel_core.data.manifest import Manifest
+from tercel_core.inference.bundle import Bundle, save_bundle
+from tercel_core.inference.predictor import infer_all
+from tercel_core.inference.scoring import AnyScorer, draw_bad_cases, score
+from tercel_core.spec.events import Improved
+from tercel_core.spec.job import JobSpec
+from tercel_core.spec.results import Best, Scores
+from tercel_core.tasks.base import Setup
+
+# Readers of the best checkpoint's record, and a resume from an older state, lag a little.
+KEPT_BESTS = 3
+PROBE_SECONDS = 0.5
+# Saving, reloading and drawing, and a margin on the measured time to score.
+CLOSING_OVERHEAD_SECONDS = 2.0
+CLOSING_MARGIN = 1.25
+
+
+class ValidationJudge:
+    def __init__(
+        self, setup: Setup, manifest: Manifest[Any], spec: JobSpec, context: RunContext
+    ) -> None:
+        self._setup, self._manifest, self._spec, self._context = setup, manifest, spec, context
+        self._samples = manifest.of("val")
+        self._closing_samples = 2 * len(self._samples) + len(manifest.of("test"))
+        self._latest: AnyScorer | None = None
+        self._probed = self._probe() if spec.train.max_minutes else 0.0
+        self._seconds_per_sample = self._probed
+
+    def validate(self) -> Scores:
+        began, at_hand = time.monotonic(), self._setup.validation_inputs
+        self._latest = score(
+            self._setup.model,
+            self._manifest,
+            self._samples,
+            self._context,
+            "validating",
+            at_hand() if at_hand else None,
+        )
+        measured = (time.monotonic() - began) / len(self._samples)
+        # Inputs at hand skip the decoding that final scoring must do.
+        self._seconds_per_sample = max(measured, self._probed) if at_hand else measured
+        return self._latest.scores()
+
+    def publish(self, best: Best) -> Improved:
+        assert self._latest
+        output, name = self._context.output, f"step-{best.step}"
+        bundle = f"bundles/{name}.safetensors"
+        save_bundle(Bundle(self._setup.model, self._spec.as_json()), output / bundle)
+        bad_cases = draw_bad_cases(self._latest, name, self._context)
+        forget_bests(output, best.step, KEPT_BESTS)
+        return Improved(best=best, bundle=bundle, scores=self._latest.scores(), bad_cases=bad_cases)
+
+    def closing_seconds(self) -> float:
+        scoring = self._seconds_per_sample * self._closing_samples
+        return CLOSING_OVERHEAD_SECONDS + CLOSING_MARGIN * scoring
+
+    def _probe(self) -> float:
+        """Seconds to read and predict one file, as a budget must allow for it from the start."""
+        model, began, done = self._setup.model, time.monotonic(), 0
+        for _ in infer_all(model, (model.read(sample.path) for sample in self._samples)):
+            done += 1
+            if done % model.batch_size == 0 and time.monotonic() - began > PROBE_SECONDS:
+                break
+        return (time.monotonic() - began) / done
+
+
+def forget_bests(output: Path, newest_step: int, keep: int) -> None:
+    """Remove all but the last few bests up to this step, with their pictures."""
+    steps = sorted(int(p.stem.removeprefix("step-")) for p in output.glob("bundles/step-*"))
+    kept = [step for step in steps if step <= newest_step][-keep:]
+    for step in set(steps) - set(kept):
+        (output / f"bundles/step-{step}.safetensors").unlink()
+        shutil.rmtree(output / f"bad-cases/step-{step}", ignore_errors=True)

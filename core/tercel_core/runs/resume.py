@@ -1,0 +1,49 @@
+"""Finds the state in an output folder that a run can go on from."""
+
+import shutil
+from typing import Any
+
+from tercel_core.context import RunContext
+from tercel_core.data.manifest import Manifest
+from tercel_core.engine.checkpoints import Checkpoints, State, load_state
+from tercel_core.errors import Conflict, RunFailed
+from tercel_core.files import fingerprint
+from tercel_core.spec.events import Resumed
+from tercel_core.spec.job import JobSpec
+
+# What a checkpoint's contents depend on. Precision and threads may differ on another machine.
+SHAPING_FIELDS: dict[str, Any] = {"network": True, "train": True}
+MACHINE_FIELDS: dict[str, Any] = {"train": {"precision", "loader_workers"}}
+
+
+def identity_of(spec: JobSpec, manifest: Manifest[Any]) -> dict[str, str]:
+    shaping = spec.model_dump(
+        mode="json", include=SHAPING_FIELDS, exclude=MACHINE_FIELDS, exclude_none=True
+    )
+    data = [manifest.classes, [(s.digest, s.split, s.stratum) for s in manifest.samples]]
+    return {"spec": fingerprint(shaping), "data": fingerprint(data)}
+
+
+def find_state(identity: dict[str, str], context: RunContext) -> State | None:
+    checkpoints = Checkpoints(context.output)
+    for path in checkpoints.newest_first():
+        try:
+            state = load_state(path)
+        except RunFailed as error:
+            if error.code != "damaged_checkpoint":
+                raise
+            context.warn(error.code, f"{error}. Going on from an earlier state.")
+            path.unlink()
+            continue
+        if state["identity"]["spec"] != identity["spec"]:
+            raise Conflict(
+                "output_in_use", f"{context.output} holds a run of another spec. Use a new folder."
+            )
+        if state["identity"]["data"] == identity["data"]:
+            return state
+        context.warn("data_changed", "The data changed since the last checkpoint; starting over.")
+        break
+    if checkpoints.folder.exists():
+        shutil.rmtree(checkpoints.folder)
+        context.emit(Resumed(step=-1))
+    return None

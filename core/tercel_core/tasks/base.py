@@ -1,0 +1,127 @@
+"""What a task supplies. A new task is a folder that implements this, and one registration."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+import torch
+from PIL import Image
+from torch import nn
+
+from tercel_core.context import RunContext
+from tercel_core.data.images import Source
+from tercel_core.data.manifest import Manifest, Sample, Target
+from tercel_core.data.walk import File
+from tercel_core.engine.workload import Workload
+from tercel_core.spec.job import JobSpec
+from tercel_core.spec.predictions import Prediction
+from tercel_core.spec.results import BadCase, Scores
+
+Input = TypeVar("Input")
+Output = TypeVar("Output")
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """Drawn only if it is shown, which most validations' mistakes never are."""
+
+    case: BadCase
+    draw: Callable[[], Image.Image]
+
+
+class Scorer(ABC, Generic[Target, Input, Output]):
+    """Compares outputs with targets. Classes are matched by name."""
+
+    @abstractmethod
+    def add(self, sample: Sample[Target], given: Input, output: Output) -> None: ...
+
+    @abstractmethod
+    def scores(self) -> Scores: ...
+
+    @abstractmethod
+    def worst(self) -> list[Mistake]:
+        """The worst mistakes, the worst first."""
+
+
+class Model(ABC, Generic[Target, Input, Output]):
+    """A network with its preprocessing and decoding. Validation, evaluation and serving use it."""
+
+    task: ClassVar[str]
+    # How many inputs `infer` is given at once.
+    batch_size: int
+    classes: list[str]
+    network: nn.Module
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device
+
+    @abstractmethod
+    def settings(self) -> dict[str, Any]:
+        """What `Task.load` needs, beside the classes, to build this model again. Plain JSON."""
+
+    @abstractmethod
+    def read(self, source: Source) -> Input:
+        """Decode and preprocess one file."""
+
+    @abstractmethod
+    def infer(self, inputs: Sequence[Input]) -> list[Output]: ...
+
+    @abstractmethod
+    def answer(self, filename: str, given: Input, output: Output) -> Prediction: ...
+
+    @abstractmethod
+    def scorer(self, manifest: Manifest[Target]) -> Scorer[Target, Input, Output]: ...
+
+
+AnyModel = Model[Any, Any, Any]
+
+
+@dataclass(frozen=True)
+class Setup:
+    model: AnyModel
+    workload: Workload
+    # What `model.read` gives for each validation sample, where a task has it at hand.
+    validation_inputs: Callable[[], Iterable[Any]] | None = None
+
+
+class Task(ABC, Generic[Target]):
+    name: ClassVar[str]
+    # The first ranks checkpoints, unless the spec names another.
+    metrics: ClassVar[tuple[str, ...]]
+    # Spec fields, as "train.label_smoothing", that mean nothing to a task that lacks them.
+    own_fields: ClassVar[tuple[str, ...]]
+
+    @abstractmethod
+    def recognises(self, files: list[File]) -> bool: ...
+
+    @abstractmethod
+    def read(
+        self, files: list[File], classes: list[str] | None, context: RunContext
+    ) -> Manifest[Target]:
+        """The checked data set to train on. `classes` are the names that the spec gives."""
+
+    @abstractmethod
+    def read_for(self, model: AnyModel, files: list[File], context: RunContext) -> Manifest[Target]:
+        """The checked data set to score a model on, with classes that it lacks reported."""
+
+    @abstractmethod
+    def review(self, manifest: Manifest[Target]) -> Manifest[Target]:
+        """Add the findings that depend on the split."""
+
+    @abstractmethod
+    def resolve(
+        self, spec: JobSpec, manifest: Manifest[Target], device: torch.device, context: RunContext
+    ) -> JobSpec:
+        """Fill the open fields from the data and the hardware. Filled ones are never changed."""
+
+    @abstractmethod
+    def prepare(
+        self, spec: JobSpec, manifest: Manifest[Target], device: torch.device, context: RunContext
+    ) -> Setup:
+        """Build the model on the device, and cache its data."""
+
+    @abstractmethod
+    def load(self, classes: list[str], settings: dict[str, Any]) -> AnyModel:
+        """An untrained model of the same shape, built with no hub and no data."""

@@ -1,0 +1,75 @@
+"""Classification, as the runs see it."""
+
+from typing import Any
+
+import torch
+
+from tercel_core.context import RunContext
+from tercel_core.data.check import check_images
+from tercel_core.data.manifest import Manifest
+from tercel_core.data.readers.class_folders import read_class_folders
+from tercel_core.data.walk import File
+from tercel_core.engine.precision import place
+from tercel_core.spec.job import JobSpec
+from tercel_core.tasks.base import AnyModel, Setup, Task
+from tercel_core.tasks.classification import defaults, labels
+from tercel_core.tasks.classification.model import ClassModel
+from tercel_core.tasks.classification.network import ClassifierSettings
+from tercel_core.tasks.classification.workload import ClassWorkload
+from tercel_core.tasks.weights import find_weights
+
+
+class Classification(Task[str]):
+    name = ClassModel.task
+    metrics = ("accuracy", "macro_f1", "top5", "loss")
+    own_fields = (
+        "network.head",
+        "train.start_image_size",
+        "train.label_smoothing",
+        "train.class_balance",
+        "train.fit_head_first",
+    )
+
+    def recognises(self, files: list[File]) -> bool:
+        return True
+
+    def read(
+        self, files: list[File], classes: list[str] | None, context: RunContext
+    ) -> Manifest[str]:
+        manifest = labels.name_classes(read_class_folders(files), classes)
+        return labels.require_two_classes(check_images(manifest, context))
+
+    def read_for(self, model: AnyModel, files: list[File], context: RunContext) -> Manifest[str]:
+        known = labels.keep_classes(
+            read_class_folders(files),
+            model.classes,
+            "unknown_classes",
+            "Classes that the model lacks",
+        )
+        return check_images(known, context)
+
+    def review(self, manifest: Manifest[str]) -> Manifest[str]:
+        return labels.review_classes(manifest)
+
+    def resolve(
+        self, spec: JobSpec, manifest: Manifest[str], device: torch.device, context: RunContext
+    ) -> JobSpec:
+        return defaults.resolve(spec, manifest, device, context)
+
+    def prepare(
+        self, spec: JobSpec, manifest: Manifest[str], device: torch.device, context: RunContext
+    ) -> Setup:
+        settings = ClassifierSettings.model_validate(
+            {**dict(spec.network), **dict(spec.train), "intensity": manifest.intensity}
+        )
+        pretrained = spec.network.pretrained
+        weights = find_weights(settings.backbone, context.weights) if pretrained else None
+        model = ClassModel(manifest.classes, settings, weights)
+        model.network.backbone.freeze(spec.network.frozen_stages or 0)
+        place(model.network, device)
+        workload = ClassWorkload(model, manifest, spec.train, context)
+        model.network.normalize.adopt(spec.train.normalize, settings.backbone, workload.examples())
+        return Setup(model, workload, workload.validation_inputs)
+
+    def load(self, classes: list[str], settings: dict[str, Any]) -> ClassModel:
+        return ClassModel(classes, ClassifierSettings.model_validate(settings))

@@ -1,0 +1,137 @@
+"""Classification's batches and loss."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from tercel_core.context import RunContext
+from tercel_core.data.cache import cached
+from tercel_core.data.manifest import Manifest
+from tercel_core.engine.precision import autocast
+from tercel_core.engine.workload import Batch, Workload
+from tercel_core.spec.training import TrainSpec
+from tercel_core.tasks.augment.colour import blur, jitter_colours
+from tercel_core.tasks.augment.geometry import draw_transforms, to_unit_floats, warp
+from tercel_core.tasks.backbone import FEWEST_FOR_BATCH_STATISTICS, hold_batch_statistics
+from tercel_core.tasks.classification.head_fit import fit_linear
+from tercel_core.tasks.classification.model import ClassModel, SquareImage
+from tercel_core.tasks.classification.network import Classifier
+
+SIZE_STEP = 32
+FULL_SIZE_FROM = 0.8
+# The head is fitted to at most so many images, so that a large data set's first model is quick too.
+HEAD_IMAGES = {"cpu": 2500, "cuda": 50_000}
+HEAD_BATCH = 32
+
+
+class ClassWorkload(Workload):
+    network: Classifier
+
+    def __init__(
+        self, model: ClassModel, manifest: Manifest[str], train: TrainSpec, context: RunContext
+    ) -> None:
+        assert train.image_size
+        self.network, self._device = model.network, model.device
+        self._train, self._context = train, context
+        self._sizes = (train.start_image_size or train.image_size, train.image_size)
+        self._samples = manifest.of("train") + manifest.of("val")
+        self._training_count = len(manifest.of("train"))
+        index = {name: position for position, name in enumerate(model.classes)}
+        self._labels = np.array([index[sample.target] for sample in self._samples])
+        self.draws = balanced(self._labels[: self._training_count], train.class_balance or 0)
+        key = [model.task, train.image_size, manifest.intensity, [s.digest for s in self._samples]]
+        self._cache = cached(self._samples, lambda s: (model.read(s.path).pixels,), key, context)
+
+    def examples(self) -> Iterator[np.ndarray]:
+        for item in range(0, self._training_count, math.ceil(self._training_count / 500)):
+            yield self._cache[item][0]
+
+    def validation_inputs(self) -> Iterator[SquareImage]:
+        for item in range(self._training_count, len(self._samples)):
+            yield SquareImage(self._cache[item][0], *self._samples[item].shape)
+
+    def fit_first(self) -> bool:
+        if not self._train.fit_head_first:
+            return False
+        network, most = self.network, HEAD_IMAGES.get(self._device.type, HEAD_IMAGES["cpu"])
+        network.eval().working_size.fill_(self._sizes[0])
+        rng = np.random.default_rng(self._train.seed)
+        train = _spread_over_classes(self._labels[: self._training_count], most, rng)
+        val = _spread_over_classes(self._labels[self._training_count :], most // 4, rng)
+        items = np.concatenate([train, val + self._training_count])
+        features, count = self._features(items), len(train)
+        if network.standardize:
+            variance, mean = torch.var_mean(features[:count], 0, correction=0)
+            network.standardize.load_state_dict(
+                {"running_mean": mean, "running_var": variance}, strict=False
+            )
+        inputs = network.head_inputs(features)
+        labels = torch.from_numpy(self._labels[items]).to(self._device)
+        # Each class weighs as much as it will in fine-tuning, however many of it were taken.
+        due = np.bincount(self._labels[: self._training_count], self.draws)[self._labels[train]]
+        weights = due / np.bincount(self._labels[train])[self._labels[train]]
+        fit_linear(
+            network.linear,
+            (inputs[:count], labels[:count]),
+            torch.from_numpy(weights).to(inputs),
+            (inputs[count:], labels[count:]),
+        )
+        return True
+
+    def fetch(self, items: np.ndarray, rng: np.random.Generator) -> Batch:
+        return {"pixels": self._pixels(items), "labels": torch.from_numpy(self._labels[items])}
+
+    def augment(self, batch: Batch, rng: np.random.Generator, fraction: float) -> Batch:
+        spec, size = self._train.augment, size_at(fraction, *self._sizes)
+        self.network.working_size.fill_(size)
+        images = to_unit_floats(batch["pixels"], size)
+        images = warp(images, draw_transforms(spec, rng, len(images)))
+        images = blur(jitter_colours(images, spec, rng), spec.blur, rng)
+        return {"images": images, "labels": batch["labels"]}
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        if len(batch["labels"]) < FEWEST_FOR_BATCH_STATISTICS:
+            hold_batch_statistics(self.network)
+        logits = self.network(batch["images"])
+        smoothing = self._train.label_smoothing or 0
+        loss = functional.cross_entropy(logits, batch["labels"], label_smoothing=smoothing)
+        accuracy = (logits.argmax(1) == batch["labels"]).float().mean()
+        return {"loss": loss, "cross_entropy": loss, "accuracy": accuracy}
+
+    def _pixels(self, items: np.ndarray) -> Tensor:
+        return torch.from_numpy(np.stack([self._cache[item][0] for item in items]))
+
+    def _features(self, items: np.ndarray) -> Tensor:
+        chunks = np.array_split(items, math.ceil(len(items) / HEAD_BATCH))
+        features = []
+        for chunk in self._context.track("fitting_head", chunks, len(chunks)):
+            images = to_unit_floats(self._pixels(chunk).to(self._device), self._sizes[0])
+            with torch.no_grad(), autocast(self._train.precision, self._device):
+                features.append(self.network.pooled_features(images))
+        return torch.cat(features)
+
+
+def balanced(labels: np.ndarray, strength: float) -> np.ndarray:
+    """How often to draw each sample, so that rare classes are seen more in an epoch as long."""
+    weights = np.bincount(labels)[labels].astype(float) ** -strength
+    return np.asarray(weights / weights.mean())
+
+
+def size_at(fraction: float, start: int, end: int) -> int:
+    """Small images first, which cost a fraction; few distinct sizes, as each has a set-up cost."""
+    if fraction >= FULL_SIZE_FROM or start >= end:
+        return end
+    return start + int((end - start) * (fraction / FULL_SIZE_FROM) ** 2 // SIZE_STEP) * SIZE_STEP
+
+
+def _spread_over_classes(labels: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    """Positions of at most `most` samples, taken from each class in turn."""
+    turns = np.empty(len(labels))
+    for label in np.unique(labels):
+        members = np.flatnonzero(labels == label)
+        turns[members] = rng.permutation(len(members))
+    return np.sort(np.argsort(turns, kind="stable")[:most])

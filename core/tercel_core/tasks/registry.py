@@ -1,0 +1,21 @@
+"""The tasks by name."""
+
+from typing import Any
+
+from tercel_core.data.walk import File
+from tercel_core.errors import InvalidInput
+from tercel_core.tasks.base import Task
+from tercel_core.tasks.classification.task import Classification
+
+# A layout goes to the first task that recognises it, so the least particular comes last.
+TASKS: dict[str, Task[Any]] = {task.name: task for task in [Classification()]}
+
+
+def task_named(name: str) -> Task[Any]:
+    if name not in TASKS:
+        raise InvalidInput("unknown_task", f"This Tercel has no task '{name}'; upgrade it.")
+    return TASKS[name]
+
+
+def task_for(name: str | None, files: list[File]) -> Task[Any]:
+    return task_named(name) if name else next(t for t in TASKS.values() if t.recognises(files))
