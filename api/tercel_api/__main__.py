@@ -1,0 +1,30 @@
+"""Serves the API: python -m tercel_api HOST PORT."""
+
+import logging
+import sys
+
+import uvicorn
+
+from tercel_api.app import create_app
+from tercel_api.guard import is_loopback
+from tercel_core import lifeline
+from tercel_core.state.service import Service
+
+# Open event streams would otherwise hold a shutdown up for ever.
+SHUTDOWN_SECONDS = 2
+
+
+def main(host: str, port: str) -> None:
+    lifeline.when_orphaned(lifeline.shut_down)
+    logging.basicConfig(format="%(asctime)s api %(message)s")
+    uvicorn.run(
+        create_app(Service.connect(), exposed=not is_loopback(host)),
+        host=host,
+        port=int(port),
+        log_level="warning",
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+    )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

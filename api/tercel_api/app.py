@@ -1,0 +1,47 @@
+"""Puts the API together."""
+
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from tercel_api import problems
+from tercel_api.guard import Guard
+from tercel_api.routes import health, job_outputs, jobs, models, predict
+from tercel_api.serving.pool import InferencePool
+from tercel_core.state.reconcile import repeat, requeue_expired
+from tercel_core.state.service import Service
+
+
+def create_app(service: Service, exposed: bool = False) -> FastAPI:
+    """`exposed` says that the API listens beyond loopback, where every request needs a token."""
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        closing = threading.Event()
+        # Also here, so that a job does not show as running when every worker is dead.
+        repeat("The reconciler", partial(requeue_expired, service.database), closing)
+        app.state.inference = InferencePool(service.settings)
+        yield
+        closing.set()
+        app.state.inference.close()
+
+    app = FastAPI(
+        title="Tercel",
+        summary="Turns labelled images into a served model, and shows where it is wrong.",
+        version=version("tercel"),
+        lifespan=lifespan,
+        responses=problems.RESPONSES,
+        redoc_url=None,
+        # `curl -d` labels JSON as a form. The guard's Origin check keeps web pages out instead.
+        strict_content_type=False,
+    )
+    app.state.service = service
+    problems.install(app)
+    app.add_middleware(Guard, service=service, exposed=exposed)
+    for routes in (health, jobs, job_outputs, predict, models):
+        app.include_router(routes.router)
+    return app

@@ -1,0 +1,101 @@
+"""Refuses a request before its body is read: by token, by origin, or by size."""
+
+import ipaddress
+from urllib.parse import urlsplit
+
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from tercel_api.problems import problem_for
+from tercel_core.errors import Forbidden, TercelError, TooLarge, Unauthenticated
+from tercel_core.state import tokens
+from tercel_core.state.service import Service
+
+OPEN_PATHS = ("/healthz", "/readyz")
+SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+LARGEST_JSON = 2**20
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, service: Service, exposed: bool) -> None:
+        self._app, self._service, self._exposed = app, service, exposed
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["path"] in OPEN_PATHS:
+            await self._app(scope, receive, send)
+            return
+        headers = Headers(scope=scope)
+        is_upload = scope["path"] == "/predict"
+        limit = int(self._service.settings.max_upload_mb * 2**20) if is_upload else LARGEST_JSON
+        try:
+            await run_in_threadpool(self._admit, scope["method"], scope["path"], headers)
+            _require_within(int(headers.get("content-length", 0)), limit)
+        except TercelError as error:
+            await problem_for(error)(scope, receive, send)
+            return
+        await self._app(scope, _limited(receive, limit), send)
+
+    def _admit(self, method: str, path: str, headers: Headers) -> None:
+        scheme, _, secret = headers.get("authorization", "").partition(" ")
+        with self._service.database.read() as session:
+            needs_token = self._exposed or tokens.any_ever_made(session)
+            bears_one = needs_token and scheme.lower() == "bearer"
+            held = tokens.scope_of(session, secret.strip()) if bears_one else None
+        if not needs_token:
+            self._refuse_web_pages(method, headers)
+            return
+        if held is None:
+            raise Unauthenticated(
+                "token_required",
+                "Send a valid token as `Authorization: Bearer …`. `tercel token create` makes one.",
+            )
+        needed = "read" if method in SAFE_METHODS else "predict" if path == "/predict" else "write"
+        if held not in (needed, "write"):
+            raise Forbidden("wrong_scope", f"This needs a '{needed}' token; yours is for '{held}'.")
+
+    def _refuse_web_pages(self, method: str, headers: Headers) -> None:
+        """With no token, any page that a user opens could reach a service on their machine."""
+        host, origin = headers.get("host", ""), headers.get("origin")
+        name = _host_name(host)
+        if not is_loopback(name) and name not in self._service.settings.allowed_hosts:
+            raise Forbidden(
+                "host_not_allowed", f"Host {name!r} is not allowed. Add it to TERCEL_ALLOWED_HOSTS."
+            )
+        if method not in SAFE_METHODS and origin and origin.partition("://")[2] != host:
+            raise Forbidden("origin_not_allowed", "Pages of other sites may not change anything.")
+
+
+def _host_name(host: str) -> str:
+    try:
+        return urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        return ""
+
+
+def _require_within(size: int, limit: int) -> None:
+    if size > limit:
+        raise TooLarge(
+            "body_too_large", f"The body is over {limit / 2**20:g} MB. Send less in one request."
+        )
+
+
+def _limited(receive: Receive, limit: int) -> Receive:
+    """A chunked body states no length, so count it as it comes."""
+    size = 0
+
+    async def counting() -> Message:
+        nonlocal size
+        message = await receive()
+        size += len(message.get("body", b""))
+        _require_within(size, limit)
+        return message
+
+    return counting

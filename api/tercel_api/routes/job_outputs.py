@@ -1,0 +1,108 @@
+"""What a job produces: history, events, log, samples, bad cases and files."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Header, Response
+from fastapi.responses import FileResponse, PlainTextResponse
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+from starlette.concurrency import run_in_threadpool
+
+from tercel_api.parameters import Page, Paged, TheService
+from tercel_api.views import Artifact, MetricRow, SampleView
+from tercel_core.errors import NotFound
+from tercel_core.spec.results import BadCase
+from tercel_core.state import history, jobs
+from tercel_core.state.recording import artifact_url
+from tercel_core.state.service import Service
+from tercel_core.state.store import job_key, log_key
+from tercel_core.state.tables import FINISHED, Job, JobEvent
+
+POLL_SECONDS = 0.25
+EVENTS_PER_READ = 500
+NO_SNIFFING = {"X-Content-Type-Options": "nosniff"}
+
+router = APIRouter(prefix="/jobs/{job_id}", tags=["jobs"])
+
+
+def _job(job_id: str, service: TheService) -> Job:
+    with service.database.read() as session:
+        return jobs.get(session, job_id)
+
+
+TheJob = Annotated[Job, Depends(_job)]
+
+
+@router.get("/metrics")
+def metric_history(job: TheJob, service: TheService, paging: Paged) -> Page[MetricRow]:
+    """Training values every ten steps, with the learning rate, and each validation."""
+    with service.database.read() as session:
+        rows = history.events_after(
+            session, job.id, paging.position or 0, paging.limit + 1, "metrics"
+        )
+    return paging.keyed(rows, lambda row: row.number, lambda r: MetricRow(**r.data, time=r.time))
+
+
+@router.get("/events", response_class=EventSourceResponse)
+async def event_stream(
+    job: TheJob, service: TheService, last_event_id: Annotated[int, Header(ge=0, lt=2**31)] = 0
+) -> AsyncIterator[ServerSentEvent]:
+    """Every event after `Last-Event-ID`, then each new one, until the job has ended."""
+    cursor, ended = last_event_id, False
+    while not ended:
+        batch, ended = await run_in_threadpool(_next_events, service, job.id, cursor)
+        for event in batch:
+            cursor = event.number
+            yield ServerSentEvent(id=str(event.number), event=event.type, data=event.data)
+        if not batch and not ended:
+            await asyncio.sleep(POLL_SECONDS)
+
+
+@router.get("/logs", response_class=PlainTextResponse)
+def job_log(job: TheJob, service: TheService) -> Response:
+    path = service.store.path(log_key(job.id))
+    return PlainTextResponse(path.read_bytes() if path.exists() else b"", headers=NO_SNIFFING)
+
+
+@router.get("/samples")
+def list_samples(
+    job: TheJob,
+    service: TheService,
+    paging: Paged,
+    split: Literal["train", "val", "test", "all"] = "all",
+) -> Page[SampleView]:
+    """The samples that the job uses, once it has checked its data."""
+    lines = service.store.path(job.samples).read_text().splitlines() if job.samples else []
+    rows = [row for row in map(json.loads, lines) if split in ("all", row["split"])]
+    return paging.sliced(rows, SampleView.model_validate)
+
+
+@router.get("/bad-cases")
+def list_bad_cases(job: TheJob, paging: Paged) -> Page[BadCase]:
+    return paging.sliced(job.bad_cases, BadCase.model_validate)
+
+
+@router.get("/artifacts")
+def list_artifacts(job: TheJob, service: TheService, paging: Paged) -> Page[Artifact]:
+    files = list(service.store.sizes(job_key(job.id)).items())
+    return paging.sliced(
+        files, lambda f: Artifact(name=f[0], size=f[1], url=artifact_url(job.id, f[0]))
+    )
+
+
+@router.get("/artifacts/{name:path}", response_class=FileResponse)
+def get_artifact(job: TheJob, name: str, service: TheService) -> Response:
+    return FileResponse(service.store.read_from(job_key(job.id), name), headers=NO_SNIFFING)
+
+
+def _next_events(service: Service, job_id: str, cursor: int) -> tuple[list[JobEvent], bool]:
+    with service.database.read() as session:
+        try:
+            # The status first: if it is final, the events that are read next are complete.
+            finished = jobs.get(session, job_id).status in FINISHED
+        except NotFound:
+            return [], True
+        batch = history.events_after(session, job_id, cursor, EVENTS_PER_READ)
+    return batch, finished and len(batch) < EVENTS_PER_READ

@@ -1,0 +1,88 @@
+"""Posting, reading and controlling jobs."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, BackgroundTasks, Header, Query, Response
+
+from tercel_api.parameters import Page, Paged, TheService
+from tercel_api.views import JobView
+from tercel_core.data.roots import locate, require_folder
+from tercel_core.errors import InvalidInput
+from tercel_core.spec.job import JobSpec
+from tercel_core.state import jobs
+from tercel_core.state.settings import Settings
+from tercel_core.state.store import job_key
+from tercel_core.state.tables import Status
+
+router = APIRouter(prefix="/jobs", tags=["jobs"])
+
+
+@router.post("", status_code=202)
+def post_job(
+    spec: JobSpec,
+    service: TheService,
+    response: Response,
+    afterwards: BackgroundTasks,
+    idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
+    dry_run: Annotated[bool, Query(include_in_schema=False)] = False,
+) -> JobView:
+    """Queue a job. Posting again with the same `Idempotency-Key` gives the same job."""
+    if dry_run:  # Ignoring it would start a job that was not meant.
+        raise InvalidInput("not_supported", "dry_run is not supported. Nothing was queued.")
+    job = jobs.submit(service.database, _located(spec, service.settings), idempotency_key or None)
+    afterwards.add_task(service.broker.publish, job.id)
+    response.headers["Location"] = f"/jobs/{job.id}"
+    return JobView.model_validate(job)
+
+
+@router.get("")
+def list_jobs(service: TheService, paging: Paged, status: Status | None = None) -> Page[JobView]:
+    """The newest first."""
+    with service.database.read() as session:
+        rows = jobs.newest(session, paging.position, paging.limit + 1, status)
+        return paging.keyed(rows, lambda job: job.number, JobView.model_validate)
+
+
+@router.get("/{job_id}")
+def get_job(job_id: str, service: TheService) -> JobView:
+    with service.database.read() as session:
+        return JobView.model_validate(jobs.get(session, job_id))
+
+
+@router.delete("/{job_id}", status_code=204)
+def delete_job(job_id: str, service: TheService) -> None:
+    """Remove a finished job and its files. A model version that it added stays."""
+    with service.database.write() as session:
+        jobs.remove(session, job_id)
+    service.store.remove(job_key(job_id))
+
+
+@router.post("/{job_id}/cancel", status_code=202)
+def cancel_job(job_id: str, service: TheService) -> JobView:
+    """End the job now. It adds no model version, and can be resumed."""
+    with service.database.write() as session:
+        return JobView.model_validate(jobs.cancel(session, job_id))
+
+
+@router.post("/{job_id}/stop", status_code=202)
+def stop_job(job_id: str, service: TheService) -> JobView:
+    """End training after this step, then check and keep the best model."""
+    with service.database.write() as session:
+        return JobView.model_validate(jobs.stop(session, job_id))
+
+
+@router.post("/{job_id}/resume", status_code=202)
+def resume_job(job_id: str, service: TheService, afterwards: BackgroundTasks) -> JobView:
+    """Queue a failed or cancelled job again. It goes on from its last checkpoint."""
+    with service.database.write() as session:
+        job = jobs.resume(session, job_id)
+    afterwards.add_task(service.broker.publish, job.id)
+    return JobView.model_validate(job)
+
+
+def _located(spec: JobSpec, settings: Settings) -> JobSpec:
+    """Refuse a wrong path at once. Where this machine lacks the roots, the worker finds it."""
+    folder = locate(spec.dataset.path, settings.data_roots)
+    if not all(root.is_dir() for root in settings.data_roots):
+        return spec
+    return spec.replace(dataset=spec.dataset.replace(path=str(require_folder(folder))))

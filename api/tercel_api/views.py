@@ -1,0 +1,116 @@
+"""How the record looks from outside."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from tercel_core.spec.dataset import Split
+from tercel_core.spec.results import (
+    BadCase,
+    Best,
+    Finding,
+    Notice,
+    Progress,
+    Promotion,
+    Scores,
+    Verification,
+)
+from tercel_core.state.tables import Status
+
+
+class View(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+
+class Metrics(View):
+    train: Scores | None = Field(None, description="Recent steps, or an evaluation of `train`.")
+    latest_val: Scores | None = None
+    val: Scores | None = Field(None, description="Of the best checkpoint.")
+    test: Scores | None = Field(None, description="Of the best checkpoint, scored once.")
+    all: Scores | None = Field(None, description="An evaluation of every sample.")
+
+
+class JobModel(View):
+    """The version that a training job added, or the model that an evaluation scored."""
+
+    name: str = Field(examples=["leaves"])
+    version: int | None = Field(examples=[3])
+    job_id: str | None = None
+    promotion: Promotion | None = None
+
+
+class TrackerState(View):
+    state: Literal["starting", "running", "finished", "failed"]
+    location: str | None = Field(description="A URL, or a folder on the worker's machine.")
+
+
+class JobView(View):
+    id: str = Field(examples=["5f0c2f8e6d7b4c3aa1e09b6a4f1d2c77"])
+    kind: str = Field(examples=["train"])
+    name: str = Field(examples=["leaves"])
+    task: str | None = Field(examples=["classification"])
+    status: Status
+    attempt: int = Field(description="0 until a worker first claims the job.", examples=[1])
+    spec: dict[str, Any] = Field(description="As posted, then with every choice filled in.")
+    classes: list[str] | None = Field(examples=[["healthy", "blight"]])
+    splits: dict[str, int] | None = Field(examples=[{"train": 700, "val": 150, "test": 150}])
+    progress: Progress
+    metrics: Metrics
+    best: Best | None
+    bad_cases: list[BadCase]
+    verification: Verification | None
+    model: JobModel | None
+    trackers: dict[str, TrackerState]
+    warnings: list[Finding | Notice]
+    error: Notice | None
+    worker: str | None
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+class MetricRow(View):
+    split: Literal["train", "val"]
+    epoch: int
+    step: int
+    time: datetime
+    values: Scores
+
+
+class SampleView(View):
+    sample: str = Field(examples=["blight/12.jpg"])
+    split: Split | None
+    digest: str = Field(description="The first half of the file's SHA-256.")
+
+
+class Artifact(View):
+    name: str = Field(examples=["attempt-1/checkpoints/best.pt"])
+    size: int
+    url: str
+
+
+class VersionView(View):
+    version: int = Field(examples=[3])
+    job_id: str
+    task: str = Field(examples=["classification"])
+    classes: list[str]
+    metrics: dict[Literal["val", "test"], Scores | None]
+    promotion: Promotion
+    created_at: datetime
+
+
+class ModelView(View):
+    name: str = Field(examples=["leaves"])
+    task: str = Field(description="The champion's.", examples=["classification"])
+    champion: int = Field(description="The version that the bare name stands for.", examples=[3])
+    versions: list[VersionView]
+    created_at: datetime
+
+
+class WorkerView(View):
+    id: str
+    host: str
+    gpus: list[str]
+    job_id: str | None
+    seen_at: datetime

@@ -1,0 +1,90 @@
+"""The commands that run the service."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from tercel_core.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from tercel_core.state.service import Service
+
+app = typer.Typer()
+Home = Annotated[
+    Path | None, typer.Option(help="Where all state is kept. Default: TERCEL_HOME or ~/.tercel.")
+]
+Host = Annotated[str, typer.Option(help="Beyond loopback, every request needs a token.")]
+Port = Annotated[int, typer.Option(min=1, max=65535)]
+DataRoots = Annotated[
+    list[Path] | None,
+    typer.Option(exists=True, file_okay=False, help="Jobs may read here. Default: this folder."),
+]
+
+
+@app.command()
+def up(
+    home: Home = None,
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
+    data_root: DataRoots = None,
+    workers: Annotated[
+        int | None, typer.Option(min=0, help="Jobs at a time. Default: one for each GPU, or one.")
+    ] = None,
+) -> None:
+    """Migrate, then run the API and the workers until Ctrl-C."""
+    from tercel.stack import require_free_port, run_stack
+
+    require_free_port(host, port)
+    if data_root:
+        os.environ["TERCEL_DATA_ROOTS"] = json.dumps([str(root.resolve()) for root in data_root])
+    run_stack(migrated(home).settings, host, port, workers)
+
+
+@app.command()
+def api(host: Host = "127.0.0.1", port: Port = 8000) -> None:
+    """Run the API alone."""
+    from tercel_core.state.service import Service
+
+    Service.connect()  # Reports a wrong setting in a line, not a traceback.
+    _become("tercel_api", host, str(port))
+
+
+@app.command()
+def worker() -> None:
+    """Run one worker, which runs one job at a time."""
+    from tercel_core.state.service import Service
+
+    Service.connect()
+    _become("tercel_worker")
+
+
+@app.command()
+def migrate() -> None:
+    """Create the database, or bring it up to this release."""
+    migrated(None)
+
+
+def migrated(home: Path | None) -> "Service":
+    from tercel_core.state.migrate import migrate as migrate_database
+    from tercel_core.state.service import Service
+
+    if home:
+        os.environ["TERCEL_HOME"] = str(home.resolve())
+    service = Service.connect()
+    try:
+        migrate_database(service.database)
+        service.broker.declare()
+    except OSError as error:
+        raise InvalidInput(
+            "invalid_setting",
+            f"The home folder cannot be written ({error}). Choose another --home.",
+        ) from None
+    return service
+
+
+def _become(module: str, *arguments: str) -> NoReturn:
+    os.execv(sys.executable, [sys.executable, "-P", "-m", module, *arguments])

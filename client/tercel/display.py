@@ -1,0 +1,85 @@
+"""Jobs, models and predictions as text for a terminal."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+
+from tercel.client import Client, Json
+
+HEADLINE_METRICS = ("accuracy", "macro_f1", "dice", "iou", "hd95", "loss")
+
+
+def plain(text: object) -> str:
+    """File and class names are users' text, and must not steer the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", str(text))
+
+
+def say(text: str) -> None:
+    print(plain(text), flush=True)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [header, *([plain(cell).replace("\n", " ") for cell in row] for row in rows)]
+    widths = [max(len(line[column]) for line in lines) for column in range(len(header))]
+    for line in lines:
+        say("  ".join(c.ljust(width) for c, width in zip(line, widths, strict=True)).rstrip())
+
+
+def scores(values: Json | None) -> str:
+    shown = ((name, (values or {}).get(name)) for name in HEADLINE_METRICS)
+    return "  ".join(f"{name} {value:.4f}" for name, value in shown if value is not None)
+
+
+def follow(client: Client, job_id: str) -> Json:
+    """Report a job's progress on standard error until it ends."""
+    said: set[str] = set()
+    for job in client.watch(job_id):
+        progress = job["progress"]
+        eta = f", {progress['eta_seconds']:.0f} s left" if progress["eta_seconds"] else ""
+        line = progress["phase"].replace("_", " ")
+        if progress["phase"] in ("training", "validating"):
+            line = f"epoch {progress['epoch']}/{progress['epochs']}" if progress["epoch"] else ""
+        news = {f"warning: {warning['detail']}": "" for warning in job["warnings"]} | {line: eta}
+        if job["best"]:
+            news[
+                f"best so far, at epoch {job['best']['epoch']}: {scores(job['metrics']['val'])}"
+            ] = ""
+        for text, suffix in news.items():
+            if text and text not in said:
+                said.add(text)
+                print(plain(text + suffix), file=sys.stderr, flush=True)
+    return job
+
+
+def show_job(job: Json, url: str) -> None:
+    say(f"Job {job['id']} ({job['kind']} {job['name']}): {job['status']}")
+    if job["error"]:
+        say(f"Error ({job['error']['code']}): {job['error']['detail']}")
+    splits = ("val", "test") if job["kind"] == "train" else ("train", "val", "test", "all")
+    for split in splits:
+        if job["metrics"][split]:
+            say(f"{split:>5}: {scores(job['metrics'][split])}")
+    if job["model"] and (promotion := job["model"]["promotion"]):
+        role = "the champion" if promotion["promoted"] else "not promoted"
+        say(
+            f"Model {job['model']['name']}@{job['model']['version']} is {role}. {promotion['detail']}"
+        )
+    if job["bad_cases"]:
+        say(f"\nThe worst mistakes; GET {url}/jobs/{job['id']}/bad-cases links their pictures:")
+        table(
+            ("sample", "truth", "prediction", "confidence"),
+            (
+                (case["sample"], case["truth"], case["prediction"], f"{case['confidence']:.2f}")
+                for case in job["bad_cases"]
+            ),
+        )
+
+
+def show_predictions(answer: Json) -> None:
+    table(("file", "prediction"), ((p["filename"], _summary(p)) for p in answer["predictions"]))
+
+
+def _summary(prediction: Json) -> str:
+    if "error" in prediction:
+        return f"error: {prediction['error']['detail']}"
+    return f"{prediction['label']} ({prediction['score']:.2f})"

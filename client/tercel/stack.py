@@ -1,0 +1,97 @@
+"""Keeps the API and the workers running, and ends them together."""
+
+import signal
+import socket
+import subprocess
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from tercel.display import say
+from tercel_core.errors import Conflict, RunFailed, listing
+from tercel_core.hardware import cpu_count, gpu_ids
+from tercel_core.lifeline import kill_child, start_child, when_orphaned
+from tercel_core.state.settings import Settings
+
+# Longer than a worker waits for its job to save a checkpoint.
+SHUTDOWN_SECONDS = 30
+STEADY_SECONDS = 10
+MOST_QUICK_EXITS = 5
+
+
+@dataclass
+class Part:
+    module: str
+    arguments: tuple[str, ...] = ()
+    environment: dict[str, str] = field(default_factory=dict)
+    quick_exits: int = 0
+
+    def start(self) -> None:
+        self.process = start_child(self.module, *self.arguments, env=self.environment)
+        self.started = time.monotonic()
+
+    def keep_running(self) -> None:
+        code = self.process.poll()
+        if code is None:
+            return
+        kill_child(self.process)
+        # A part that was killed is not to blame; one that keeps exiting by itself is misconfigured.
+        failed_at_once = code >= 0 and time.monotonic() - self.started < STEADY_SECONDS
+        self.quick_exits = self.quick_exits + 1 if failed_at_once else 0
+        if self.quick_exits == MOST_QUICK_EXITS:
+            raise RunFailed("cannot_start", f"{self.module} keeps exiting. Its error is above.")
+        say(f"{self.module} ended with code {code}; starting it again.")
+        self.start()
+
+
+def require_free_port(host: str, port: int) -> None:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        raise Conflict(
+            "port_unavailable",
+            f"Cannot listen on {host}:{port} ({error}). Change --port or --host.",
+        ) from None
+
+
+def run_stack(settings: Settings, host: str, port: int, workers: int | None) -> None:
+    ending = threading.Event()
+    when_orphaned(ending.set)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: ending.set())
+    parts = [Part("tercel_api", (host, str(port))), *_workers(workers)]
+    for part in parts:
+        part.start()
+    say(f"Tercel starts at http://{host}:{port}. Ctrl-C ends it.")
+    say(f"Home: {settings.home}. Data roots: {listing(settings.data_roots)}.")
+    try:
+        while not ending.wait(0.5):
+            for part in parts:
+                part.keep_running()
+    finally:
+        _end(parts)
+
+
+def _workers(count: int | None) -> list[Part]:
+    gpus = gpu_ids()
+    count = max(1, len(gpus)) if count is None else count
+    parts = []
+    for index in range(count):
+        # Jobs that each take every core are far slower together than jobs that share them out.
+        environment = {"OMP_NUM_THREADS": str(max(1, cpu_count() // count))} if count > 1 else {}
+        if gpus:
+            environment["CUDA_VISIBLE_DEVICES"] = gpus[index % len(gpus)]
+        parts.append(Part("tercel_worker", environment=environment))
+    return parts
+
+
+def _end(parts: list[Part]) -> None:
+    for part in parts:
+        part.process.terminate()
+    deadline = time.monotonic() + SHUTDOWN_SECONDS
+    for part in parts:
+        with suppress(subprocess.TimeoutExpired):
+            part.process.wait(max(0, deadline - time.monotonic()))
+        kill_child(part.process)

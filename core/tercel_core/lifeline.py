@@ -1,0 +1,56 @@
+"""Child processes that end when their parent does, however the parent ends.
+
+The parent holds the child's standard input open and never closes it; the kernel does.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+Child = subprocess.Popen[bytes]
+HAS_LIFELINE = "TERCEL_LIFELINE"
+
+
+def start_child(module: str, *arguments: str, **options: Any) -> Child:
+    """Run a module in a session of its own, so that Ctrl-C reaches only its supervisor."""
+    environment = {**os.environ, **options.pop("env", {}), HAS_LIFELINE: "1"}
+    # -P keeps the current folder, often a data root, off the import path.
+    command = [sys.executable, "-P", "-u", "-m", module, *arguments]
+    return subprocess.Popen(
+        command, stdin=subprocess.PIPE, env=environment, start_new_session=True, **options
+    )
+
+
+def kill_child(child: Child) -> None:
+    """Kill a child, and all that it started."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(child.pid, signal.SIGKILL)
+    child.wait()
+    if child.stdin:
+        with suppress(BrokenPipeError):
+            child.stdin.close()
+
+
+def when_orphaned(action: Callable[[], object]) -> None:
+    """In a process that `start_child` began, call `action` once the parent is gone."""
+
+    def watch() -> None:
+        while os.read(sys.stdin.fileno(), 1024):
+            pass
+        action()
+
+    if os.environ.pop(HAS_LIFELINE, None):
+        threading.Thread(target=watch, name="lifeline", daemon=True).start()
+
+
+def shut_down() -> None:
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def die_with_children() -> None:
+    os.killpg(0, signal.SIGKILL)

@@ -1,0 +1,89 @@
+"""What workers do with jobs. Every write names its attempt, and fails once that is superseded."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from tercel_core.spec.results import Notice
+from tercel_core.state import history
+from tercel_core.state.database import Database
+from tercel_core.state.store import attempt_key
+from tercel_core.state.tables import CLAIMED, Job, Status, now
+
+MOST_CRASHES = 3
+
+
+class ClaimLost(Exception):
+    """The job has ended, or belongs to a later attempt."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    database: Database
+    job_id: str
+    attempt: int
+
+    @property
+    def folder(self) -> str:
+        return attempt_key(self.job_id, self.attempt)
+
+    @contextmanager
+    def locked(self, also_finished: bool = False) -> Iterator[tuple[Session, Job]]:
+        query = select(Job).filter_by(id=self.job_id, attempt=self.attempt).with_for_update()
+        with self.database.write() as session:
+            job = session.scalar(query)
+            if job is None or not (also_finished or job.status in CLAIMED):
+                raise ClaimLost
+            yield session, job
+
+    def renew(self, lease_seconds: float) -> Job:
+        with self.locked() as (_, job):
+            job.lease_until = now() + timedelta(seconds=lease_seconds)
+        return job
+
+    def finish(self, status: Status, error: Notice | None = None) -> None:
+        with self.locked() as (session, job):
+            conclude(session, job, status, error)
+
+    def crashed(self, reason: str) -> None:
+        with self.locked() as (session, job):
+            count_crash(session, job, reason)
+
+
+def claim(database: Database, job_id: str, worker: str, lease_seconds: float) -> Claim | None:
+    """Take a queued job. None means that the message was a stale or doubled one."""
+    query = select(Job).filter_by(id=job_id, status="queued").with_for_update()
+    with database.write() as session:
+        job = session.scalar(query)
+        if job is None:
+            return None
+        job.attempt += 1
+        job.worker, job.started_at = worker, job.started_at or now()
+        job.lease_until = now() + timedelta(seconds=lease_seconds)
+        job.progress = {**job.progress, "phase": "starting"}
+        history.set_status(session, job, "running")
+    return Claim(database, job.id, job.attempt)
+
+
+def conclude(session: Session, job: Job, status: Status, error: Notice | None = None) -> None:
+    """End an attempt; "queued" hands the job back. A cancel that was asked for always wins."""
+    if job.status == "cancelling":
+        history.set_status(session, job, "cancelled")
+    else:
+        history.set_status(session, job, status, error.model_dump() if error else None)
+
+
+def count_crash(session: Session, job: Job, reason: str) -> None:
+    job.crashes += 1
+    if job.crashes >= MOST_CRASHES:
+        detail = f"The job crashed {job.crashes} times without getting further. Last: {reason}"
+        conclude(session, job, "failed", Notice(code="crashed", detail=detail))
+        return
+    if job.status != "cancelling":
+        detail = f"Attempt {job.attempt} ended; the job resumes. {reason.splitlines()[0]}"
+        history.add_warning(session, job, {"code": "attempt_crashed", "detail": detail})
+    conclude(session, job, "queued")

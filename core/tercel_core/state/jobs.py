@@ -1,0 +1,110 @@
+"""What users do with jobs."""
+
+import uuid
+from pathlib import Path
+
+from sqlalchemy import delete, select
+from sqlalchemy.exc import IntegrityError
+from sqlalchemy.orm import Session
+
+from tercel_core.errors import Conflict, NotFound
+from tercel_core.files import fingerprint
+from tercel_core.spec.job import JOB_ID, JobSpec, name_from_folder
+from tercel_core.state import history, registry
+from tercel_core.state.database import Database
+from tercel_core.state.tables import FINISHED, Job, JobEvent, Status
+
+
+def submit(database: Database, spec: JobSpec, key: str | None = None) -> Job:
+    """Queue a job. With a key that was used before, return that job instead."""
+    try:
+        return _submit(database, spec, key)
+    except IntegrityError:  # The same key came twice at once, and the other request won.
+        return _submit(database, spec, key)
+
+
+def _submit(database: Database, spec: JobSpec, key: str | None) -> Job:
+    request_hash = fingerprint(spec.as_json())
+    with database.write() as session:
+        earlier = session.scalar(select(Job).filter_by(idempotency_key=key)) if key else None
+        if earlier and earlier.request_hash != request_hash:
+            raise Conflict(
+                "idempotency_key_reused",
+                f"Idempotency-Key was used for job {earlier.id}, with another spec. Use a new key.",
+            )
+        if earlier:
+            return earlier
+        source = registry.resolve(session, spec.model) if spec.model else None
+        name = source.name if source else name_from_folder(Path(spec.dataset.path).name)
+        spec = spec.with_defaults(name=name)
+        job = Job(
+            id=uuid.uuid4().hex,
+            kind=spec.kind,
+            name=spec.name,
+            task=source.task if source else spec.task,
+            status="queued",
+            spec=spec.as_json(),
+            idempotency_key=key,
+            request_hash=request_hash,
+        )
+        session.add(job)
+        session.flush()
+        history.set_status(session, job, "queued")
+    return job
+
+
+def get(session: Session, job_id: str, lock: bool = False) -> Job:
+    query = select(Job).filter_by(id=job_id)
+    if JOB_ID.fullmatch(job_id) and (
+        job := session.scalar(query.with_for_update() if lock else query)
+    ):
+        return job
+    raise NotFound("job_not_found", f"There is no job {job_id!r}. GET /jobs lists them.")
+
+
+def newest(session: Session, before: int | None, limit: int, status: Status | None) -> list[Job]:
+    query = select(Job).order_by(Job.number.desc()).limit(limit)
+    if before is not None:
+        query = query.where(Job.number < before)
+    return list(session.scalars(query.filter_by(status=status) if status else query))
+
+
+def cancel(session: Session, job_id: str) -> Job:
+    job = get(session, job_id, lock=True)
+    if job.status in ("succeeded", "failed"):
+        raise Conflict("job_finished", f"The job has already {job.status}.")
+    if job.status in ("queued", "running"):
+        history.set_status(session, job, "cancelled" if job.status == "queued" else "cancelling")
+    return job
+
+
+def stop(session: Session, job_id: str) -> Job:
+    job = get(session, job_id, lock=True)
+    if job.status != "running" or job.kind != "train":
+        raise Conflict(
+            "job_not_training",
+            f"Only a running training job can be stopped; this {job.kind} job is {job.status}. "
+            "Use cancel to withdraw a job.",
+        )
+    job.stop_requested = True
+    return job
+
+
+def resume(session: Session, job_id: str) -> Job:
+    job = get(session, job_id, lock=True)
+    if job.status not in ("failed", "cancelled"):
+        raise Conflict(
+            "job_not_resumable",
+            f"Only a failed or cancelled job resumes; this one is {job.status}.",
+        )
+    job.crashes, job.stop_requested, job.verification = 0, False, None
+    history.set_status(session, job, "queued")
+    return job
+
+
+def remove(session: Session, job_id: str) -> None:
+    job = get(session, job_id, lock=True)
+    if job.status not in FINISHED:
+        raise Conflict("job_not_finished", f"The job is {job.status}. Cancel it first.")
+    session.execute(delete(JobEvent).filter_by(job_id=job.id))
+    session.delete(job)

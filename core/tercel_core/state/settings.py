@@ -1,0 +1,63 @@
+"""The service's settings, from TERCEL_* environment variables."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from tercel_core.errors import InvalidInput
+
+
+def _as_list(given: Any) -> Any:
+    if not isinstance(given, str):
+        return given
+    return (
+        json.loads(given) if given.startswith("[") else list(filter(None, given.split(os.pathsep)))
+    )
+
+
+Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="TERCEL_", env_ignore_empty=True, frozen=True)
+
+    home: Folder = Path("~/.tercel")
+    database_url: str | None = None
+    broker_url: str | None = None
+    storage_url: str | None = None
+    data_roots: Annotated[list[Folder], NoDecode, BeforeValidator(_as_list)] = Field(
+        default_factory=lambda: [Path.cwd()], min_length=1
+    )
+    weights_dir: Folder | None = None
+    cache_gb: float = Field(20, gt=0)
+    lease_seconds: float = Field(60, ge=1)
+    checkpoint_seconds: float = Field(60, gt=0)
+    tracker_timeout_seconds: float = Field(90, gt=0)
+    default_model: str | None = None
+    serve_device: str = "cpu"
+    serve_cache_mb: float = Field(2048, gt=0)
+    max_upload_mb: float = Field(512, gt=0)
+    allowed_hosts: Annotated[list[str], NoDecode, BeforeValidator(_as_list)] = []
+
+    @property
+    def database(self) -> str:
+        url = self.database_url or f"sqlite:///{self.home / 'tercel.db'}"
+        scheme, _, rest = url.partition("://")
+        return f"postgresql+psycopg://{rest}" if scheme in ("postgres", "postgresql") else url
+
+    @property
+    def broker(self) -> str:
+        # A file of its own: the transport's polling must not contend with the record.
+        return self.broker_url or f"sqla+sqlite:///{self.home / 'broker.db'}"
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        problems = (f"TERCEL_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
+        raise InvalidInput("invalid_setting", "; ".join(problems)) from None

@@ -1,0 +1,152 @@
+"""The record. A change here needs a migration; a test holds the two together."""
+
+from datetime import UTC, datetime
+from typing import Any, ClassVar, Literal
+
+from sqlalchemy import JSON, DateTime, Dialect, Index, String, TypeDecorator
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+Status = Literal["queued", "running", "cancelling", "succeeded", "failed", "cancelled"]
+Scope = Literal["read", "predict", "write"]
+CLAIMED: tuple[Status, ...] = ("running", "cancelling")
+FINISHED: tuple[Status, ...] = ("succeeded", "failed", "cancelled")
+Json = dict[str, Any]
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class UtcTime(TypeDecorator[datetime]):
+    """SQLite forgets time zones, and PostgreSQL answers in the connection's."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        if value is None:
+            return None
+        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+
+
+class Base(DeclarativeBase):
+    type_annotation_map: ClassVar = {
+        datetime: UtcTime,
+        Json: JSON,
+        list[Json]: JSON,
+        list[str]: JSON,
+        Status: String,
+        Scope: String,
+    }
+
+
+class Job(Base):
+    """JSON columns are replaced whole: a change in place would not be saved."""
+
+    __tablename__ = "jobs"
+    __table_args__ = (Index("jobs_by_status", "status", "number"),)
+
+    number: Mapped[int] = mapped_column(primary_key=True)
+    id: Mapped[str] = mapped_column(unique=True)
+    kind: Mapped[str]
+    name: Mapped[str]
+    task: Mapped[str | None]
+    status: Mapped[Status]
+    spec: Mapped[Json]
+    idempotency_key: Mapped[str | None] = mapped_column(unique=True)
+    request_hash: Mapped[str]
+
+    attempt: Mapped[int] = mapped_column(default=0)
+    crashes: Mapped[int] = mapped_column(default=0)
+    furthest_step: Mapped[int] = mapped_column(default=0)
+    worker: Mapped[str | None]
+    lease_until: Mapped[datetime | None]
+    published_at: Mapped[datetime | None]
+    stop_requested: Mapped[bool] = mapped_column(default=False)
+    event_count: Mapped[int] = mapped_column(default=0)
+
+    classes: Mapped[list[str] | None]
+    splits: Mapped[Json | None]
+    progress: Mapped[Json] = mapped_column(default=dict)
+    metrics: Mapped[Json] = mapped_column(default=dict)
+    best: Mapped[Json | None]
+    bundle: Mapped[str | None]
+    samples: Mapped[str | None]
+    bad_cases: Mapped[list[Json]] = mapped_column(default=list)
+    verification: Mapped[Json | None]
+    model: Mapped[Json | None]
+    trackers: Mapped[Json] = mapped_column(default=dict)
+    warnings: Mapped[list[Json]] = mapped_column(default=list)
+    error: Mapped[Json | None]
+
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+
+
+class JobEvent(Base):
+    """Numbered per job, because a sequence's values can commit out of order."""
+
+    __tablename__ = "job_events"
+    __table_args__ = (Index("job_events_by_type", "job_id", "type", "number"),)
+
+    job_id: Mapped[str] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    type: Mapped[str]
+    step: Mapped[int | None]
+    data: Mapped[Json]
+    time: Mapped[datetime] = mapped_column(default=now)
+
+
+class NamedModel(Base):
+    __tablename__ = "models"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    champion: Mapped[int]
+    latest: Mapped[int]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class ModelVersion(Base):
+    __tablename__ = "model_versions"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    version: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    job_id: Mapped[str] = mapped_column(unique=True)
+    task: Mapped[str]
+    classes: Mapped[list[str]]
+    metrics: Mapped[Json]
+    promotion: Mapped[Json]
+    bundle: Mapped[str]
+    samples: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class SplitAssignment(Base):
+    __tablename__ = "split_assignments"
+
+    scheme: Mapped[str] = mapped_column(primary_key=True)
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    split: Mapped[str]
+
+
+class Worker(Base):
+    __tablename__ = "workers"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    host: Mapped[str]
+    gpus: Mapped[list[str]]
+    job_id: Mapped[str | None]
+    seen_at: Mapped[datetime]
+
+
+class Token(Base):
+    """Kept when revoked, so that revoking the last token does not open the service."""
+
+    __tablename__ = "tokens"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    digest: Mapped[str] = mapped_column(unique=True)
+    scope: Mapped[Scope]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    revoked_at: Mapped[datetime | None]

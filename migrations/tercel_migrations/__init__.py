@@ -1,0 +1,1 @@
+"""The database's Alembic migrations. `tercel migrate` runs them."""

@@ -1,0 +1,3 @@
+from tercel_worker.celery_app import main
+
+main()

@@ -1,0 +1,31 @@
+"""What a tracker must take."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+
+@dataclass(frozen=True)
+class MirroredJob:
+    id: str
+    name: str
+    attempt: int
+    spec: dict[str, Any]
+    folder: Path
+
+
+class Mirror(Protocol):
+    # Where a user finds the copy: a URL or a folder.
+    location: str
+
+    def configure(self, spec: dict[str, Any]) -> None: ...
+
+    def resume(self, step: int) -> None:
+        """What was logged past this step will be logged again."""
+
+    def scalars(self, values: dict[str, float], step: int) -> None: ...
+
+    def pictures(self, name: str, pictures: list[tuple[Path, str]], step: int) -> None:
+        """Each picture is a file with its caption."""
+
+    def finish(self, succeeded: bool) -> None: ...

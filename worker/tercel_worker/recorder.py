@@ -1,0 +1,88 @@
+"""Writes a run's events to the database from a thread, so that the loop never waits for it."""
+
+import logging
+import queue
+import threading
+from functools import partial
+
+from tercel_core.spec import events
+from tercel_core.spec.results import scalars
+from tercel_core.state.claims import Claim
+from tercel_core.state.recording import record
+from tercel_worker.patience import despite_outages
+
+log = logging.getLogger("tercel")
+
+
+class Recorder:
+    def __init__(self, held: Claim) -> None:
+        self._held = held
+        self._waiting: queue.Queue[events.Event] = queue.Queue()
+        self._failure: Exception | None = None
+        self._phase = ""
+        threading.Thread(target=self._write_for_ever, name="recorder", daemon=True).start()
+
+    def __call__(self, event: events.Event) -> None:
+        if self._failure:
+            raise self._failure
+        self._log(event)
+        self._waiting.put(event)
+
+    def flush(self) -> None:
+        self._waiting.join()
+        if failure := self._failure:
+            self._failure = None
+            raise failure
+
+    def _write_for_ever(self) -> None:
+        while True:
+            batch = [self._waiting.get()]
+            while not self._waiting.empty():
+                batch.append(self._waiting.get())
+            try:
+                despite_outages(partial(self._write, batch))
+            except Exception as error:
+                self._failure = error
+            for _ in batch:
+                self._waiting.task_done()
+
+    def _write(self, batch: list[events.Event]) -> None:
+        with self._held.locked() as (session, job):
+            for event in batch:
+                record(session, job, event)
+
+    def _log(self, event: events.Event) -> None:
+        match event:
+            case events.Progressed(progress=progress) if progress.phase != self._phase:
+                self._phase = progress.phase
+                log.info("phase: %s", progress.phase)
+            case events.Resolved():
+                log.info("samples: %s; spec: %s", event.splits, event.spec)
+            case events.Resumed():
+                log.info("resumed at step %d", max(event.step, 0))
+            case events.Measured():
+                log.info(
+                    "epoch %d step %d %s: %s",
+                    event.epoch,
+                    event.step,
+                    event.split,
+                    _line(event.values),
+                )
+            case events.Improved(best=best):
+                log.info("new best %s: %s", best.metric, best.value)
+            case events.Scored():
+                log.info("final %s: %s", event.split, _line(event.scores))
+            case events.Verified(verification=verification):
+                for check in verification.checks:
+                    log.info(
+                        "%s %s: %s",
+                        "passed" if check.passed else "FAILED",
+                        check.name,
+                        check.detail,
+                    )
+            case events.Warned(warning=warning):
+                log.warning("%s: %s", warning.code, warning.detail)
+
+
+def _line(scores: dict[str, object]) -> str:
+    return " ".join(f"{name}={value:.4g}" for name, value in scalars(scores).items())
