@@ -38,7 +38,8 @@ def follow(client: Client, job_id: str) -> Json:
         eta = f", {progress['eta_seconds']:.0f} s left" if progress["eta_seconds"] else ""
         line = progress["phase"].replace("_", " ")
         if progress["phase"] in ("training", "validating"):
-            line = f"epoch {progress['epoch']}/{progress['epochs']}" if progress["epoch"] else ""
+            line = f"epoch {progress['epoch']}" if progress["epoch"] else ""
+            eta = f" of {progress['epochs']}{eta}"
         news = {f"warning: {warning['detail']}": "" for warning in job["warnings"]} | {line: eta}
         if job["best"]:
             news[
@@ -59,11 +60,9 @@ def show_job(job: Json, url: str) -> None:
     for split in splits:
         if job["metrics"][split]:
             say(f"{split:>5}: {scores(job['metrics'][split])}")
-    if job["model"] and (promotion := job["model"]["promotion"]):
+    if (model := job["model"]) and (promotion := model["promotion"]):
         role = "the champion" if promotion["promoted"] else "not promoted"
-        say(
-            f"Model {job['model']['name']}@{job['model']['version']} is {role}. {promotion['detail']}"
-        )
+        say(f"Model {model['name']}@{model['version']} is {role}. {promotion['detail']}")
     if job["bad_cases"]:
         say(f"\nThe worst mistakes; GET {url}/jobs/{job['id']}/bad-cases links their pictures:")
         table(

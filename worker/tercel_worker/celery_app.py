@@ -5,8 +5,10 @@ import os
 import socket
 import threading
 import time
+import warnings
 
 from celery import signals
+from celery.exceptions import SecurityWarning
 
 from tercel_core import lifeline
 from tercel_core.hardware import gpu_ids
@@ -49,12 +51,16 @@ def main() -> None:
     lifeline.when_orphaned(lifeline.shut_down)
     logging.basicConfig(format="%(asctime)s worker %(message)s")
     # Celery's warning about root concerns pickled messages, which this worker refuses.
-    os.environ.setdefault("C_FORCE_ROOT", "1")
+    warnings.simplefilter("ignore", SecurityWarning)
     service, closing = Service.connect(), threading.Event()
     service.broker.declare()
     supervisor = Supervisor(service, f"{socket.gethostname()}-{os.getpid()}", closing)
     celery = service.broker.celery
-    celery.task(name=RUN_JOB)(lambda job_id: supervisor.run(job_id))
+
+    def run_job(job_id: str) -> None:
+        supervisor.run(job_id)
+
+    celery.task(name=RUN_JOB)(run_job)
     signals.worker_shutting_down.connect(lambda **_: closing.set(), weak=False)
     upkeep = repeat("Upkeep", Upkeep(service, supervisor), closing)
     try:

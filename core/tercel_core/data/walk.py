@@ -35,7 +35,7 @@ class File:
 
     @property
     def is_document(self) -> bool:
-        """Images are known by their content, so only what is plainly something else is ruled out."""
+        """Images are known by content, so only what is plainly something else is ruled out."""
         stem, suffix = os.path.splitext(self.parts[-1].lower())  # noqa: PTH122
         return suffix in NOT_IMAGES or (not suffix and stem in ("license", "licence", "readme"))
 

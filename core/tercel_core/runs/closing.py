@@ -46,7 +46,7 @@ def best_reloads(recorded: Scores, reloaded: Scores, monitor: str) -> Check:
 
 
 def resume_loads(finished: Trainer, fresh: Trainer) -> Check:
-    """`fresh` shares the finished trainer's network, which is wiped so that loading must fill it."""
+    """Both trainers share a network, which is wiped so that loading must fill it."""
     weights = finished.state_dict()["network"]
     expected = {name: value.clone() for name, value in weights.items()}
     for value in weights.values():

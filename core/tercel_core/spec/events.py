@@ -18,7 +18,7 @@ class Resolved(BaseModel):
 
 
 class Resumed(BaseModel):
-    """The run goes on from this step; what was reported past it no longer counts. -1 starts over."""
+    """The run goes on from this step; later reports no longer count. -1 starts over."""
 
     type: Literal["resumed"] = "resumed"
     step: int

@@ -21,6 +21,7 @@ RECIPES: dict[str, dict[str, Any]] = {
             "augment": {
                 "horizontal_flip": 0.5,
                 "vertical_flip": 0.3,
+                "warp": 1,
                 "rotation": 15,
                 "zoom": 0,
                 "shift": 0,

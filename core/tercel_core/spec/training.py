@@ -49,6 +49,7 @@ class AugmentSpec(SpecPart):
 
     horizontal_flip: Share | None = None
     vertical_flip: Share | None = None
+    warp: Share | None = Field(None, description="The share that is rotated, zoomed and shifted.")
     rotation: float | None = Field(None, ge=0, le=180, description="Degrees either way.")
     zoom: float | None = Field(None, ge=0, le=0.9)
     shift: float | None = Field(None, ge=0, le=0.5, description="A share of the side.")

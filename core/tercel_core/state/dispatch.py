@@ -7,7 +7,7 @@ from contextlib import closing
 
 from celery import Celery
 from filelock import FileLock
-from kombu import Queue
+from kombu.entity import Queue
 from kombu.transport import sqlalchemy as sql_transport
 
 from tercel_core.state.settings import Settings

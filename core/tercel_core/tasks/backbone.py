@@ -21,6 +21,7 @@ class Backbone(nn.Module):
     ) -> None:
         super().__init__()
         self._example_shape = (1, channels, size, size)
+        self.has_fixed_size = bool(published_config(name).fixed_input_size)
         self._frozen: list[nn.Module] = []
         self._channels_last = False
         try:

@@ -68,7 +68,7 @@ class WatchedMirror:
                 if problem:
                     detail = (
                         f"The {self._tracker} mirror stopped: {problem.rstrip('.')}. The job is "
-                        "unaffected. Check the tracker's key and address in the worker's environment."
+                        "unaffected. Check its key and address in the worker's environment."
                     )
                     history.add_warning(session, job, {"code": "tracker_failed", "detail": detail})
 

@@ -10,10 +10,12 @@ from tercel_core.spec.training import AugmentSpec
 
 def draw_transforms(spec: AugmentSpec, rng: np.random.Generator, count: int) -> np.ndarray:
     """For each image, the 2x3 matrix from an output position to the input position it shows."""
-    angle = np.radians(rng.uniform(-1, 1, count) * (spec.rotation or 0))
-    scale = 1 + rng.uniform(-1, 1, count) * (spec.zoom or 0)
+    # Resampling blurs. Images that are only flipped stay as sharp as those the model will serve.
+    amounts = rng.uniform(-1, 1, (4, count)) * (rng.random(count) < (spec.warp or 0))
+    angle = np.radians(amounts[0] * (spec.rotation or 0))
+    scale = 1 + amounts[1] * (spec.zoom or 0)
     flips = rng.random((count, 2)) < [spec.horizontal_flip or 0, spec.vertical_flip or 0]
-    shift = rng.uniform(-2, 2, (count, 2, 1)) * (spec.shift or 0)
+    shift = 2 * amounts[2:].T[:, :, None] * (spec.shift or 0)
     cos, sin = np.cos(angle) * scale, np.sin(angle) * scale
     linear = np.stack([cos, -sin, sin, cos], 1).reshape(count, 2, 2)
     return np.concatenate([linear * np.where(flips, -1, 1)[:, None, :], shift], 2)

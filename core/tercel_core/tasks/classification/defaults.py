@@ -13,7 +13,8 @@ from tercel_core.spec.training import NetworkSpec, TrainSpec
 from tercel_core.tasks.weights import published_config, settle_pretrained
 
 DEFAULT_BACKBONE = "resnet18.a1_in1k"
-QUICK_SIZE = 128
+CPU_SIZE = 160
+SCRATCH_CPU_SIZE = 128
 # How many images a run of default length trains on, and the bounds on its epochs.
 EFFORT = {"cpu": (9_000, 3, 30), "gpu": (60_000, 10, 60)}
 SCRATCH_EFFORT = 3
@@ -34,28 +35,30 @@ def resolve(
         class_balance=0.5,
         label_smoothing=0.0,
     )
-    train = _with_sizes(train, network, manifest, grows=pretrained and on_cpu and not spec.recipe)
+    train = _with_sizes(train, network, manifest, on_cpu)
     train = _with_length(train, len(manifest.of("train")), pretrained, on_cpu)
     train = _with_optimiser(train, network)
     augment = train.augment.with_defaults(
-        horizontal_flip=0.5, vertical_flip=0.0, rotation=15.0, zoom=0.15, shift=0.05,
+        horizontal_flip=0.5, vertical_flip=0.0, warp=0.5, rotation=15.0, zoom=0.15, shift=0.05,
         brightness=0.2, contrast=0.2, saturation=0.1, hue=0.0, blur=0.0,
     )  # fmt: skip
     return spec.replace(network=network, train=train.replace(augment=augment))
 
 
 def _with_sizes(
-    train: TrainSpec, network: NetworkSpec, manifest: Manifest[str], grows: bool
+    train: TrainSpec, network: NetworkSpec, manifest: Manifest[str], on_cpu: bool
 ) -> TrainSpec:
     assert network.backbone
     published = published_config(network.backbone)
     side = median(math.sqrt(math.prod(sample.shape)) for sample in manifest.of("train"))
     # Pretrained filters expect objects of some size, so small images are enlarged for them.
-    wanted = max(96, 2 * side) if network.pretrained else min(max(32, side), QUICK_SIZE)
+    wanted = max(96, 2 * side) if network.pretrained else max(32, side)
+    if on_cpu:
+        wanted = min(wanted, CPU_SIZE if network.pretrained else SCRATCH_CPU_SIZE)
     fitting = min(published.input_size[-1], 32 * math.ceil(wanted / 32))
     fixed = published.fixed_input_size
     size = train.image_size or (published.input_size[-1] if fixed else fitting)
-    start = train.start_image_size or (min(size, QUICK_SIZE) if grows and not fixed else size)
+    start = train.start_image_size or size
     if start > size or (fixed and start != size):
         rule = f"must equal, for {network.backbone}," if fixed else "must not exceed"
         raise InvalidInput("invalid_spec", f"train.start_image_size {rule} image_size ({size}).")

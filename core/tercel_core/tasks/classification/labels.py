@@ -7,6 +7,7 @@ from tercel_core.data.check import copies_that_differ
 from tercel_core.data.manifest import Manifest
 from tercel_core.data.walk import natural_order
 from tercel_core.errors import InvalidInput, listing
+from tercel_core.spec.dataset import SPLITS
 
 FEW_TRAINING_IMAGES = 10
 
@@ -68,7 +69,7 @@ def require_two_classes(manifest: Manifest[str]) -> Manifest[str]:
 def review_classes(manifest: Manifest[str]) -> Manifest[str]:
     counts = Counter((sample.split, sample.target) for sample in manifest.samples)
     classes = sorted(manifest.classes, key=natural_order)
-    used_splits = [split for split, count in manifest.counts().items() if count]
+    used_splits = [split for split in SPLITS if manifest.of(split)]
     return (
         manifest.noting(
             "conflicting_labels",

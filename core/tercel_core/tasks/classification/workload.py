@@ -26,6 +26,7 @@ FULL_SIZE_FROM = 0.8
 # The head is fitted to at most so many images, so that a large data set's first model is quick too.
 HEAD_IMAGES = {"cpu": 2500, "cuda": 50_000}
 HEAD_BATCH = 32
+HEAD_CPU_SIZE = 128
 
 
 class ClassWorkload(Workload):
@@ -58,12 +59,14 @@ class ClassWorkload(Workload):
         if not self._train.fit_head_first:
             return False
         network, most = self.network, HEAD_IMAGES.get(self._device.type, HEAD_IMAGES["cpu"])
-        network.eval().working_size.fill_(self._sizes[0])
+        shrinks = self._device.type == "cpu" and not network.backbone.has_fixed_size
+        size = min(self._sizes[0], HEAD_CPU_SIZE) if shrinks else self._sizes[0]
+        network.eval().working_size.fill_(size)
         rng = np.random.default_rng(self._train.seed)
         train = _spread_over_classes(self._labels[: self._training_count], most, rng)
         val = _spread_over_classes(self._labels[self._training_count :], most // 4, rng)
         items = np.concatenate([train, val + self._training_count])
-        features, count = self._features(items), len(train)
+        features, count = self._features(items, size), len(train)
         if network.standardize:
             variance, mean = torch.var_mean(features[:count], 0, correction=0)
             network.standardize.load_state_dict(
@@ -105,11 +108,11 @@ class ClassWorkload(Workload):
     def _pixels(self, items: np.ndarray) -> Tensor:
         return torch.from_numpy(np.stack([self._cache[item][0] for item in items]))
 
-    def _features(self, items: np.ndarray) -> Tensor:
+    def _features(self, items: np.ndarray, size: int) -> Tensor:
         chunks = np.array_split(items, math.ceil(len(items) / HEAD_BATCH))
         features = []
         for chunk in self._context.track("fitting_head", chunks, len(chunks)):
-            images = to_unit_floats(self._pixels(chunk).to(self._device), self._sizes[0])
+            images = to_unit_floats(self._pixels(chunk).to(self._device), size)
             with torch.no_grad(), autocast(self._train.precision, self._device):
                 features.append(self.network.pooled_features(images))
         return torch.cat(features)

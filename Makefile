@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+ACCEPTANCE := classification time_to_accuracy installs
+# Passed through the environment, so that a folder's name is never read as shell code.
+export DATA
+
+.PHONY: install demo test lint acceptance
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --editable '.[dev,postgres]'
+	touch $@
+
+demo: install
+	$(BIN)/tercel demo $${DATA:+"$$DATA"}
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# One after another, as they measure time. `make acceptance ONLY=installs` runs one.
+acceptance: install
+	@failed=0; for name in $(or $(ONLY),$(ACCEPTANCE)); do \
+		echo "== $$name"; $(BIN)/python -m benchmarks.$$name || failed=1; \
+	done; exit $$failed

@@ -1,0 +1,1 @@
+"""Measurements and acceptance checks. Run one with `python -m benchmarks.NAME`."""

@@ -1,0 +1,99 @@
+"""What the scripts share: a fresh service, the real data, and a way to state a verdict."""
+
+import argparse
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import psutil
+
+from tercel import Client
+from tercel.local import local_service
+from tercel_core.hardware import cpu_count
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+DATA = Path(os.environ.get("TERCEL_TEST_DATA", REPOSITORY.parent / "shared" / "data")).resolve()
+NO_TELEMETRY = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "DO_NOT_TRACK": "1",
+    "WANDB_ERROR_REPORTING": "false",
+}
+OWN_STATE = dict.fromkeys(("TERCEL_DATABASE_URL", "TERCEL_BROKER_URL", "TERCEL_STORAGE_URL"), "")
+os.environ.update(NO_TELEMETRY)
+
+
+@dataclass(frozen=True)
+class Stack:
+    client: Client
+    http: httpx.Client
+    process: psutil.Process
+
+
+def is_small(description: str | None) -> bool:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--small", action="store_true", help="Generated data and loose bounds.")
+    return bool(parser.parse_args().small)
+
+
+def real_data(name: str) -> Path:
+    if not (DATA / name).is_dir():
+        sys.exit(f"{DATA / name} is missing. Set TERCEL_TEST_DATA to the folder that holds it.")
+    return DATA / name
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="tercel-") as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def fresh_stack(*roots: Path) -> Iterator[Stack]:
+    """A service with an empty home, so with cold caches, that has finished starting."""
+    with (
+        scratch() as home,
+        local_service(home, roots, env=OWN_STATE, stdout=subprocess.DEVNULL) as service,
+        Client(service.url) as client,
+        httpx.Client(base_url=service.url, timeout=3600) as http,
+    ):
+        process = psutil.Process(service.process.pid)
+        _wait_until_idle(process)
+        yield Stack(client, http, process)
+
+
+def succeeded(job: dict) -> dict:
+    if job["status"] != "succeeded":
+        sys.exit(f"The job ended as {job['status']}: {job['error']}")
+    return job
+
+
+def hardware() -> str:
+    from tercel_core.engine.precision import cpu_has_native_bf16
+
+    bf16 = "with" if cpu_has_native_bf16() else "without"
+    return f"{cpu_count()} {platform.machine()} cores {bf16} native bf16"
+
+
+def conclude(checks: dict[str, bool]) -> None:
+    for claim, holds in checks.items():
+        print(f"{'ok  ' if holds else 'FAIL'} {claim}", flush=True)
+    sys.exit(0 if all(checks.values()) else 1)
+
+
+def _wait_until_idle(process: psutil.Process) -> None:
+    def used() -> float:
+        return sum(sum(p.cpu_times()[:2]) for p in process.children(recursive=True))
+
+    for _ in range(120):
+        before = used()
+        time.sleep(0.5)
+        if used() - before < 0.1:
+            return

@@ -1,0 +1,62 @@
+"""A wheel, and the repository's git URL, each installed in a new environment, train and predict.
+
+The small version installs only Tercel's own wheel, and borrows this environment's libraries.
+"""
+
+import os
+import site
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks import common
+from tercel.drawn_leaves import draw_leaves
+
+PACKAGES = "tercel, tercel_api, tercel_core, tercel_migrations, tercel_worker"
+
+
+def works(requirement: str, small: bool) -> bool:
+    with common.scratch() as folder:
+        python = folder / "venv/bin/python"
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
+        install = [
+            sys.executable,
+            "-m",
+            "pip",
+            "--python",
+            python,
+            "install",
+            "--quiet",
+            requirement,
+        ]
+        subprocess.run(install + ["--no-deps"] * small, check=True, cwd=folder)
+        if (
+            small
+        ):  # A plain path entry does not run the .pth files there, so the checkout stays out.
+            own = next((folder / "venv").glob("lib/*/site-packages"))
+            (own / "borrowed.pth").write_text(site.getsitepackages()[0])
+        environment = {**os.environ, "PYTHONPATH": "", "TMPDIR": str(folder)}
+        where = f"import {PACKAGES}; print(*(p.__file__ for p in ({PACKAGES})))"
+        files = subprocess.check_output(
+            [python, "-c", where], cwd=folder, env=environment, text=True
+        )
+        draw_leaves(folder / "leaves", per_class=12)
+        demo = [folder / "venv/bin/tercel", "demo", "leaves", "--max-minutes=0.1"]
+        ran = subprocess.run(demo, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True)
+        print(ran.stdout)
+        return str(common.REPOSITORY) not in files and ran.returncode == 0
+
+
+def main() -> None:
+    small = common.is_small(__doc__)
+    with common.scratch() as dist:
+        build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", dist]
+        subprocess.run(build, check=True, cwd=common.REPOSITORY)
+        checks = {"the wheel trains and predicts": works(str(next(dist.glob("*.whl"))), small)}
+    if not small:
+        checks["the git URL trains and predicts"] = works(f"git+file://{common.REPOSITORY}", small)
+    common.conclude(checks)
+
+
+if __name__ == "__main__":
+    main()
