@@ -1,0 +1,72 @@
+"""Imports none of the service, so that the CUDA tests run where only the core's libraries are."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support.data import paint_classes
+from tests.support.missing import lacks
+
+os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1", WANDB_ERROR_REPORTING="false")
+for name in [
+    name for name in os.environ if name.startswith("TERCEL_") and name != "TERCEL_TEST_DATA"
+]:
+    del os.environ[name]
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    default = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("TERCEL_TEST_DATA", default))
+    if not folder.is_dir():
+        lacks(f"the real data sets at {folder}; set TERCEL_TEST_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def root(tmp_path_factory):
+    """The data root that all test services share."""
+    return tmp_path_factory.mktemp("root")
+
+
+@pytest.fixture(scope="session")
+def colours(root):
+    """Three easy classes with given splits, and one validation image under the wrong label."""
+    folder = root / "colours"
+    for seed, (split, count) in enumerate({"train": 16, "val": 6, "test": 5}.items()):
+        paint_classes(folder / split, count, seed=seed)
+    (folder / "val/red/0.png").rename(folder / "val/blue/really red.png")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def weights_folder(tmp_path_factory):
+    import timm
+    import torch
+    from safetensors.torch import save_file
+
+    folder = tmp_path_factory.mktemp("weights")
+    torch.manual_seed(0)
+    network = timm.create_model("test_resnet", zero_init_last=False)
+    save_file(network.state_dict(), folder / "test_resnet.safetensors")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.support.servers import running_postgres
+
+    with running_postgres() as new_database:
+        yield new_database

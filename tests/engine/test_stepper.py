@@ -1,0 +1,109 @@
+import pytest
+import torch
+
+from tercel_core.engine.meter import Meter
+from tercel_core.engine.precision import resolve_precision
+from tercel_core.engine.settings import LoopSettings
+from tercel_core.engine.stepper import Stepper
+from tercel_core.errors import RunFailed
+from tercel_core.spec.training import TrainSpec
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
+PLAIN = {
+    **{"epochs": 1, "batch_size": 6, "loader_workers": 0, "precision": "fp32", "monitor": "loss"},
+    **{"optimizer": "sgd", "lr": 0.1, "weight_decay": 0, "schedule": "constant", "warmup": 0},
+    **{"clip_norm": 0, "ema_decay": 0, "eval_interval": 1},
+}
+
+
+class Line:
+    """A linear fit, with a stepper."""
+
+    def __init__(self, device="cpu", **fields):
+        torch.manual_seed(0)
+        self.network = torch.nn.Linear(4, 1).to(device)
+        self.x = torch.randn(6, 4).to(device) / 10
+        self.settings = LoopSettings.of(TrainSpec(**PLAIN | fields))
+        self.stepper = Stepper(self, self.settings, torch.device(device))
+        self.steps = 0
+
+    def losses(self, batch):
+        output = self.network(batch["x"])
+        self.dtype = output.dtype
+        return {"loss": (output.float() - batch["y"]).square().mean()}
+
+    def step(self, target=0.0):
+        """How far the weights moved."""
+        before = self.weights()
+        self.stepper.step(
+            {"x": self.x, "y": torch.full_like(self.x[:, :1], target)}, 0.1, self.steps
+        )
+        self.steps += 1
+        return self.weights() - before
+
+    def weights(self):
+        return torch.nn.utils.parameters_to_vector(self.network.parameters()).detach().clone()
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+def test_the_scaler_skips_an_overflow_lowers_its_scale_and_goes_on(device, optimizer):
+    line = Line(device, precision="fp16", optimizer=optimizer)
+    assert not line.step(target=1e4).any()
+    assert (line.stepper.scaler.get_scale(), line.dtype) == (2**15, torch.float16)
+    expected = Line(device, optimizer=optimizer).step()
+    assert torch.allclose(line.step(), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+def test_without_a_scaler_a_non_finite_step_is_skipped_too(device, precision, optimizer):
+    line = Line(device, precision=precision, optimizer=optimizer)
+    assert not line.step(target=float("nan")).any()
+    assert line.step().equal(Line(device, precision=precision, optimizer=optimizer).step())
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_gradients_are_clipped_after_unscaling(device):
+    moved = Line(device, precision="fp16", clip_norm=0.01).step()
+    assert float(moved.norm()) == pytest.approx(0.1 * 0.01, rel=1e-2)
+
+
+@pytest.mark.parametrize("passes", [2, 4, 99])
+def test_accumulation_gives_the_whole_batchs_step(passes):
+    assert torch.allclose(Line(accumulation=passes).step(), Line().step(), atol=1e-7)
+
+
+def test_the_average_trails_the_weights_and_is_applied_only_for_a_while():
+    line = Line(ema_decay=0.05)
+    start = line.weights()
+    moved = line.step()
+    with line.stepper.average.applied():
+        assert torch.allclose(line.weights(), start + 0.95 * moved)
+    assert torch.allclose(line.weights(), start + moved)
+
+
+def test_a_state_saved_without_a_scaler_loads_into_a_run_with_one():
+    saved, resumed = Line(), Line(precision="fp16")
+    saved.step()
+    resumed.stepper.load_state_dict(saved.stepper.state_dict())
+    assert resumed.weights().equal(saved.weights())
+
+
+def test_only_a_streak_of_bad_losses_fails_and_it_names_its_first_step():
+    meter = Meter(Line().settings, torch.device("cpu"))
+    for loss in [1.0, float("inf"), 3.0, *[float("nan")] * 9]:
+        meter.add({"loss": torch.tensor(loss)})
+    meter.require_finite(12, is_last=False)
+    assert meter.read() == {"loss": 2.0}
+    meter.add({"loss": torch.tensor(float("nan"))})
+    with pytest.raises(RunFailed, match=r"since step 4\. Lower train\.lr"):
+        meter.require_finite(13, is_last=False)
+
+
+@pytest.mark.parametrize(("native", "chosen"), [(True, "bf16"), (False, "fp32")])
+def test_a_cpu_gets_bf16_only_where_it_is_native(monkeypatch, native, chosen):
+    monkeypatch.setattr("tercel_core.engine.precision.cpu_has_native_bf16", lambda: native)
+    assert resolve_precision("auto", torch.device("cpu")) == chosen
+    assert resolve_precision("fp16", torch.device("cpu")) == "fp16"

@@ -1,0 +1,69 @@
+import socket
+from io import BytesIO
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from tests.support import trackers
+from tests.support.data import quick_spec
+from tests.support.service import running_tercel
+
+KEY = "0123456789" * 4
+
+
+@pytest.fixture(scope="module")
+def mirrored(tercel, colours):
+    wanted = {"wandb": {"mode": "offline"}, "tensorboard": True}
+    job = tercel.succeed(quick_spec(colours, name="mirrored", trackers=wanted))
+    states = trackers.mirror_states(tercel, job["id"], 2, "finished")
+    rows = tercel.items(f"/jobs/{job['id']}/metrics")
+    losses = [
+        (row["step"], pytest.approx(row["values"]["loss"])) for row in rows if row["split"] == "val"
+    ]
+    return job, losses, {name: Path(state["location"]) for name, state in states.items()}
+
+
+def test_wandb_gets_metrics_config_and_captioned_pictures(mirrored):
+    job, losses, folders = mirrored
+    history = trackers.wandb_history(folders["wandb"])
+    assert [(row["step"], row["val/loss"]) for row in history if "val/loss" in row] == losses
+    config = {}
+    for record in trackers.wandb_records(folders["wandb"]):
+        config |= trackers.wandb_values(record.config.update)
+    assert config["train"] == job["spec"]["train"]
+    shown = [row for row in history if "bad_cases.captions" in row][-1]
+    assert "really red.png: predicted red" in shown["bad_cases.captions"][0]
+    assert Image.open(folders["wandb"] / "files" / shown["bad_cases.filenames"][0]).width > 0
+
+
+def test_tensorboard_gets_metrics_and_pictures(mirrored, tercel):
+    job, losses, folders = mirrored
+    events = trackers.tensorboard_events(folders["tensorboard"])
+    assert [(event.step, event.value) for event in events.Scalars("val/loss")] == losses
+    picture = events.Images("bad_cases/01")[-1].encoded_image_string
+    assert picture == tercel.get(job["bad_cases"][0]["image_url"]).content
+    assert Image.open(BytesIO(picture)).format == "JPEG"
+
+
+@pytest.mark.parametrize("fault", ["no key", "down", "hung"])
+def test_a_failing_wandb_is_only_a_warning(tmp_path, root, colours, fault):
+    with socket.socket() as stand_in:
+        stand_in.bind(("127.0.0.1", 0))
+        if fault == "hung":
+            stand_in.listen()
+        settings = {
+            "WANDB_BASE_URL": f"http://127.0.0.1:{stand_in.getsockname()[1]}",
+            "WANDB_API_KEY": "" if fault == "no key" else KEY,
+            "HOME": str(tmp_path),
+            "TERCEL_TRACKER_TIMEOUT_SECONDS": "12",
+        }
+        with running_tercel(tmp_path, root, **settings) as tercel:
+            job = tercel.succeed(quick_spec(colours, train={"epochs": 1}, trackers=["wandb"]))
+            trackers.mirror_states(tercel, job["id"], 1, "failed")
+            job = tercel.job(job["id"])
+    assert (job["status"], [w["code"] for w in job["warnings"]]) == (
+        "succeeded",
+        ["tracker_failed"],
+    )
+    assert KEY not in job["warnings"][0]["detail"]

@@ -1,0 +1,118 @@
+"""The record's rules, on both databases."""
+
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from tercel_core.errors import Conflict
+from tercel_core.spec.events import Measured, Resumed
+from tercel_core.spec.job import parse_spec
+from tercel_core.state import history, jobs
+from tercel_core.state.claims import ClaimLost, claim
+from tercel_core.state.database import Database
+from tercel_core.state.migrate import migrate
+from tercel_core.state.reconcile import requeue_expired
+from tercel_core.state.recording import record
+from tercel_core.state.settings import Settings
+from tercel_core.state.splits import StoredSplits
+from tercel_core.state.tables import Base, now
+
+SPEC = parse_spec({"dataset": {"path": "/leaves"}})
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request, tmp_path):
+    url = request.getfixturevalue("postgres")() if request.param == "postgresql" else None
+    database = Database(Settings(home=tmp_path, database_url=url).database)
+    migrate(database)
+    yield database
+    database.engine.dispose()
+
+
+def at_once(work, count=8):
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(work, range(count)))
+
+
+def read(database, job_id):
+    with database.read() as session:
+        return jobs.get(session, job_id)
+
+
+def report(held, *events):
+    with held.locked() as (session, job):
+        for event in events:
+            record(session, job, event)
+
+
+def measured(step):
+    return Measured(split="train", epoch=1, step=step, values={"loss": float("nan")})
+
+
+def test_the_migrations_give_the_tables(database):
+    migrate(database)
+    with database.read() as session:
+        assert (
+            compare_metadata(MigrationContext.configure(session.connection()), Base.metadata) == []
+        )
+
+
+def test_one_of_many_racing_workers_gets_the_claim(database):
+    job = jobs.submit(database, SPEC)
+    claims = at_once(lambda worker: claim(database, job.id, str(worker), 60))
+    assert [held.attempt for held in claims if held] == [1]
+    assert abs(read(database, job.id).started_at - now()) < timedelta(minutes=5)
+
+
+def test_a_worker_presumed_dead_can_change_nothing(database):
+    job = jobs.submit(database, SPEC)
+    stale = claim(database, job.id, "frozen", lease_seconds=-1)
+    requeue_expired(database)
+    claim(database, job.id, "next", 60)
+    requeue_expired(database)
+    for write in (lambda: stale.renew(60), lambda: stale.finish("failed"), lambda: report(stale)):
+        with pytest.raises(ClaimLost):
+            write()
+    assert (read(database, job.id).status, read(database, job.id).attempt) == ("running", 2)
+
+
+def test_only_crashes_without_headway_fail_a_job(database):
+    job = jobs.submit(database, SPEC)
+    for step in (10, 20, 30, 40, 40, 40):
+        held = claim(database, job.id, "w", 60)
+        report(held, measured(step))
+        held.crashed("It fell over.")
+    assert read(database, job.id).error["code"] == "crashed"
+
+
+def test_a_resume_drops_the_history_past_its_step(database):
+    held = claim(database, jobs.submit(database, SPEC).id, "w", 60)
+    report(held, measured(10), measured(20), Resumed(step=10), measured(20))
+    with database.read() as session:
+        rows = history.events_after(session, held.job_id, 0, 99, "metrics")
+    assert [(row.step, row.data["values"]["loss"]) for row in rows] == [(10, None), (20, None)]
+
+
+def test_a_cancel_wins_over_a_late_success(database):
+    held = claim(database, jobs.submit(database, SPEC).id, "w", 60)
+    with database.write() as session:
+        jobs.cancel(session, held.job_id)
+    held.finish("succeeded")
+    assert read(database, held.job_id).status == "cancelled"
+
+
+def test_racing_posts_with_one_key_make_one_job(database):
+    assert len({job.id for job in at_once(lambda _: jobs.submit(database, SPEC, "key"))}) == 1
+    with pytest.raises(Conflict):
+        jobs.submit(database, SPEC.replace(name="other"), "key")
+
+
+def test_stored_splits_never_move_into_training(database):
+    splits = StoredSplits(database)
+    splits.remember("s", {"a": "test", "b": "train"})
+    splits.remember("s", {"a": "train", "b": "val"})
+    assert splits.recall("s", ["a", "b", "c"]) == {"a": "test", "b": "val"}
+    assert splits.recall("other", ["a"]) == {}

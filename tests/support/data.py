@@ -1,0 +1,37 @@
+"""Small generated data sets and the specs that train on them in a second."""
+
+from io import BytesIO
+
+import numpy as np
+from PIL import Image
+
+COLOURS = {"red": (200, 50, 50), "green": (50, 200, 50), "blue": (50, 50, 200), "grey": (120,) * 3}
+
+
+def noisy(colour, rng, size=(40, 32)):
+    pixels = rng.normal(COLOURS[colour], 25, (size[1], size[0], 3))
+    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+
+
+def paint_classes(folder, count, classes=("red", "green", "blue"), seed=0):
+    rng = np.random.default_rng([seed, *str(folder.name).encode()])
+    for name in classes:
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        for number in range(count):
+            noisy(name, rng).save(folder / name / f"{number}.png")
+    return folder
+
+
+def encoded(image, format="PNG", **options):
+    file = BytesIO()
+    image.save(file, format, **options)
+    return file.getvalue()
+
+
+def quick_spec(folder, network=None, train=None, **top):
+    return {
+        "dataset": {"path": str(folder)},
+        "network": {"backbone": "test_resnet", "pretrained": False, **(network or {})},
+        "train": {"epochs": 6, "image_size": 32, "batch_size": 12, "lr": 3e-3, **(train or {})},
+        **top,
+    }
