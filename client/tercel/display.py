@@ -65,13 +65,20 @@ def show_job(job: Json, url: str) -> None:
         say(f"Model {model['name']}@{model['version']} is {role}. {promotion['detail']}")
     if job["bad_cases"]:
         say(f"\nThe worst mistakes; GET {url}/jobs/{job['id']}/bad-cases links their pictures:")
-        table(
-            ("sample", "truth", "prediction", "confidence"),
-            (
-                (case["sample"], case["truth"], case["prediction"], f"{case['confidence']:.2f}")
-                for case in job["bad_cases"]
-            ),
-        )
+        _show_bad_cases(job["bad_cases"])
+
+
+def _show_bad_cases(cases: list[Json]) -> None:
+    if cases[0]["dice"]:
+        rows = [
+            (c["sample"], c["failed_class"], f"{c['dice'][c['failed_class']]:.2f}") for c in cases
+        ]
+        table(("sample", "worst class", "its Dice"), rows)
+        return
+    table(
+        ("sample", "truth", "prediction", "confidence"),
+        ((c["sample"], c["truth"], c["prediction"], f"{c['confidence']:.2f}") for c in cases),
+    )
 
 
 def show_predictions(answer: Json) -> None:
@@ -81,4 +88,6 @@ def show_predictions(answer: Json) -> None:
 def _summary(prediction: Json) -> str:
     if "error" in prediction:
         return f"error: {prediction['error']['detail']}"
+    if "label" not in prediction:
+        return f"mask of {prediction['width']} x {prediction['height']}"
     return f"{prediction['label']} ({prediction['score']:.2f})"

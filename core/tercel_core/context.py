@@ -4,10 +4,14 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from io import BytesIO
 from pathlib import Path
 from typing import TypeVar
 
+from PIL import Image
+
 from tercel_core.errors import Interrupted
+from tercel_core.files import write_atomically
 from tercel_core.spec.events import Event, Listener, Progressed, Warned
 from tercel_core.spec.results import Phase, Progress
 
@@ -44,6 +48,13 @@ class RunContext:
 
     def warn(self, code: str, detail: str) -> None:
         self.emit(Warned.of(code, detail))
+
+    def keep_picture(self, picture: Image.Image, path: str) -> str:
+        """Save a JPEG under this path in the output folder, and return the path."""
+        file = BytesIO()
+        picture.save(file, "JPEG", quality=92, subsampling=0)
+        write_atomically(self.output / path, file.getvalue())
+        return path
 
     def report(self, phase: Phase, **changes: float | None) -> None:
         """Update the progress. Listeners hear of each new phase, and otherwise twice a second."""

@@ -8,6 +8,7 @@ import typer
 
 from tercel import display
 from tercel.client import Client, Json
+from tercel.masks import save_masks
 
 app = typer.Typer()
 AsJson = Annotated[bool, typer.Option("--json", help="Print the route's JSON and nothing else.")]
@@ -36,10 +37,15 @@ def evaluate(model: Reference, path: Folder, as_json: AsJson = False) -> None:
 def predict(
     model: Reference,
     files: Annotated[list[Path], typer.Argument(exists=True, dir_okay=False, readable=True)],
+    masks: Annotated[
+        Path | None, typer.Option(file_okay=False, help="Save segmentation masks in this folder.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Send files to a model."""
     answer = Client().predict(model, files)
+    if masks:
+        save_masks(answer, files, masks)
     if as_json:
         print(json.dumps(answer))
     else:

@@ -19,6 +19,8 @@ Facts = TypeVar("Facts")
 Inspector = Callable[[Sample[Target]], tuple[Sample[Target], Facts]]
 LEFT_OUT = {
     "unreadable_files": "Files that cannot be read are left out",
+    "mask_size_differs": "Images whose masks have another size are left out",
+    "volume_too_large": "Volumes past the size limit are left out",
 }
 
 

@@ -22,6 +22,8 @@ class Sample(Generic[Target]):
     group: str | None = None
     stratum: str = ""
     digest: str = ""
+    # Of a target that lies in a file of its own. Splits go by `digest` alone.
+    target_digest: str = ""
     shape: tuple[int, ...] = ()
 
 

@@ -41,11 +41,12 @@ def assign_splits(
         spec = spec.replace(test=0)
     open_samples = [sample for sample in manifest.samples if sample.split != "test"]
     scheme = fingerprint(spec.model_dump())
-    known = memory.recall(scheme, [sample.digest for sample in open_samples]) if memory else {}
+    digests = [sample.digest for sample in open_samples]
+    known = {} if memory is None else memory.recall(scheme, digests)
     units = _units(open_samples, known)
     _draw(units, spec)
     drawn = {sample.digest: unit.split or "train" for unit in units for sample in unit.samples}
-    if memory:
+    if memory is not None:
         memory.remember(scheme, {d: split for d, split in drawn.items() if known.get(d) != split})
     samples = [
         sample if sample.split == "test" else replace(sample, split=drawn[sample.digest])

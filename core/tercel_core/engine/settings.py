@@ -30,6 +30,7 @@ class LoopSettings(BaseModel):
     ema_decay: float
     eval_interval: int
     checkpoint_interval: int | None
+    preview_interval: int | None
     monitor: str
     patience: int | None
 

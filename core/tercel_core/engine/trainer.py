@@ -16,7 +16,7 @@ from tercel_core.engine.settings import LoopSettings
 from tercel_core.engine.stepper import Stepper
 from tercel_core.engine.workload import Batch, Judge, Workload
 from tercel_core.errors import Interrupted
-from tercel_core.spec.events import Improved, Measured, Resumed
+from tercel_core.spec.events import Improved, Measured, Previewed, Resumed
 from tercel_core.spec.results import Best
 
 STEPS_BETWEEN_READINGS = 10
@@ -103,8 +103,7 @@ class Trainer:
     def _step(self, fetched: Batch) -> float:
         settings, pace = self._settings, self.pace
         factor = rate_factor(settings.schedule, pace.fraction, settings.warmup, settings.final_lr)
-        if not self._workload.network.training:
-            self._workload.network.train()
+        self._workload.network.train()
         with torch.no_grad():
             rng = rng_for(settings.seed, AUGMENT, pace.step)
             batch = self._workload.augment(fetched, rng, pace.fraction)
@@ -121,6 +120,8 @@ class Trainer:
             values = {**self._meter.read(), "lr": rate}
             self._context.emit(Measured(split="train", epoch=self._epoch, step=step, values=values))
             self._meter.require_finite(step, is_last)
+        if settings.preview_interval and step % settings.preview_interval == 0:
+            self._preview(step)
         self._report_progress()
 
         names = []
@@ -138,6 +139,11 @@ class Trainer:
             self._save(names)
         if interrupted:
             raise Interrupted
+
+    def _preview(self, step: int) -> None:
+        if picture := self._workload.preview(f"An augmented training sample at step {step}"):
+            path = self._context.keep_picture(picture, f"previews/step-{step}.jpg")
+            self._context.emit(Previewed(step=step, image_url=path))
 
     def _validate(self) -> bool:
         """Score the weights, averaged if an average is kept. True if they are the new best."""

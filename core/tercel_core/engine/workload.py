@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Protocol
 
 import numpy as np
+from PIL import Image
 from torch import Tensor, nn
 
 from tercel_core.spec.events import Improved
@@ -38,6 +39,10 @@ class Workload(ABC):
     @abstractmethod
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """Means over the batch: `loss`, which is minimised, and any others worth a curve."""
+
+    def preview(self, title: str) -> Image.Image | None:
+        """A picture of the batch that `losses` last saw, if the task has one to show."""
+        return None
 
 
 class Judge(Protocol):

@@ -1,13 +1,11 @@
 """Scores a model on samples, and keeps pictures of its worst mistakes."""
 
 from collections.abc import Iterable
-from io import BytesIO
 from typing import Any
 
 from tercel_core.context import RunContext
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.errors import InvalidInput, TercelError
-from tercel_core.files import write_atomically
 from tercel_core.inference.predictor import infer_all
 from tercel_core.parallel import map_ahead
 from tercel_core.spec.results import BadCase, Phase
@@ -28,7 +26,7 @@ def score(
 
     def read(sample: Sample[Any]) -> Any:
         try:
-            return model.read(sample.path)
+            return model.read_sample(sample, manifest)
         except TercelError as error:
             raise InvalidInput(error.code, f"{sample.name} cannot be scored: {error}.") from None
 
@@ -46,8 +44,6 @@ def draw_bad_cases(scorer: AnyScorer, folder: str, context: RunContext) -> list[
     """Each case's `image_url` is its picture's path in the run's output folder."""
     cases = []
     for rank, mistake in enumerate(scorer.worst(), 1):
-        path, picture = f"bad-cases/{folder}/{rank:02}.jpg", BytesIO()
-        mistake.draw().save(picture, "JPEG", quality=92, subsampling=0)
-        write_atomically(context.output / path, picture.getvalue())
+        path = context.keep_picture(mistake.draw(), f"bad-cases/{folder}/{rank:02}.jpg")
         cases.append(mistake.case.model_copy(update={"image_url": path}))
     return cases

@@ -42,7 +42,7 @@ def evaluate(
         raise InvalidInput("invalid_spec", f"task: the model is for {task.name}. Drop the field.")
     require_fit(spec, task)
     folder = require_folder(locate(spec.dataset.path, context.data_roots))
-    manifest = task.read_for(model, list_files(folder, context.data_roots), context)
+    manifest = task.read_for(model, list_files(folder, context.data_roots), spec, context)
     announce_findings(manifest, context)
 
     split = spec.split or ("test" if manifest.of("test") else "all")

@@ -65,7 +65,8 @@ class ValidationJudge:
     def _probe(self) -> float:
         """Seconds to read and predict one file, as a budget must allow for it from the start."""
         model, began, done = self._setup.model, time.monotonic(), 0
-        for _ in infer_all(model, (model.read(sample.path) for sample in self._samples)):
+        inputs = (model.read_sample(sample, self._manifest) for sample in self._samples)
+        for _ in infer_all(model, inputs):
             done += 1
             if done % model.batch_size == 0 and time.monotonic() - began > PROBE_SECONDS:
                 break

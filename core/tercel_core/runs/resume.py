@@ -20,7 +20,10 @@ def identity_of(spec: JobSpec, manifest: Manifest[Any]) -> dict[str, str]:
     shaping = spec.model_dump(
         mode="json", include=SHAPING_FIELDS, exclude=MACHINE_FIELDS, exclude_none=True
     )
-    data = [manifest.classes, [(s.digest, s.split, s.stratum) for s in manifest.samples]]
+    data = [
+        manifest.classes,
+        [(s.digest, s.target_digest, s.split, s.stratum) for s in manifest.samples],
+    ]
     return {"spec": fingerprint(shaping), "data": fingerprint(data)}
 
 

@@ -103,7 +103,7 @@ def _read(
     task = task_for(spec.task, files)
     require_fit(spec, task)
     split = spec.dataset.split or SplitSpec()
-    manifest = task.review(assign_splits(task.read(files, spec.classes, context), split, memory))
+    manifest = task.review(assign_splits(task.read(files, spec, context), split, memory))
     announce_findings(manifest, context)
     require_trainable(manifest)
     return spec.replace(dataset=spec.dataset.replace(split=split)), task, manifest

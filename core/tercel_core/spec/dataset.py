@@ -1,12 +1,14 @@
 """Where the data is, and how it is split."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from tercel_core.spec.base import SpecPart, Text
 
 Split = Literal["train", "val", "test"]
+Level = Annotated[int, Field(ge=0, lt=2**24)]
+Colour = Annotated[str, Field(pattern=r"^#[0-9a-fA-F]{6}$")]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 
 
@@ -27,3 +29,15 @@ class SplitSpec(SpecPart):
 class DatasetSpec(SpecPart):
     path: Text = Field(description="A folder on the workers' machine, inside a data root.")
     split: SplitSpec | None = None
+    mask_values: list[Level | Colour] | None = Field(
+        None,
+        min_length=2,
+        max_length=254,
+        description="Each class's value in the masks, the background's first. Others are ignored.",
+    )
+
+    @model_validator(mode="after")
+    def _values_differ(self) -> Self:
+        if self.mask_values and len(set(self.mask_values)) < len(self.mask_values):
+            raise ValueError("mask_values: a value appears twice; give each class its own")
+        return self

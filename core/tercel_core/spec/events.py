@@ -39,6 +39,14 @@ class Measured(BaseModel):
     values: Scores
 
 
+class Previewed(BaseModel):
+    """A picture of how the network does on a training batch."""
+
+    type: Literal["preview"] = "preview"
+    step: int
+    image_url: str
+
+
 class Improved(BaseModel):
     """A new best checkpoint, ready to serve."""
 
@@ -72,5 +80,7 @@ class Warned(BaseModel):
         return cls(warning=Notice(code=code, detail=detail))
 
 
-Event = Resolved | Resumed | Progressed | Measured | Improved | Scored | Verified | Warned
+Event = (
+    Resolved | Resumed | Progressed | Measured | Previewed | Improved | Scored | Verified | Warned
+)
 Listener = Callable[[Event], None]

@@ -13,7 +13,7 @@ from tercel_core.spec.recipes import apply_recipe
 from tercel_core.spec.trackers import TrackersSpec
 from tercel_core.spec.training import Metric, NetworkSpec, TrainSpec
 
-TaskName = Literal["classification"]
+TaskName = Literal["classification", "segmentation"]
 JOB_ID = re.compile(r"[0-9a-f]{32}")
 MODEL_NAME = re.compile(r"\w[\w.\- ]{0,99}")
 ONLY_FOR = {
@@ -65,7 +65,10 @@ class JobSpec(SpecPart):
     dataset: DatasetSpec
     recipe: str | None = Field(None, description="A preset; explicit fields override it.")
     classes: list[Text] | None = Field(
-        None, min_length=2, max_length=100_000, description="The class names, in order."
+        None,
+        min_length=2,
+        max_length=100_000,
+        description="The class names in order; for segmentation, the background first.",
     )
     network: NetworkSpec = NetworkSpec()
     train: TrainSpec = TrainSpec()
@@ -99,6 +102,10 @@ class JobSpec(SpecPart):
             raise ValueError("model: name the model to evaluate (name, name@3 or a job's id)")
         if self.classes and len(set(self.classes)) < len(self.classes):
             raise ValueError("classes: a name appears twice; list each class once")
+        if self.train.window and self.train.window[0] >= self.train.window[1]:
+            raise ValueError("train.window: give the lower value first, as in [-125, 275]")
+        if self.train.cross_entropy_weight == self.train.dice_weight == 0:
+            raise ValueError("train: cross_entropy_weight and dice_weight cannot both be 0")
         if self.train.nesterov and (self.train.optimizer != "sgd" or not self.train.momentum):
             raise ValueError("train.nesterov: needs optimizer 'sgd' and a momentum above 0")
         return self

@@ -2,7 +2,15 @@
 
 import math
 
-HIGHER_IS_BETTER = {"loss": False, "accuracy": True, "top5": True, "macro_f1": True}
+HIGHER_IS_BETTER = {
+    "loss": False,
+    "accuracy": True,
+    "top5": True,
+    "macro_f1": True,
+    "dice": True,
+    "iou": True,
+    "hd95": False,
+}
 
 
 def merit(metric: str, value: float | None) -> float:

@@ -22,9 +22,15 @@ class ClassPrediction(ClassScore, ImageAnswer):
     unfamiliar: bool | None = Field(None, description="Null for a model that cannot tell.")
 
 
+class MaskPrediction(ImageAnswer):
+    classes: list[str] = Field(description="A mask's values are indices into this list.")
+    mask_png: str | None = Field(None, description="For an image; base64.")
+    mask_nifti: str | None = Field(None, description="For a volume; base64 .nii.gz on its grid.")
+
+
 class FailedPrediction(BaseModel):
     filename: str
     error: Notice
 
 
-Prediction = ClassPrediction
+Prediction = ClassPrediction | MaskPrediction

@@ -89,8 +89,15 @@ class BadCase(BaseModel):
     confidence: float = Field(examples=[0.91])
     error: float = Field(description="Larger is worse.", examples=[2.7])
     image_url: str | None = None
+    failed_class: str | None = Field(
+        None, description="Segmentation: the worst class; truth and prediction are its usual error."
+    )
+    dice: dict[str, float] | None = Field(None, description="Segmentation: by class.")
+    slice: int | None = Field(None, description="Of a volume: the one shown, counted from 0.")
 
     def caption(self) -> str:
+        if self.dice and self.failed_class:
+            return f"{self.sample}: Dice {self.dice[self.failed_class]:.2f} for {self.failed_class}"
         return (
             f"{self.sample}: predicted {self.prediction} ({self.confidence:.0%}), "
             f"truth {self.truth}"

@@ -11,6 +11,9 @@ from tercel_core.spec.metrics import HIGHER_IS_BETTER
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 PrecisionName = Literal["auto", "fp32", "bf16", "fp16"]
+Plane = Literal["axial", "coronal", "sagittal"]
+Positive = Annotated[float, Field(ge=1e-6, le=1e6)]
+Side = Annotated[int, Field(ge=4, le=4096)]
 ScheduleName = Literal["cosine", "one_cycle", "polynomial", "constant"]
 
 
@@ -32,7 +35,9 @@ Backbone = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_p
 
 
 class NetworkSpec(SpecPart):
-    backbone: Backbone | None = Field(None, description="Any timm model's name.")
+    backbone: Backbone | None = Field(
+        None, description="Any timm model's name; for segmentation also 'light_unet'."
+    )
     pretrained: bool | None = Field(
         None, description="Left out: pretrained where weights can be had, else with a warning not."
     )
@@ -42,6 +47,11 @@ class NetworkSpec(SpecPart):
     head: Literal["multi_stage", "plain"] | None = Field(
         None, description="Classify from pooled features of several stages, or of the last alone."
     )
+    dimensions: Literal[2, 3] | None = Field(None, description="Segment slices, or 3D patches.")
+    width: int | None = Field(None, ge=4, le=256, description="Channels at a U-Net's finest level.")
+    context_slices: int | None = Field(
+        None, ge=0, le=16, description="Neighbours on each side that a 2D network also sees."
+    )
 
 
 class AugmentSpec(SpecPart):
@@ -49,6 +59,9 @@ class AugmentSpec(SpecPart):
 
     horizontal_flip: Share | None = None
     vertical_flip: Share | None = None
+    quarter_turn: Share | None = Field(
+        None, description="The share that is turned by right angles and flipped, and not warped."
+    )
     warp: Share | None = Field(None, description="The share that is rotated, zoomed and shifted.")
     rotation: float | None = Field(None, ge=0, le=180, description="Degrees either way.")
     zoom: float | None = Field(None, ge=0, le=0.9)
@@ -72,7 +85,16 @@ class TrainSpec(SpecPart):
     start_image_size: int | None = Field(
         None, ge=16, le=4096, description="Training starts at this size and grows to image_size."
     )
-    normalize: Literal["backbone", "imagenet", "dataset", "none"] | None = None
+    patch_size: list[Side] | None = Field(None, min_length=2, max_length=3)
+    spacing: list[Positive] | None = Field(
+        None,
+        min_length=2,
+        max_length=3,
+        description="Millimetres, or pixels, for each voxel of a patch.",
+    )
+    plane: Plane | None = Field(None, description="How volumes are sliced.")
+    normalize: Literal["backbone", "imagenet", "dataset", "none", "zscore", "ct"] | None = None
+    window: tuple[float, float] | None = Field(None, description="For 'ct', in Hounsfield units.")
     augment: AugmentSpec = AugmentSpec()
     seed: int = Field(0, ge=0, lt=2**32)
     precision: PrecisionName = "auto"
@@ -94,6 +116,11 @@ class TrainSpec(SpecPart):
         None, description="0 draws classes as often as they occur, 1 draws all equally often."
     )
     fit_head_first: bool | None = None
+    foreground_share: Share | None = Field(None, description="Patches that are put on a structure.")
+    cross_entropy_weight: float | None = Field(None, ge=0, le=1e3)
+    dice_weight: float | None = Field(None, ge=0, le=1e3)
+    class_weights: list[Positive] | None = Field(None, description="Within the cross-entropy.")
+    preview_interval: Count | None = Field(None, description="Steps between pictures of a batch.")
 
     eval_interval: Count | None = Field(None, description="Epochs between validations.")
     checkpoint_interval: Count | None = Field(None, description="Keep every Nth epoch's state.")

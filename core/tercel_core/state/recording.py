@@ -31,6 +31,8 @@ def record(session: Session, job: Job, event: events.Event) -> None:
             _note_headway(job, event.step)
             job.metrics = {**job.metrics, METRIC_SLOTS[event.split]: event.values}
             step = event.step
+        case events.Previewed():
+            data["image_url"], step = _picture_url(job, event.image_url), event.step
         case events.Improved():
             job.best, job.bundle = data["best"], f"{folder}/{event.bundle}"
             job.metrics = {**job.metrics, "val": event.scores}

@@ -65,6 +65,10 @@ class Model(ABC, Generic[Target, Input, Output]):
     def read(self, source: Source) -> Input:
         """Decode and preprocess one file."""
 
+    def read_sample(self, sample: Sample[Target], manifest: Manifest[Target]) -> Input:
+        """The same for scoring, where a task may add what its scorer needs."""
+        return self.read(sample.path)
+
     @abstractmethod
     def infer(self, inputs: Sequence[Input]) -> list[Output]: ...
 
@@ -97,13 +101,13 @@ class Task(ABC, Generic[Target]):
     def recognises(self, files: list[File]) -> bool: ...
 
     @abstractmethod
-    def read(
-        self, files: list[File], classes: list[str] | None, context: RunContext
-    ) -> Manifest[Target]:
-        """The checked data set to train on. `classes` are the names that the spec gives."""
+    def read(self, files: list[File], spec: JobSpec, context: RunContext) -> Manifest[Target]:
+        """The checked data set to train on."""
 
     @abstractmethod
-    def read_for(self, model: AnyModel, files: list[File], context: RunContext) -> Manifest[Target]:
+    def read_for(
+        self, model: AnyModel, files: list[File], spec: JobSpec, context: RunContext
+    ) -> Manifest[Target]:
         """The checked data set to score a model on, with classes that it lacks reported."""
 
     @abstractmethod

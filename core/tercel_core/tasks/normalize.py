@@ -4,11 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 import torch
+from timm.models import PretrainedCfg
 from torch import Tensor, nn
 
 from tercel_core.tasks.weights import published_config
-
-IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Normalize(nn.Module):
@@ -25,15 +24,17 @@ class Normalize(nn.Module):
         return (images - self.mean.view(shape)) / self.std.view(shape)
 
     def adopt(self, rule: str | None, backbone: str, examples: Iterable[np.ndarray]) -> None:
-        """Take the statistics that a rule names. `examples` are 8-bit RGB, channels last."""
+        """Take the statistics that a rule names. `examples` are inputs as (channel, pixel)."""
         if rule == "dataset":
-            pixels = np.concatenate([example.reshape(-1, 3)[::17] for example in examples]) / 255
-            mean, std = pixels.mean(0), pixels.std(0).clip(min=0.01)
-        elif rule == "backbone":
-            mean, std = published_config(backbone).mean, published_config(backbone).std
-        elif rule == "imagenet":
-            mean, std = IMAGENET
+            values = np.concatenate(list(examples), 1, dtype=np.float64)
+            statistics = values.mean(1), values.std(1).clip(min=0.01)
+        elif rule in ("backbone", "imagenet"):
+            published = published_config(backbone) if rule == "backbone" else PretrainedCfg()
+            statistics = np.array(published.mean), np.array(published.std)
         else:
             return
-        self.mean.copy_(torch.tensor(mean))
-        self.std.copy_(torch.tensor(std))
+        for buffer, given in zip((self.mean, self.std), statistics, strict=True):
+            # Neighbouring slices share their channel's values; grey takes the colours' average.
+            fits = rule == "dataset" or len(given) == len(buffer)
+            shared = given.repeat(len(buffer) // len(given)) if fits else given.mean(keepdims=True)
+            buffer.copy_(torch.from_numpy(shared))

@@ -11,6 +11,7 @@ from tercel_core.context import RunContext
 from tercel_core.errors import InvalidInput, did_you_mean
 from tercel_core.spec.training import NetworkSpec
 
+DEFAULT_BACKBONE = "resnet18.a1_in1k"
 HUB_FILE = "model.safetensors"
 
 

@@ -57,25 +57,29 @@ class Relay:
             case "metrics":
                 self._step = event["step"]
                 mirror.scalars(_prefixed(event["split"], event["values"]), self._step)
+            case "preview":
+                caption = f"step {event['step']}"
+                self._show("preview", {event["image_url"]: caption}, event["step"], mirror)
             case "best":
-                self._show(event["bad_cases"], event["best"]["step"], mirror)
+                self._show("bad_cases", _captions(event), event["best"]["step"], mirror)
             case "scores":
                 mirror.scalars(_prefixed(f"final_{event['split']}", event["scores"]), self._step)
-                self._show(event["bad_cases"] or [], self._step, mirror)
+                self._show("bad_cases", _captions(event), self._step, mirror)
 
-    def _show(self, cases: list[Json], step: int, mirror: Mirror) -> None:
+    def _show(self, name: str, captions: dict[str, str], step: int, mirror: Mirror) -> None:
         pictures = [
-            (
-                self._store.path(key_of_url(self._held.job_id, c["image_url"])),
-                BadCase(**c).caption(),
-            )
-            for c in cases
+            (self._store.path(key_of_url(self._held.job_id, url)), caption)
+            for url, caption in captions.items()
         ]
         # A mirror that lags finds the pictures of superseded checkpoints gone.
         with suppress(FileNotFoundError):
             if pictures and all(path.exists() for path, _ in pictures):
-                mirror.pictures("bad_cases", pictures, step)
+                mirror.pictures(name, pictures, step)
 
 
 def _prefixed(prefix: str, scores: Json) -> dict[str, float]:
     return {f"{prefix}/{name}": value for name, value in scalars(scores).items()}
+
+
+def _captions(event: Json) -> dict[str, str]:
+    return {case["image_url"]: BadCase(**case).caption() for case in event["bad_cases"] or []}

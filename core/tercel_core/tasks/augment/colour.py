@@ -1,4 +1,4 @@
-"""Colour jitter and blur. They take images from 0 to 1, so they come before normalisation."""
+"""Jitter and blur. Colour jitter takes images from 0 to 1, so it comes before normalisation."""
 
 import numpy as np
 import torch
@@ -32,6 +32,17 @@ def jitter_colours(images: Tensor, spec: AugmentSpec, rng: np.random.Generator) 
     offsets = grey * _beside(images, brightness * (1 - contrast))
     changed = torch.baddbmm(offsets[:, None, None], _beside(images, matrices), images.flatten(2))
     return changed.clamp_(0, 1).view(images.shape)
+
+
+def jitter_intensities(images: Tensor, spec: AugmentSpec, rng: np.random.Generator) -> Tensor:
+    """Brightness and contrast for scans, whose values have no bounds to keep to."""
+    if not (spec.brightness or spec.contrast):
+        return images
+    changes = rng.uniform(-1, 1, (2, len(images), 1, 1, 1))
+    spread, mean = torch.std_mean(images, (1, 2, 3), keepdim=True)
+    contrast = _beside(images, 1 + changes[0] * (spec.contrast or 0))
+    shift = spread * _beside(images, changes[1] * (spec.brightness or 0))
+    return (images - mean) * contrast + mean + shift
 
 
 def blur(images: Tensor, probability: float | None, rng: np.random.Generator) -> Tensor:

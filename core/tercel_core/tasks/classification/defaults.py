@@ -10,9 +10,9 @@ from tercel_core.data.manifest import Manifest
 from tercel_core.errors import InvalidInput
 from tercel_core.spec.job import JobSpec
 from tercel_core.spec.training import NetworkSpec, TrainSpec
-from tercel_core.tasks.weights import published_config, settle_pretrained
+from tercel_core.tasks.defaults import GENTLE_AUGMENTATION, with_optimiser
+from tercel_core.tasks.weights import DEFAULT_BACKBONE, published_config, settle_pretrained
 
-DEFAULT_BACKBONE = "resnet18.a1_in1k"
 CPU_SIZE = 160
 SCRATCH_CPU_SIZE = 128
 # How many images a run of default length trains on, and the bounds on its epochs.
@@ -25,6 +25,10 @@ BUDGET_EFFORT = 10
 def resolve(
     spec: JobSpec, manifest: Manifest[str], device: torch.device, context: RunContext
 ) -> JobSpec:
+    if spec.train.normalize in ("zscore", "ct"):
+        raise InvalidInput(
+            "invalid_spec", "train.normalize: this rule is for segmentation. Drop it."
+        )
     on_cpu = device.type == "cpu"
     network = settle_pretrained(spec.network.with_defaults(backbone=DEFAULT_BACKBONE), context)
     pretrained = bool(network.pretrained)
@@ -37,11 +41,8 @@ def resolve(
     )
     train = _with_sizes(train, network, manifest, on_cpu)
     train = _with_length(train, len(manifest.of("train")), pretrained, on_cpu)
-    train = _with_optimiser(train, network)
-    augment = train.augment.with_defaults(
-        horizontal_flip=0.5, vertical_flip=0.0, warp=0.5, rotation=15.0, zoom=0.15, shift=0.05,
-        brightness=0.2, contrast=0.2, saturation=0.1, hue=0.0, blur=0.0,
-    )  # fmt: skip
+    train = with_optimiser(train, network, scratch_rate=1e-3)
+    augment = train.augment.with_defaults(**GENTLE_AUGMENTATION)
     return spec.replace(network=network, train=train.replace(augment=augment))
 
 
@@ -73,19 +74,3 @@ def _with_length(train: TrainSpec, images: int, pretrained: bool, on_cpu: bool) 
     assert train.epochs
     # Each validation also writes a checkpoint, which would outweigh epochs of a few steps.
     return train.with_defaults(eval_interval=max(1, min(500 // images, train.epochs // 10)))
-
-
-def _with_optimiser(train: TrainSpec, network: NetworkSpec) -> TrainSpec:
-    assert network.backbone
-    train = train.with_defaults(optimizer="adamw")
-    # Of the pretrained families only ResNets, with their batch norms, bear a high rate.
-    robust = not network.pretrained or "resnet" in network.backbone or "resnext" in network.backbone
-    sgd = train.optimizer == "sgd"
-    return train.with_defaults(
-        lr=(1e-3 if robust else 1e-4) * (20 if sgd else 1),
-        weight_decay=1e-4 if sgd else 0.05,
-        schedule="one_cycle",
-        warmup=0.2,
-        clip_norm=5.0,
-        ema_decay=0.0,
-    )

@@ -33,13 +33,13 @@ class Classification(Task[str]):
     def recognises(self, files: list[File]) -> bool:
         return True
 
-    def read(
-        self, files: list[File], classes: list[str] | None, context: RunContext
-    ) -> Manifest[str]:
-        manifest = labels.name_classes(read_class_folders(files), classes)
+    def read(self, files: list[File], spec: JobSpec, context: RunContext) -> Manifest[str]:
+        manifest = labels.name_classes(read_class_folders(files), spec.classes)
         return labels.require_two_classes(check_images(manifest, context))
 
-    def read_for(self, model: AnyModel, files: list[File], context: RunContext) -> Manifest[str]:
+    def read_for(
+        self, model: AnyModel, files: list[File], spec: JobSpec, context: RunContext
+    ) -> Manifest[str]:
         known = labels.keep_classes(
             read_class_folders(files),
             model.classes,

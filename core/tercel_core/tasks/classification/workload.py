@@ -49,7 +49,7 @@ class ClassWorkload(Workload):
 
     def examples(self) -> Iterator[np.ndarray]:
         for item in range(0, self._training_count, math.ceil(self._training_count / 500)):
-            yield self._cache[item][0]
+            yield self._cache[item][0].reshape(-1, 3)[::17].T / 255
 
     def validation_inputs(self) -> Iterator[SquareImage]:
         for item in range(self._training_count, len(self._samples)):

@@ -1,0 +1,13 @@
+"""What the segmentation readers give for each sample."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tercel_core.data.scans import Stack
+
+
+@dataclass(frozen=True)
+class Pair:
+    image: Path | Stack
+    mask: Path | Stack
+    mask_name: str

@@ -1,0 +1,27 @@
+"""Small text files that describe a data set, in whatever encoding they were saved."""
+
+import codecs
+
+from tercel_core.data.walk import File
+from tercel_core.errors import InvalidInput
+
+LARGEST_TEXT = 2**26
+
+
+def read_text(file: File) -> str:
+    try:
+        if not file.path.is_file() or file.path.stat().st_size > LARGEST_TEXT:
+            raise OSError(f"it is no ordinary file of up to {LARGEST_TEXT // 2**20} MB")
+        content = file.path.read_bytes()
+    except OSError as error:
+        raise InvalidInput("unreadable_text", f"{file.name} cannot be read: {error}.") from None
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = content.decode("utf-16", errors="replace")
+    else:
+        try:
+            text = content.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = content.decode("cp1252", errors="replace")
+    if "\0" in text:
+        raise InvalidInput("unreadable_text", f"{file.name} is not text. Save it as UTF-8.")
+    return text

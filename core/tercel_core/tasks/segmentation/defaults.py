@@ -1,0 +1,136 @@
+"""Segmentation's choices for what a spec leaves open."""
+
+import math
+
+import torch
+
+from tercel_core.context import RunContext
+from tercel_core.data.manifest import Manifest
+from tercel_core.data.mask_images import value_of
+from tercel_core.errors import InvalidInput
+from tercel_core.spec.job import JobSpec
+from tercel_core.spec.training import NetworkSpec, TrainSpec
+from tercel_core.tasks.defaults import GENTLE_AUGMENTATION, with_optimiser
+from tercel_core.tasks.segmentation import layout
+from tercel_core.tasks.segmentation.profile import Profile
+from tercel_core.tasks.segmentation.settings import LIGHT_UNET
+from tercel_core.tasks.segmentation.survey import Truth
+from tercel_core.tasks.segmentation.workload import patches_in
+from tercel_core.tasks.weights import DEFAULT_BACKBONE, settle_pretrained
+
+# Smaller images gain nothing from an encoder that was trained on photographs.
+SMALLEST_FOR_ENCODER = 96
+STEPS = {"cpu": 800, "gpu": 5000}
+PIXELS_PER_BATCH = {"cpu": 200_000, "gpu": 4_000_000}
+MOST_EPOCHS = 200
+# A time budget is used up, unless the data is so small that this many default runs fit in it.
+BUDGET_EFFORT = 20
+STEPS_BETWEEN_VALIDATIONS = 200
+RARE_FOREGROUND = 0.1
+
+
+def resolve(
+    spec: JobSpec, manifest: Manifest[Truth], device: torch.device, context: RunContext
+) -> JobSpec:
+    profile = Profile(manifest.of("train"), manifest.classes)
+    hardware = "cpu" if device.type == "cpu" else "gpu"
+    train = spec.train.with_defaults(
+        plane=profile.acquired_plane() if profile.has_spacing else None
+    )
+    network = _network(spec.network, train, profile, hardware, context)
+    _require_applicable(network, train, profile)
+    train = layout.with_layout(train, network, profile, hardware)
+    train = _with_length(_with_intensities(train, network, profile), profile, hardware)
+    scratch_rate = 5e-3 if network.backbone == LIGHT_UNET else 1e-3
+    train = with_optimiser(train, network, scratch_rate).with_defaults(
+        cross_entropy_weight=1.0,
+        dice_weight=1.0,
+        foreground_share=0.33 if profile.foreground_share() < RARE_FOREGROUND else 0.0,
+        preview_interval=100 if spec.trackers.enabled() else None,
+    )
+    mirrors = train.plane != "sagittal" and not profile.has_one_sided_classes()
+    augment = train.augment.with_defaults(
+        horizontal_flip=None if mirrors else 0.0,
+        saturation=0.0 if profile.is_volumes or profile.channels == 1 else None,
+    ).with_defaults(**GENTLE_AUGMENTATION)
+    values = [value_of(code) for code in manifest.samples[0].target.coding.codes]
+    dataset = spec.dataset.replace(mask_values=values)
+    return spec.replace(dataset=dataset, network=network, train=train.replace(augment=augment))
+
+
+def _network(
+    network: NetworkSpec, train: TrainSpec, profile: Profile, hardware: str, context: RunContext
+) -> NetworkSpec:
+    side = math.sqrt(profile.shapes(None)[:, 1:].prod(1).mean())
+    are_photos = not profile.is_volumes and profile.channels == 3 and side >= SMALLEST_FOR_ENCODER
+    if network.backbone is None and network.dimensions != 3:
+        if network.pretrained or (are_photos and network.pretrained is None):
+            tried = settle_pretrained(network.replace(backbone=DEFAULT_BACKBONE), context)
+            network = tried if tried.pretrained else network
+    elif network.backbone not in (None, LIGHT_UNET):
+        network = settle_pretrained(network, context)
+    network = network.with_defaults(backbone=LIGHT_UNET, pretrained=False)
+
+    if train.patch_size or train.spacing:
+        is_3d = len(train.patch_size or train.spacing or ()) == 3
+    else:
+        is_free = network.backbone == LIGHT_UNET and not (
+            train.image_size or network.context_slices
+        )
+        is_3d = is_free and profile.is_volumes and layout.fits_3d(profile, train, hardware)
+    network = network.with_defaults(dimensions=3 if is_3d else 2, frozen_stages=0)
+    has_neighbours = network.dimensions == 2 and profile.shapes(train.plane)[:, 0].min() > 1
+    return network.with_defaults(
+        width=16 if hardware == "cpu" else 32, context_slices=int(has_neighbours)
+    )
+
+
+def _with_intensities(train: TrainSpec, network: NetworkSpec, profile: Profile) -> TrainSpec:
+    if profile.is_volumes:
+        rule = "ct" if profile.is_ct or train.window else "zscore"
+    else:
+        rule = "backbone" if network.pretrained else "dataset"
+    train = train.with_defaults(normalize=rule)
+    return train.with_defaults(window=profile.ct_window()) if train.normalize == "ct" else train
+
+
+def _with_length(train: TrainSpec, profile: Profile, hardware: str) -> TrainSpec:
+    assert train.patch_size
+    patch = (1, *train.patch_size)[-3:]
+    patches = sum(patches_in(shape, patch) for shape in layout.grid_shapes(profile, train))
+    affordable = PIXELS_PER_BATCH[hardware] / math.prod(patch)
+    batch = train.batch_size or round(min(max(min(affordable, patches / 20), 4), 32))
+    steps = min(math.ceil(patches / batch), train.max_steps_per_epoch or math.inf)
+    if not train.max_steps_per_epoch and not train.epochs and steps > STEPS[hardware] / 2:
+        # One pass over large scans would be longer than the whole run should be.
+        steps = STEPS[hardware] // 2
+        train = train.replace(max_steps_per_epoch=steps)
+    epochs = min(math.ceil(STEPS[hardware] / steps), MOST_EPOCHS)
+    epochs = train.epochs or epochs * (BUDGET_EFFORT if train.max_minutes else 1)
+    interval = max(1, min(round(STEPS_BETWEEN_VALIDATIONS / steps), epochs // 4))
+    return train.with_defaults(batch_size=batch, epochs=epochs, eval_interval=interval)
+
+
+def _require_applicable(network: NetworkSpec, train: TrainSpec, profile: Profile) -> None:
+    is_light, is_3d = network.backbone == LIGHT_UNET, network.dimensions == 3
+    weights = train.class_weights or profile.classes
+    problems = {
+        f"network.dimensions: 3 needs volumes and the backbone '{LIGHT_UNET}'": (
+            is_3d and not (is_light and profile.is_volumes)
+        ),
+        "network.context_slices needs volumes and a 2D network": (
+            network.context_slices and (is_3d or not profile.is_volumes)
+        ),
+        f"network: '{LIGHT_UNET}' has no pretrained weights to load or to freeze": (
+            is_light and (network.pretrained or network.frozen_stages)
+        ),
+        "train.normalize: 'backbone' needs a timm backbone": is_light
+        and train.normalize == "backbone",
+        "train.plane needs NIfTI volumes": train.plane and not profile.has_spacing,
+        f"train.class_weights needs {len(profile.classes)} values, the background's first": (
+            len(weights) != len(profile.classes)
+        ),
+    }
+    for problem, holds in problems.items():
+        if holds:
+            raise InvalidInput("invalid_spec", f"{problem}. Change or drop the field.")

@@ -1,0 +1,153 @@
+"""Image, truth, prediction and their difference, side by side."""
+
+import colorsys
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+from scipy import ndimage
+
+from tercel_core.data.images import to_bytes
+from tercel_core.data.mask_coding import IGNORE
+from tercel_core.tasks.segmentation.preprocess import nearest, thinned
+
+Colour = tuple[int, ...]
+SIDE, GAP, LINE = 320, 8, 22
+NARROWEST_PANEL = 140
+PAPER, INK = (18, 18, 18), (235, 235, 235)
+CLASS_COLOURS = [
+    (240, 228, 66), (0, 200, 150), (230, 70, 70), (150, 120, 255), (160, 220, 60), (255, 170, 200),
+    (0, 220, 230), (180, 130, 70),
+]  # fmt: skip
+# Blue against orange can be told apart with every common kind of colour blindness.
+ERRORS = {"missed": (60, 140, 255), "extra": (255, 140, 0), "wrong class": (255, 60, 220)}
+OPPOSITE = {"P": "A", "I": "S", "L": "R"}
+FILL = 0.25
+
+
+def displayable(voxels: np.ndarray, index: int) -> Image.Image:
+    """One slice of (channel, slice, row, column), windowed by the whole volume's values."""
+    values = voxels[:, index] if len(voxels) == 3 else voxels[:1, index]
+    if voxels.dtype != np.uint8:
+        low, high = np.percentile(thinned(voxels[0]).astype(np.float32), [0.2, 99.8])
+        is_photo = len(voxels) == 3 and voxels.shape[1] == 1
+        values = to_bytes((values if is_photo else values[:1]).astype(np.float32), (low, high))
+    return Image.fromarray(values.transpose(1, 2, 0) if len(values) == 3 else values[0])
+
+
+@dataclass(frozen=True)
+class Panels:
+    """One slice at the size at which it is drawn, which is all that a kept mistake holds."""
+
+    image: np.ndarray
+    truth: np.ndarray
+    predicted: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        image: Image.Image,
+        truth: np.ndarray,
+        predicted: np.ndarray,
+        spacing: tuple[float, ...],
+    ) -> Self:
+        extent = np.multiply(truth.shape, spacing)
+        rows, columns = np.maximum(1, (extent * SIDE / extent.max()).round()).astype(int).tolist()
+        shown = image.resize((columns, rows), Image.Resampling.BICUBIC).convert("RGB")
+        return cls(np.asarray(shown), *(nearest(m, (rows, columns)) for m in (truth, predicted)))
+
+    def draw(
+        self, title: str, classes: list[str], dice: dict[int, float], edges: str = ""
+    ) -> Image.Image:
+        """`edges` names the directions at the bottom and at the right, as "PL" does."""
+        rows, columns = self.truth.shape
+        step, font = max(columns, NARROWEST_PANEL) + GAP, ImageFont.load_default(15)
+        shown = {*np.unique(self.truth).tolist(), *np.unique(self.predicted).tolist(), *dice}
+        colours = {index: _colour_of(index) for index in sorted(shown - {0, IGNORE})}
+        legend = [
+            (classes[i][:40] + (f" (Dice {dice[i]:.2f})" if i in dice else ""), colour)
+            for i, colour in colours.items()
+        ]
+        width = 4 * step + GAP
+        lines: list[list[Entry]] = [*_wrapped(legend, font, width), list(ERRORS.items())]
+        sheet = Image.new("RGB", (width, rows + LINE * (2 + len(lines)) + 3 * GAP), PAPER)
+        pen, top = ImageDraw.Draw(sheet), 2 * LINE + GAP
+        pen.text((GAP, GAP), " ".join(title.split()), INK, font)
+        pictures = {
+            "Image": self.image,
+            "Truth": _outlined(self.image, self.truth, colours),
+            "Prediction": _outlined(self.image, self.predicted, colours),
+            "Difference": self._difference(),
+        }
+        for position, (name, picture) in enumerate(pictures.items()):
+            pen.text((GAP + position * step, GAP + LINE), name, INK, font)
+            sheet.paste(Image.fromarray(picture), (GAP + position * step, top))
+        if edges:
+            _mark_directions(pen, edges, (GAP, top, GAP + columns, top + rows), font)
+        for number, line in enumerate(lines):
+            _legend_line(pen, line, top + rows + GAP + number * LINE, font)
+        return sheet
+
+    def _difference(self) -> np.ndarray:
+        differs = (self.truth != self.predicted) & (self.truth != IGNORE)
+        kinds = np.select([self.predicted == 0, self.truth == 0], [0, 1], 2)
+        grey = (0.75 * self.image.mean(2, keepdims=True)).astype(np.uint8)
+        marks = np.array(list(ERRORS.values()), np.uint8)[kinds]
+        return np.asarray(np.where(differs[..., None], marks, grey))
+
+
+Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
+Entry = tuple[str, Colour]
+
+
+def _colour_of(index: int) -> Colour:
+    if index <= len(CLASS_COLOURS):
+        return CLASS_COLOURS[index - 1]
+    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(index * 0.618 % 1, 0.7, 1))
+
+
+def _outlined(image: np.ndarray, mask: np.ndarray, colours: dict[int, Colour]) -> np.ndarray:
+    """A firm outline and a faint fill, so that the anatomy under a mask stays readable."""
+    picture = image.astype(np.float32)
+    for index, colour in colours.items():
+        region = mask == index
+        picture[region] += FILL * (colour - picture[region])
+        picture[region & ~ndimage.binary_erosion(region, iterations=2)] = colour
+    return picture.astype(np.uint8)
+
+
+def _wrapped(entries: list[Entry], font: Font, width: int) -> list[list[Entry]]:
+    lines: list[list[Entry]] = []
+    used: float = width
+    for entry in entries:
+        length = font.getlength(entry[0]) + 2 * LINE
+        if used + length > width:
+            lines.append([])
+            used = 0
+        lines[-1].append(entry)
+        used += length
+    return lines
+
+
+def _legend_line(pen: ImageDraw.ImageDraw, entries: list[Entry], top: int, font: Font) -> None:
+    left: float = GAP
+    for text, colour in entries:
+        pen.rectangle((left, top + 2, left + 13, top + 15), colour)
+        pen.text((left + 19, top), " ".join(text.split()), INK, font)
+        left += font.getlength(text) + 2 * LINE
+
+
+def _mark_directions(
+    pen: ImageDraw.ImageDraw, edges: str, box: tuple[int, ...], font: Font
+) -> None:
+    left, top, right, bottom = box
+    across, down = (left + right) / 2, (top + bottom) / 2
+    marks = {
+        (across, bottom - 11): edges[0],
+        (across, top + 11): OPPOSITE[edges[0]],
+        (right - 9, down): edges[1],
+        (left + 9, down): OPPOSITE[edges[1]],
+    }
+    for position, letter in marks.items():
+        pen.text(position, letter, INK, font, "mm", stroke_width=2, stroke_fill=PAPER)

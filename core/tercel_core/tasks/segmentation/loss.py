@@ -1,0 +1,39 @@
+"""Cross-entropy and Dice, from fp32 sums that can be added up over pieces of a volume."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from tercel_core.data.mask_coding import IGNORE
+from tercel_core.tasks.segmentation.settings import SegmenterSettings
+
+SMOOTHING = 1e-5
+
+
+@dataclass(frozen=True)
+class LossSums:
+    """One row for each sum, and one column for each class."""
+
+    rows: Tensor
+
+    @classmethod
+    def of(cls, logits: Tensor, truth: Tensor) -> "LossSums":
+        """Logits are (batch, class, ...). Ignored pixels count in no sum."""
+        classes = torch.arange(logits.shape[1], device=logits.device)[:, None]
+        labels = truth.flatten(1)[:, None]
+        log_chances = logits.float().contiguous().flatten(2).log_softmax(1)
+        chances, is_true = log_chances.exp() * (labels != IGNORE), (labels == classes).float()
+        terms = (-log_chances * is_true, chances * is_true, chances.square(), is_true)
+        return cls(torch.stack([term.sum((0, 2)) for term in terms]))
+
+    def __add__(self, other: "LossSums") -> "LossSums":
+        return LossSums(self.rows + other.rows)
+
+    def losses(self, settings: SegmenterSettings) -> dict[str, Tensor]:
+        surprise, overlap, predicted, true = self.rows
+        weights = self.rows.new_tensor(settings.class_weights) if settings.class_weights else 1
+        cross_entropy = (surprise * weights).sum() / (true * weights).sum().clamp(min=SMOOTHING)
+        dice = (1 - (2 * overlap + SMOOTHING) / (predicted + true + SMOOTHING)).mean()
+        total = settings.cross_entropy_weight * cross_entropy + settings.dice_weight * dice
+        return {"loss": total, "cross_entropy": cross_entropy, "dice_loss": dice}

@@ -1,0 +1,145 @@
+"""From a file to a mask on the file's own grid."""
+
+import base64
+import math
+from collections.abc import Iterator, Sequence
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from tercel_core.data.images import Source
+from tercel_core.data.manifest import Manifest, Sample
+from tercel_core.data.mask_coding import IGNORE
+from tercel_core.data.nifti import plain_nifti
+from tercel_core.data.scans import Scan, Stack, read_mask, read_scan
+from tercel_core.spec.predictions import MaskPrediction
+from tercel_core.tasks.base import Model
+from tercel_core.tasks.segmentation.loss import LossSums
+from tercel_core.tasks.segmentation.networks import Segmenter
+from tercel_core.tasks.segmentation.preprocess import Voxels, prepare
+from tercel_core.tasks.segmentation.records import Prepared, Segmented
+from tercel_core.tasks.segmentation.scorer import MaskScorer, joint_classes
+from tercel_core.tasks.segmentation.settings import SegmenterSettings
+from tercel_core.tasks.segmentation.survey import Truth
+from tercel_core.tasks.segmentation.tiling import Shape, at_original_size, blended_slabs
+
+# An input up to this much larger than the patch is predicted in one piece.
+STRETCH = 1.5
+PIXELS_PER_PASS = 2**19
+
+
+class MaskModel(Model[Truth, Prepared, Segmented]):
+    task = "segmentation"
+    batch_size = 1
+    network: Segmenter
+
+    def __init__(
+        self, classes: list[str], settings: SegmenterSettings, weights: Path | None = None
+    ) -> None:
+        self.classes, self.config = classes, settings
+        self.network = Segmenter(settings, len(classes), weights)
+
+    def settings(self) -> dict[str, Any]:
+        return self.config.model_dump(mode="json")
+
+    def read(self, source: Source) -> Prepared:
+        return self._prepared(self._scan(source))
+
+    def read_sample(self, sample: Sample[Truth], manifest: Manifest[Truth]) -> Prepared:
+        names = joint_classes(self.classes, manifest.classes)
+        ours = np.full(256, IGNORE, np.uint8)
+        ours[: len(manifest.classes)] = [0, *map(names.index, manifest.classes[1:])]
+        scan = self._scan(sample.target.pair.image)
+        truth = sample.target.coding.decode(read_mask(sample.target.pair.mask, scan))
+        return self._prepared(scan, np.ascontiguousarray(ours[truth]))
+
+    def infer(self, inputs: Sequence[Prepared]) -> list[Segmented]:
+        return [self._segment(given) for given in inputs]
+
+    def answer(self, filename: str, given: Prepared, output: Segmented) -> MaskPrediction:
+        common: dict[str, Any] = {"filename": filename, "classes": self.classes}
+        _, height, width = given.shape
+        if not given.is_volume:
+            png = BytesIO()
+            Image.fromarray(output.mask[0]).save(png, "PNG", compress_level=3)
+            return MaskPrediction(
+                **common, width=width, height=height, mask_png=_text(png.getvalue())
+            )
+        if given.grid:
+            width, height, _ = given.grid.file_shape
+        file = given.grid.encode_mask(output.mask) if given.grid else plain_nifti(output.mask)
+        return MaskPrediction(**common, width=width, height=height, mask_nifti=_text(file))
+
+    def scorer(self, manifest: Manifest[Truth]) -> MaskScorer:
+        return MaskScorer(joint_classes(self.classes, manifest.classes))
+
+    def _scan(self, source: Source | Stack) -> Scan:
+        return read_scan(source, self.config.plane or "axial", self.config.intensity)
+
+    def _prepared(self, scan: Scan, truth: np.ndarray | None = None) -> Prepared:
+        return Prepared(prepare(scan, self.config), scan.shape, scan.is_volume, scan.grid, truth)
+
+    def _segment(self, given: Prepared) -> Segmented:
+        mask, confidence = np.empty(given.shape, np.uint8), np.empty(given.shape, np.uint8)
+        # A single slice is worked through by rows, so its first two axes change places.
+        by_rows = given.shape[0] == given.voxels.stored.shape[1] == 1
+        order = (1, 0, 2) if by_rows else (0, 1, 2)
+        sums = None
+        for part, logits in self._logits(given, order):
+            top, labels = logits.max(1)
+            mask.transpose(order)[part] = labels.byte().cpu().numpy()
+            if given.truth is not None:
+                chance = (top - logits.logsumexp(1)).exp()
+                confidence.transpose(order)[part] = (255 * chance).round().byte().cpu().numpy()
+                truth = torch.from_numpy(given.truth.transpose(order)[part]).to(self.device)
+                piece = LossSums.of(logits, truth)
+                sums = sums + piece if sums else piece
+        if sums is None:
+            return Segmented(mask)
+        return Segmented(mask, confidence, float(sums.losses(self.config)["loss"]))
+
+    def _logits(self, given: Prepared, order: Shape) -> Iterator[tuple[slice, Tensor]]:
+        def turned(shape: Shape) -> Shape:
+            return tuple(shape[axis] for axis in order)
+
+        def predict(corner: Shape) -> Tensor:
+            logits = self._predict_tile(given.voxels, turned(corner), tile)
+            return logits.permute(0, *(axis + 1 for axis in order))
+
+        grid = given.voxels.stored.shape[1:]
+        tile = self._tile(grid)
+        overlaps = order[0] != 0 or self.config.dimensions == 3
+        slabs = blended_slabs(turned(grid), turned(tile), predict, overlaps)
+        return at_original_size(slabs, turned(grid), turned(given.shape))
+
+    def _tile(self, grid: Shape) -> Shape:
+        patch, can_stretch = self.config.patch_size, not self.network.encoder.has_fixed_size
+        tile = [
+            multiple * math.ceil(side / multiple)
+            if can_stretch and size < side <= STRETCH * size
+            else size
+            for side, size, multiple in zip(
+                grid[-len(patch) :], patch, self.network.multiples, strict=True
+            )
+        ]
+        slices = PIXELS_PER_PASS // max(math.prod(grid[1:]), math.prod(tile))
+        return (min(grid[0], max(1, slices)), *tile)[-3:]
+
+    def _predict_tile(self, voxels: Voxels, corner: Shape, tile: Shape) -> Tensor:
+        """Logits as (class, slice, row, column)."""
+        context = self.config.context_slices
+        box = voxels.crop((corner[0] - context, *corner[1:]), (tile[0] + 2 * context, *tile[1:]))
+        inputs = torch.from_numpy(box).to(self.device)
+        if self.config.dimensions == 3:
+            return self.network.forward(inputs[None])[0]
+        with_neighbours = inputs.unfold(1, 2 * context + 1, 1).permute(1, 0, 4, 2, 3).flatten(1, 2)
+        return self.network.forward(with_neighbours).transpose(0, 1)
+
+
+def _text(content: bytes) -> str:
+    return base64.b64encode(content).decode()

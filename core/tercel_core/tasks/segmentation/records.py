@@ -1,0 +1,27 @@
+"""A segmentation model's input and output. Masks are (slice, row, column), at original size."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tercel_core.data.nifti import Grid
+from tercel_core.tasks.segmentation.preprocess import Voxels
+
+
+@dataclass(frozen=True)
+class Prepared:
+    voxels: Voxels
+    shape: tuple[int, ...]
+    is_volume: bool
+    grid: Grid | None
+    # Only for scoring. The logits are never whole, so the loss is summed as they pass.
+    truth: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Segmented:
+    """The confidence, from 0 to 255, and the loss are known only where the truth was."""
+
+    mask: np.ndarray
+    confidence: np.ndarray | None = None
+    loss: float | None = None

@@ -1,0 +1,112 @@
+"""Opens every image and mask once, and keeps the facts that defaults are chosen from."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from tercel_core.context import RunContext
+from tercel_core.data.check import digest_of, inspect_all, note_leaks, shared_range
+from tercel_core.data.images import Range
+from tercel_core.data.manifest import Manifest, Sample
+from tercel_core.data.mask_coding import Census, MaskCoding
+from tercel_core.data.readers.pairs import Pair
+from tercel_core.data.scans import RawMask, Scan, Stack, paths_of, read_mask, read_scan
+from tercel_core.errors import InvalidInput, TercelError, listing
+from tercel_core.files import fingerprint
+from tercel_core.tasks.segmentation.preprocess import thinned
+
+# Air is -1000 Hounsfield units, and no MRI has values near it.
+AIR = -800
+MOST_TRACKED_CODES = 64
+
+
+@dataclass(frozen=True)
+class Facts:
+    is_volume: bool
+    channels: int
+    spacing: tuple[float, ...] | None
+    deep_range: Range | None
+    has_air: bool
+    foreground_range: Range | None
+    census: Census
+    # For each code, how far right of the middle its pixels lie on average, as a share of the width.
+    sides: dict[int, float]
+    is_aligned: bool
+
+
+@dataclass(frozen=True)
+class Truth:
+    """A segmentation sample's target."""
+
+    pair: Pair
+    facts: Facts
+    coding: MaskCoding = MaskCoding(())  # noqa: RUF009
+
+
+def survey(manifest: Manifest[Pair], context: RunContext) -> Manifest[Truth]:
+    checked, facts = inspect_all(manifest, _inspect, context)
+    samples = [
+        Sample(**{**vars(sample), "target": Truth(sample.target, found)})
+        for sample, found in zip(checked.samples, facts, strict=True)
+    ]
+    _require_one_kind(samples)
+    intensity = shared_range([found.deep_range for found in facts])
+    return note_leaks(Manifest(checked.format, [], samples, checked.findings, intensity)).noting(
+        "mask_geometry_differs",
+        "Masks have another affine than their images, and are matched by voxel index",
+        [sample.target.pair.mask_name for sample in samples if not sample.target.facts.is_aligned],
+        "Check in a viewer that they overlay.",
+    )
+
+
+def _inspect(sample: Sample[Pair]) -> tuple[Sample[Pair], Facts]:
+    pair = sample.target
+    digest = _digest(pair.image)
+    scan = read_scan(pair.image)
+    try:
+        mask_digest = digest if pair.mask == pair.image else _digest(pair.mask)
+        mask = read_mask(pair.mask, scan)
+    except TercelError as error:
+        raise type(error)(error.code, f"with {pair.mask_name}, {error.detail}") from None
+    checked = replace(sample, digest=digest, target_digest=mask_digest, shape=scan.shape)
+    return checked, _facts(scan, mask)
+
+
+def _digest(source: Path | Stack) -> str:
+    digests = [digest_of(path) for path in paths_of(source)]
+    return fingerprint(digests) if digests[1:] else digests[0]
+
+
+def _facts(scan: Scan, mask: RawMask) -> Facts:
+    census = Census.of(mask)
+    values, codes = np.nan_to_num(thinned(scan.values)), thinned(mask.codes)
+    is_grey = not scan.is_volume and bool((values == values[:1]).all())
+    foreground = values[0][codes != 0]
+    columns = np.broadcast_to(np.linspace(-0.5, 0.5, codes.shape[2]), codes.shape)
+    tracked = (code for code, _ in census.pixels.most_common(MOST_TRACKED_CODES))
+    return Facts(
+        is_volume=scan.is_volume,
+        channels=1 if is_grey else len(values),
+        spacing=scan.spacing,
+        deep_range=scan.deep_range,
+        has_air=bool((values[0] < AIR).mean() > 0.001),
+        foreground_range=tuple(np.percentile(foreground, [0.5, 99.5])) if foreground.size else None,
+        census=census,
+        sides={code: float(at.mean()) for code in tracked if (at := columns[codes == code]).size},
+        is_aligned=mask.is_aligned,
+    )
+
+
+def _require_one_kind(samples: list[Sample[Truth]]) -> None:
+    kinds: dict[str, str] = {}
+    for sample in samples:
+        facts = sample.target.facts
+        kinds.setdefault(
+            f"{facts.channels}-channel volumes" if facts.is_volume else "images", sample.name
+        )
+    if len(kinds) > 1:
+        found = listing(f"{kind} (such as {name})" for kind, name in kinds.items())
+        raise InvalidInput(
+            "mixed_inputs", f"The data set mixes {found}. Keep one kind in a folder."
+        )
