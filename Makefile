@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-ACCEPTANCE := classification time_to_accuracy installs
+ACCEPTANCE := classification time_to_accuracy installs hippocampus synapse cutouts large_inputs
 # Passed through the environment, so that a folder's name is never read as shell code.
 export DATA
 

@@ -30,7 +30,7 @@ def measure(folder: Path, extra: dict, floor: float, seconds: float) -> None:
         answers = client.predict(job["name"], photos)["predictions"]
         hits = sum(a["label"] == p.parent.name for a, p in zip(answers, photos, strict=True))
         spec = {"kind": "evaluate", "model": job["name"], "dataset": dataset, "split": "test"}
-        evaluation = common.succeeded(client.wait(client.submit(spec)["id"]))
+        evaluation = stack.finish(spec)
 
     reported, served = job["metrics"]["test"]["accuracy"], hits / len(photos)
     evaluated = evaluation["metrics"]["test"]["accuracy"]

@@ -36,6 +36,9 @@ class Stack:
     http: httpx.Client
     process: psutil.Process
 
+    def finish(self, spec: dict) -> dict:
+        return succeeded(self.client.wait(self.client.submit(spec)["id"]))
+
 
 def is_small(description: str | None) -> bool:
     parser = argparse.ArgumentParser(description=description)

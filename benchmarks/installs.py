@@ -7,7 +7,6 @@ import os
 import site
 import subprocess
 import sys
-from pathlib import Path
 
 from benchmarks import common
 from tercel.drawn_leaves import draw_leaves

@@ -16,7 +16,7 @@ def job_times(folder: Path, spec: dict, target: float) -> dict[str, float]:
     """Seconds from the POST, by the service's own clock."""
     with common.fresh_stack(folder) as stack:
         posted = time.time()
-        job = common.succeeded(stack.client.wait(stack.client.submit(spec)["id"]))
+        job = stack.finish(spec)
         rows = stack.http.get(f"/jobs/{job['id']}/metrics", params={"limit": 10_000}).json()[
             "items"
         ]

@@ -8,6 +8,7 @@ from tercel_core.data.readers.class_folders import read_class_folders
 from tercel_core.data.roots import locate
 from tercel_core.data.walk import list_files
 from tercel_core.errors import InvalidInput
+from tercel_core.spec.job import parse_spec
 from tercel_core.tasks.classification.task import Classification
 from tests.support.data import paint_classes
 
@@ -20,8 +21,8 @@ def layout(folder, *names):
 
 
 def checked(folder, classes=None):
-    task = Classification()
-    return task.review(task.read(list_files(folder, None), classes, RunContext(folder / ".out")))
+    task, spec = Classification(), parse_spec({"dataset": {"path": "."}, "classes": classes})
+    return task.review(task.read(list_files(folder, None), spec, RunContext(folder / ".out")))
 
 
 def found(manifest):

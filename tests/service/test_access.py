@@ -23,7 +23,8 @@ def test_once_a_token_exists_every_route_needs_one_of_its_scope(tmp_path, root):
             for scope, token in tokens.items():
                 assert (status(method, path, token) == 403) == (scope not in (needed, "write"))
 
-        assert tokens["write"] not in (listed := tercel.command("token", "list").stdout)
+        listed = tercel.command("token", "list").stdout
+        assert tokens["write"] not in listed
         for line in listed.splitlines()[1:]:
             tercel.command("token", "revoke", line.split()[0]).check_returncode()
         assert status("get", "/jobs", tokens["write"]) == 401

@@ -1,0 +1,51 @@
+"""Reading and training on segmentation data without the service."""
+
+import base64
+import gzip
+from io import BytesIO
+
+import nibabel
+import numpy as np
+from PIL import Image
+
+from tercel_core.context import RunContext
+from tercel_core.data.scans import read_mask, read_scan
+from tercel_core.data.walk import list_files
+from tercel_core.spec.job import parse_spec
+from tercel_core.tasks.registry import task_for
+
+
+def mask_spec(folder, network=None, train=None, **top):
+    return {
+        "dataset": {"path": str(folder)},
+        "network": {"width": 8, "pretrained": False, **(network or {})},
+        "train": {"epochs": 30, "lr": 0.02, **(train or {})},
+        **top,
+    }
+
+
+def read(folder, **fields):
+    spec = parse_spec({**fields, "dataset": {"path": str(folder), **fields.get("dataset", {})}})
+    files = list_files(folder, None)
+    return task_for(spec.task, files).read(files, spec, RunContext(folder / ".out"))
+
+
+def targets(manifest):
+    truths = (sample.target for sample in manifest.samples)
+    return [t.coding.decode(read_mask(t.pair.mask, read_scan(t.pair.image))) for t in truths]
+
+
+def findings(manifest):
+    return {finding.code: finding.samples for finding in manifest.findings}
+
+
+def png_mask(text):
+    return np.asarray(Image.open(BytesIO(base64.b64decode(text))))
+
+
+def nifti_mask(text):
+    return nibabel.Nifti1Image.from_bytes(gzip.decompress(base64.b64decode(text)))
+
+
+def dice(first, second):
+    return 2 * (first & second).sum() / (first.sum() + second.sum())
