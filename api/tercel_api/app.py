@@ -36,7 +36,6 @@ def create_app(service: Service, exposed: bool = False) -> FastAPI:
         lifespan=lifespan,
         responses=problems.RESPONSES,
         redoc_url=None,
-        # `curl -d` labels JSON as a form. The guard's Origin check keeps web pages out instead.
         strict_content_type=False,
     )
     app.state.service = service

@@ -4,7 +4,7 @@ import ipaddress
 from urllib.parse import urlsplit
 
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import Headers
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tercel_api.problems import problem_for
@@ -15,6 +15,8 @@ from tercel_core.state.service import Service
 OPEN_PATHS = ("/healthz", "/readyz")
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 LARGEST_JSON = 2**20
+# `curl -d` labels JSON as a form. Web pages can send that too, but fail the Origin check.
+CURL_DEFAULT_TYPE = "application/x-www-form-urlencoded"
 
 
 def is_loopback(host: str) -> bool:
@@ -41,6 +43,8 @@ class Guard:
         except TercelError as error:
             await problem_for(error)(scope, receive, send)
             return
+        if not is_upload and headers.get("content-type") == CURL_DEFAULT_TYPE:
+            MutableHeaders(scope=scope)["content-type"] = "application/json"
         await self._app(scope, _limited(receive, limit), send)
 
     def _admit(self, method: str, path: str, headers: Headers) -> None:

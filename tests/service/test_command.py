@@ -11,7 +11,7 @@ def test_train_evaluate_and_predict(tercel, colours):
     )
     job = json.loads(trained.stdout)
     assert (trained.returncode, job["name"], job["status"]) == (0, "by command", "succeeded")
-    assert "Training from scratch" in trained.stderr
+    assert "best so far" in trained.stderr
     assert "test: accuracy" in tercel.command("evaluate", "by command", colours).stdout
     answer = json.loads(
         tercel.command("predict", job["id"], colours / "test/red/0.png", "--json").stdout

@@ -18,6 +18,8 @@ SCRATCH_CPU_SIZE = 128
 # How many images a run of default length trains on, and the bounds on its epochs.
 EFFORT = {"cpu": (9_000, 3, 30), "gpu": (60_000, 10, 60)}
 SCRATCH_EFFORT = 3
+# With fewer images, early stages that train score worse than frozen ones.
+FEWEST_TO_TRAIN_ALL_STAGES = 10_000
 # A time budget is used up, unless the data is so small that this many default runs fit in it.
 BUDGET_EFFORT = 10
 
@@ -32,7 +34,8 @@ def resolve(
     on_cpu = device.type == "cpu"
     network = settle_pretrained(spec.network.with_defaults(backbone=DEFAULT_BACKBONE), context)
     pretrained = bool(network.pretrained)
-    network = network.with_defaults(head="multi_stage", frozen_stages=int(pretrained and on_cpu))
+    freezes = on_cpu or len(manifest.of("train")) < FEWEST_TO_TRAIN_ALL_STAGES
+    network = network.with_defaults(head="multi_stage", frozen_stages=int(pretrained and freezes))
     train = spec.train.with_defaults(
         normalize="backbone" if pretrained else "dataset",
         fit_head_first=pretrained and not spec.recipe,

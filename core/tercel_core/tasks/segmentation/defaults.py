@@ -41,7 +41,7 @@ def resolve(
     _require_applicable(network, train, profile)
     train = layout.with_layout(train, network, profile, hardware)
     train = _with_length(_with_intensities(train, network, profile), profile, hardware)
-    scratch_rate = 5e-3 if network.backbone == LIGHT_UNET else 1e-3
+    scratch_rate = 1e-2 if network.backbone == LIGHT_UNET else 1e-3
     train = with_optimiser(train, network, scratch_rate).with_defaults(
         cross_entropy_weight=1.0,
         dice_weight=1.0,
