@@ -25,7 +25,7 @@ PIXELS_PER_BATCH = {"cpu": 200_000, "gpu": 4_000_000}
 MOST_EPOCHS = 200
 # A time budget is used up, unless the data is so small that this many default runs fit in it.
 BUDGET_EFFORT = 20
-STEPS_BETWEEN_VALIDATIONS = 200
+STEPS_BETWEEN_VALIDATIONS = 400
 RARE_FOREGROUND = 0.1
 
 

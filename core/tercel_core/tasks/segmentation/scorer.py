@@ -104,6 +104,7 @@ class MaskScorer(Scorer[Truth, Prepared, Segmented]):
         title = sample.name
         if case.slice is not None:
             title += f", {f'{given.grid.plane} ' if given.grid else ''}slice {number}"
+            title += "; Dice is of the whole volume"
         stored = given.voxels.stored
         panels = Panels.of(
             displayable(stored, int((index + 0.5) * stored.shape[1] / len(truth))),
