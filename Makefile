@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-ACCEPTANCE := classification time_to_accuracy installs hippocampus synapse cutouts large_inputs
+ACCEPTANCE := classification time_to_accuracy installs hippocampus synapse cutouts large_inputs bccd aquarium fog
 # Passed through the environment, so that a folder's name is never read as shell code.
 export DATA
 
@@ -16,8 +16,9 @@ install: .venv/installed
 demo: install
 	$(BIN)/tercel demo $${DATA:+"$$DATA"}
 
+# The tests' networks are too small to keep two threads busy, so two files run at a time instead.
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

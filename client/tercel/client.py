@@ -82,13 +82,16 @@ class Client:
     def models(self) -> Json:
         return self._call("GET", "/models", params={"limit": 10_000})
 
-    def predict(self, model: str, files: Sequence[Path | str]) -> Json:
+    def predict(
+        self, model: str, files: Sequence[Path | str], min_score: float | None = None
+    ) -> Json:
         """Any number of files; they are sent in several requests, all to the same model."""
         answer: Json = {"model": None, "predictions": []}
+        options = {} if min_score is None else {"min_score": min_score}
         for start in range(0, len(files), FILES_PER_REQUEST):
             paths = [Path(file) for file in files[start : start + FILES_PER_REQUEST]]
             parts = [("files", (path.name, path.read_bytes())) for path in paths]
-            part = self._call("POST", "/predict", params={"model": model}, files=parts)
+            part = self._call("POST", "/predict", params={"model": model, **options}, files=parts)
             answer = {**part, "predictions": answer["predictions"] + part["predictions"]}
             model = part["model"]["job_id"]
         return answer

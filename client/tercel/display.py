@@ -2,11 +2,12 @@
 
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from tercel.client import Client, Json
 
-HEADLINE_METRICS = ("accuracy", "macro_f1", "dice", "iou", "hd95", "loss")
+HEADLINE_METRICS = ("accuracy", "macro_f1", "dice", "iou", "hd95", "map", "map50", "loss")
 
 
 def plain(text: object) -> str:
@@ -69,6 +70,10 @@ def show_job(job: Json, url: str) -> None:
 
 
 def _show_bad_cases(cases: list[Json]) -> None:
+    if cases[0]["errors"]:
+        tallies = [(c["sample"], _tally(e["kind"] for e in c["errors"])) for c in cases]
+        table(("sample", "errors"), tallies)
+        return
     if cases[0]["dice"]:
         rows = [
             (c["sample"], c["failed_class"], f"{c['dice'][c['failed_class']]:.2f}") for c in cases
@@ -88,6 +93,12 @@ def show_predictions(answer: Json) -> None:
 def _summary(prediction: Json) -> str:
     if "error" in prediction:
         return f"error: {prediction['error']['detail']}"
+    if "boxes" in prediction:
+        return _tally(box["label"] for box in prediction["boxes"]) or "nothing"
     if "label" not in prediction:
         return f"mask of {prediction['width']} x {prediction['height']}"
     return f"{prediction['label']} ({prediction['score']:.2f})"
+
+
+def _tally(names: Iterable[str]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in Counter(names).most_common())

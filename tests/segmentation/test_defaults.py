@@ -66,7 +66,7 @@ def test_fine_rare_structures_are_kept_at_full_size_and_sought_out(tmp_path):
         save_image(tmp_path / f"images/{number}.png", values)
         save_image(tmp_path / f"masks/{number}.png", mask)
     spec, workload = resolved(tmp_path, train={"patch_size": [32, 32]})
-    masks = workload().fetch(np.zeros(300, int), np.random.default_rng(0))["masks"]
+    masks = workload().fetch(np.zeros(300, int), np.random.default_rng(0), 0)["masks"]
     assert 0.25 < (masks == 1).flatten(1).any(1).float().mean() < 0.45
     spec, _ = resolved(tmp_path)
     assert (spec.train.image_size, spec.train.spacing) == (None, [1, 1])

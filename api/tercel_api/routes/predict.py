@@ -37,6 +37,9 @@ async def predict(
     mode: Annotated[
         Literal["exact", "fast"], Query(description="`fast` allows approximation; none is used.")
     ] = "exact",
+    min_score: Annotated[
+        float | None, Query(ge=0, le=1, description="Detection: replaces the model's thresholds.")
+    ] = None,
 ) -> Predictions:
     """One answer for each file, in order. An unreadable file gets an `error` in its place."""
     inference: InferencePool = request.app.state.inference
@@ -44,10 +47,10 @@ async def predict(
         source = await run_in_threadpool(_choose, service, model)
         files = await uploads.read_uploads(request)
         try:
-            answers = await inference.predict(service.store.path(source.bundle), files)
+            answers = await inference.predict(service.store.path(source.bundle), files, min_score)
         except NotFound:  # A running job has replaced its best checkpoint meanwhile.
             source = await run_in_threadpool(_choose, service, model)
-            answers = await inference.predict(service.store.path(source.bundle), files)
+            answers = await inference.predict(service.store.path(source.bundle), files, min_score)
     failures = [answer.error for answer in answers if isinstance(answer, FailedPrediction)]
     if len(failures) == len(answers):
         refusal = TooLarge if failures[0].code.endswith("too_large") else InvalidInput

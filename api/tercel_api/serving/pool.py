@@ -35,13 +35,15 @@ class InferencePool:
         finally:
             self._waiting -= 1
 
-    async def predict(self, bundle: Path, files: list[tuple[str, bytes]]) -> process.Answers:
+    async def predict(
+        self, bundle: Path, files: list[tuple[str, bytes]], min_score: float | None
+    ) -> process.Answers:
         async with self._turn:
             try:
-                future = self._executor.submit(process.predict, bundle, files)
+                future = self._executor.submit(process.predict, bundle, files, min_score)
             except BrokenExecutor:  # It died while idle, which is not this request's doing.
                 self._restart()
-                future = self._executor.submit(process.predict, bundle, files)
+                future = self._executor.submit(process.predict, bundle, files, min_score)
             try:
                 return await asyncio.wait_for(
                     asyncio.wrap_future(future), LONGEST_PREDICTION_SECONDS

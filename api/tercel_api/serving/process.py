@@ -29,8 +29,8 @@ def start(device: str, cache_bytes: int) -> None:
     _models = ModelCache(device, cache_bytes)
 
 
-def predict(bundle: Path, files: list[tuple[str, bytes]]) -> Answers:
-    return _models.get(bundle).predict(files)
+def predict(bundle: Path, files: list[tuple[str, bytes]], min_score: float | None) -> Answers:
+    return _models.get(bundle).predict(files, min_score)
 
 
 def _end_with_parent() -> None:

@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +14,8 @@ from tercel_core.spec.dataset import Split
 LITTER = {"__macosx", "thumbs.db", "desktop.ini", "__pycache__", "@eadir", "$recycle.bin"}
 NOT_IMAGES = {
     ".txt", ".md", ".rst", ".pdf", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".yaml", ".yml",
-    ".html", ".py", ".ipynb", ".zip", ".tar", ".xlsx", ".docx", ".xmp", ".log", ".cache",
+    ".html", ".py", ".ipynb", ".zip", ".tar", ".xlsx", ".docx", ".xmp", ".log", ".cache", ".names",
+    ".data",
 }  # fmt: skip
 SPLIT_NAMES: dict[str, Split] = {
     "train": "train", "training": "train",
@@ -46,6 +47,12 @@ def list_files(folder: Path, roots: list[Path] | None) -> list[File]:
 
 def split_named(folder: str) -> Split | None:
     return SPLIT_NAMES.get(re.sub(r"[-_ ]?(set|data)$", "", folder.lower()))
+
+
+def split_in(names: Iterable[str]) -> Split | None:
+    """The split that the last of these names to mention one does, as "instances_val2017" does."""
+    words = [word for name in names for word in re.findall("[a-z]+", name.lower())]
+    return next((SPLIT_NAMES[word] for word in reversed(words) if word in SPLIT_NAMES), None)
 
 
 def natural_order(name: str) -> list[tuple[int, str]]:

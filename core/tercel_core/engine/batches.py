@@ -1,7 +1,7 @@
 """Which items each step sees. That depends on the seed and the step, and on nothing else."""
 
 import math
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from functools import lru_cache
 
 import numpy as np
@@ -42,10 +42,17 @@ class BatchPlan:
 
 
 def load_batches(
-    workload: Workload, plan: BatchPlan, steps: range, threads: int, device: torch.device
+    workload: Workload,
+    plan: BatchPlan,
+    steps: Iterable[tuple[int, float]],
+    threads: int,
+    device: torch.device,
 ) -> Generator[Batch, None, None]:
-    def fetch(step: int) -> Batch:
-        batch = workload.fetch(plan.items(step), rng_for(plan.seed, FETCH, step))
+    """`steps` pairs each step with the fraction of the run that will be done by then."""
+
+    def fetch(position: tuple[int, float]) -> Batch:
+        step, fraction = position
+        batch = workload.fetch(plan.items(step), rng_for(plan.seed, FETCH, step), fraction)
         return {k: v.pin_memory() for k, v in batch.items()} if device.type == "cuda" else batch
 
     for batch in map_ahead(fetch, steps, threads):

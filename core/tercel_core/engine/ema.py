@@ -1,5 +1,6 @@
 """An exponential moving average of a network's weights and buffers."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,8 +9,8 @@ from torch import Tensor, nn
 
 
 class WeightAverage:
-    def __init__(self, network: nn.Module, decay: float) -> None:
-        self._decay = decay
+    def __init__(self, network: nn.Module, decay: float, warmup: int | None) -> None:
+        self._decay, self._warmup = decay, warmup
         state = network.state_dict() if decay else {}
         self._live = {name: value for name, value in state.items() if value.is_floating_point()}
         self.weights = {name: value.clone() for name, value in self._live.items()}
@@ -23,9 +24,14 @@ class WeightAverage:
 
     def update(self, steps_done: int) -> None:
         if self.weights:
-            # A short memory at first, or the starting weights would outweigh a short run.
-            decay = min(self._decay, steps_done / (steps_done + 9))
-            torch._foreach_lerp_(list(self.weights.values()), list(self._live.values()), 1 - decay)
+            share = 1 - self.decay_at(steps_done)
+            torch._foreach_lerp_(list(self.weights.values()), list(self._live.values()), share)
+
+    def decay_at(self, steps_done: int) -> float:
+        """A short memory at first, or the starting weights would outweigh a short run."""
+        if self._warmup:
+            return self._decay * (1 - math.exp(-steps_done / self._warmup))
+        return min(self._decay, steps_done / (steps_done + 9))
 
     @contextmanager
     def applied(self) -> Iterator[None]:

@@ -28,6 +28,7 @@ class LoopSettings(BaseModel):
     final_lr: float
     clip_norm: float
     ema_decay: float
+    ema_warmup: int | None
     eval_interval: int
     checkpoint_interval: int | None
     preview_interval: int | None

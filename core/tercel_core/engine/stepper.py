@@ -19,7 +19,7 @@ class Stepper:
         self._trained = [p for p in workload.network.parameters() if p.requires_grad]
         self.optimizer = _build_optimizer(self._trained, settings)
         self.scaler = torch.amp.GradScaler(device.type, enabled=settings.precision == "fp16")
-        self.average = WeightAverage(workload.network, settings.ema_decay)
+        self.average = WeightAverage(workload.network, settings.ema_decay, settings.ema_warmup)
 
     def step(self, batch: Batch, rate: float, steps_done: int) -> dict[str, Tensor]:
         for group in self.optimizer.param_groups:

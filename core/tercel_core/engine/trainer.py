@@ -89,7 +89,12 @@ class Trainer:
             self._context.emit(self._ranking.leader)
 
     def _take_steps(self) -> None:
-        steps = range(self.pace.step, self.pace.most_steps)
+        pace, is_timed = self.pace, self._settings.max_minutes is not None
+        # Batches are fetched ahead. Without a clock, their fractions must not depend on how far.
+        steps = (
+            (step, pace.fraction if is_timed else step / pace.most_steps)
+            for step in range(pace.step, pace.most_steps)
+        )
         threads = self._settings.loader_workers
         self._stepped_at = time.monotonic()
         self._began = (self._stepped_at, self.pace.step, self.pace.fraction)

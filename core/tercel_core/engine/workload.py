@@ -29,8 +29,8 @@ class Workload(ABC):
         return False
 
     @abstractmethod
-    def fetch(self, items: np.ndarray, rng: np.random.Generator) -> Batch:
-        """Gather a batch in host memory. Runs on loader threads."""
+    def fetch(self, items: np.ndarray, rng: np.random.Generator, fraction: float) -> Batch:
+        """Gather a batch for about this point of the run, in host memory, on a loader thread."""
 
     @abstractmethod
     def augment(self, batch: Batch, rng: np.random.Generator, fraction: float) -> Batch:

@@ -9,7 +9,7 @@ from tercel_core.data.images import Source
 from tercel_core.engine.precision import exact_inference
 from tercel_core.errors import TercelError
 from tercel_core.inference.bundle import load_bundle
-from tercel_core.spec.predictions import FailedPrediction, Prediction
+from tercel_core.spec.predictions import AnswerOptions, FailedPrediction, Prediction
 from tercel_core.spec.results import Notice
 from tercel_core.tasks.base import AnyModel
 
@@ -32,10 +32,13 @@ class Predictor:
     def size_in_bytes(self) -> int:
         return sum(value.nbytes for value in self.model.network.state_dict().values())
 
-    def predict(self, files: Sequence[tuple[str, Source]]) -> list[Prediction | FailedPrediction]:
+    def predict(
+        self, files: Sequence[tuple[str, Source]], min_score: float | None = None
+    ) -> list[Prediction | FailedPrediction]:
         """An answer for each (name, path or bytes), in order. An unreadable one gets its error."""
         answers: dict[int, Prediction | FailedPrediction] = {}
         readable: list[int] = []
+        options = AnswerOptions(min_score=min_score)
 
         def inputs() -> Iterator[Any]:
             for position, (name, source) in enumerate(files):
@@ -50,5 +53,5 @@ class Predictor:
 
         for done, (given, output) in enumerate(infer_all(self.model, inputs())):
             position = readable[done]
-            answers[position] = self.model.answer(files[position][0], given, output)
+            answers[position] = self.model.answer(files[position][0], given, output, options)
         return [answers[position] for position in range(len(files))]

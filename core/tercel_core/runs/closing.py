@@ -33,7 +33,7 @@ def weights_moved(initial: dict[str, Tensor], trained: nn.Module) -> Check:
 
 
 def best_reloads(recorded: Scores, reloaded: Scores, monitor: str) -> Check:
-    for metric in (monitor, "loss"):
+    for metric in (monitor, *{"loss"} & recorded.keys()):
         was, now = recorded.get(metric), reloaded.get(metric)
         if was is None or now is None or abs(now - was) > SCORE_TOLERANCE * max(1, abs(was)):
             detail = (

@@ -57,7 +57,12 @@ def evaluate(
     announce_plan(spec.replace(task=task.name, split=split, dataset=dataset), manifest, context)
 
     scorer = score(model, manifest, samples, context)
-    result = Evaluated(split, scorer.scores(), draw_bad_cases(scorer, split, context))
+    scores = scorer.scores()
+    for name, altered in task.conditions(spec, samples).items():
+        scores.setdefault("conditions", {})[name] = score(
+            model, manifest, altered, context
+        ).scores()
+    result = Evaluated(split, scores, draw_bad_cases(scorer, split, context))
     context.emit(Scored(split=split, scores=result.scores, bad_cases=result.bad_cases))
     if spec.require:
         closing.conclude([closing.meets_require(spec.require, result.scores)], context)

@@ -44,6 +44,7 @@ class ValidationJudge:
             "validating",
             at_hand() if at_hand else None,
         )
+        self._latest.calibrate()
         measured = (time.monotonic() - began) / len(self._samples)
         # Inputs at hand skip the decoding that final scoring must do.
         self._seconds_per_sample = max(measured, self._probed) if at_hand else measured

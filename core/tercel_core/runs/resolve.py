@@ -25,6 +25,10 @@ def require_fit(spec: JobSpec, task: Task[Any]) -> None:
                 "invalid_spec",
                 f"{field}: {task.name} has no '{metric}'. Use {', '.join(task.metrics)}.",
             )
+    if spec.train.normalize not in (None, *task.normalisations):
+        raise InvalidInput(
+            "invalid_spec", f"train.normalize: {task.name} takes {', '.join(task.normalisations)}."
+        )
     for other in TASKS.values():
         for field in other.own_fields:
             if field not in task.own_fields and attrgetter(field)(spec) is not None:

@@ -51,7 +51,7 @@ def train(
     """Train, or go on from the checkpoint in the context's output folder."""
     device = choose_device(context.device)
     torch.set_num_threads(min(torch.get_num_threads(), cpu_count()))
-    spec, task, manifest = _read(parse_spec(spec), context, memory)
+    spec, task, manifest = read_for_training(parse_spec(spec), context, memory)
     spec = resolve(spec, task, manifest, device, context)
     identity = identity_of(spec, manifest)
     state = find_state(identity, context)
@@ -94,8 +94,8 @@ def train(
     return Trained(spec, manifest, bundle, leader.best, val, test, leader.bad_cases, verification)
 
 
-def _read(
-    spec: JobSpec, context: RunContext, memory: SplitMemory | None
+def read_for_training(
+    spec: JobSpec, context: RunContext, memory: SplitMemory | None = None
 ) -> tuple[JobSpec, Task[Any], Manifest[Any]]:
     context.report("checking")
     folder = require_folder(locate(spec.dataset.path, context.data_roots))

@@ -13,12 +13,12 @@ from tercel_core.spec.recipes import apply_recipe
 from tercel_core.spec.trackers import TrackersSpec
 from tercel_core.spec.training import Metric, NetworkSpec, TrainSpec
 
-TaskName = Literal["classification", "segmentation"]
+TaskName = Literal["classification", "segmentation", "detection"]
 JOB_ID = re.compile(r"[0-9a-f]{32}")
 MODEL_NAME = re.compile(r"\w[\w.\- ]{0,99}")
 ONLY_FOR = {
     "train": ("recipe", "network", "train", "classes"),
-    "evaluate": ("model", "split"),
+    "evaluate": ("model", "split", "fog"),
 }
 
 
@@ -66,7 +66,7 @@ class JobSpec(SpecPart):
     recipe: str | None = Field(None, description="A preset; explicit fields override it.")
     classes: list[Text] | None = Field(
         None,
-        min_length=2,
+        min_length=1,
         max_length=100_000,
         description="The class names in order; for segmentation, the background first.",
     )
@@ -79,6 +79,9 @@ class JobSpec(SpecPart):
     model: Text | None = Field(None, description="What to evaluate: name, name@3 or a job's id.")
     split: Literal["train", "val", "test", "all"] | None = Field(
         None, description="What to evaluate on. Left out: a given test split, else all."
+    )
+    fog: list[Annotated[float, Field(ge=0, le=1)]] | None = Field(
+        None, max_length=20, description="Detection: also score under fog of these densities."
     )
 
     @model_validator(mode="before")

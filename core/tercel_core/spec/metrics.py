@@ -10,6 +10,8 @@ HIGHER_IS_BETTER = {
     "dice": True,
     "iou": True,
     "hd95": False,
+    "map": True,
+    "map50": True,
 }
 
 

@@ -5,6 +5,12 @@ from pydantic import BaseModel, Field
 from tercel_core.spec.results import Notice
 
 
+class AnswerOptions(BaseModel):
+    """What a request may ask of an answer. A task heeds those that concern it."""
+
+    min_score: float | None = None
+
+
 class ClassScore(BaseModel):
     label: str = Field(examples=["blight"])
     score: float = Field(examples=[0.98])
@@ -28,9 +34,20 @@ class MaskPrediction(ImageAnswer):
     mask_nifti: str | None = Field(None, description="For a volume; base64 .nii.gz on its grid.")
 
 
+class FoundBox(ClassScore):
+    xmin: float
+    ymin: float
+    xmax: float
+    ymax: float
+
+
+class BoxPrediction(ImageAnswer):
+    boxes: list[FoundBox] = Field(description="The highest score first.")
+
+
 class FailedPrediction(BaseModel):
     filename: str
     error: Notice
 
 
-Prediction = ClassPrediction | MaskPrediction
+Prediction = ClassPrediction | MaskPrediction | BoxPrediction

@@ -1,6 +1,7 @@
 """What a run reports."""
 
 import math
+from collections import Counter
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, Field
@@ -58,8 +59,8 @@ class Finding(Notice):
 
     @classmethod
     def about(cls, code: str, what: str, samples: list[str], remedy: str) -> "Finding":
-        detail = f"{what} ({len(samples)}): {listing(samples)}. {remedy}"
-        examples = samples[:EXAMPLES_PER_FINDING]
+        detail = f"{what} ({len(samples)}): {listing(dict.fromkeys(samples))}. {remedy}"
+        examples = list(dict.fromkeys(samples))[:EXAMPLES_PER_FINDING]
         return cls(code=code, detail=detail, count=len(samples), samples=examples)
 
 
@@ -82,6 +83,20 @@ class Best(BaseModel):
     value: float | None
 
 
+BoxErrorKind = Literal["missed", "spurious", "wrong_class", "poorly_placed", "duplicate"]
+
+
+class BoxError(BaseModel):
+    """Boxes are [xmin, ymin, xmax, ymax] in the upright original's pixels."""
+
+    kind: BoxErrorKind
+    truth: str | None = None
+    truth_box: list[float] | None = None
+    prediction: str | None = None
+    predicted_box: list[float] | None = None
+    score: float | None = None
+
+
 class BadCase(BaseModel):
     sample: str = Field(examples=["val/blight/12.jpg"])
     truth: str = Field(examples=["blight"])
@@ -94,8 +109,12 @@ class BadCase(BaseModel):
     )
     dice: dict[str, float] | None = Field(None, description="Segmentation: by class.")
     slice: int | None = Field(None, description="Of a volume: the one shown, counted from 0.")
+    errors: list[BoxError] | None = Field(None, description="Detection: each wrong box.")
 
     def caption(self) -> str:
+        if self.errors:
+            kinds = Counter(error.kind.replace("_", " ") for error in self.errors)
+            return f"{self.sample}: " + ", ".join(f"{n} {kind}" for kind, n in kinds.most_common())
         if self.dice and self.failed_class:
             return f"{self.sample}: Dice {self.dice[self.failed_class]:.2f} for {self.failed_class}"
         return (

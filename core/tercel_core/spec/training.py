@@ -30,6 +30,10 @@ def _plain_backbone_name(name: str) -> str:
     return name
 
 
+def _each_once(values: list[int]) -> list[int]:
+    return sorted(set(values))
+
+
 Metric = Annotated[str, AfterValidator(_known_metric)]
 Backbone = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_plain_backbone_name)]
 
@@ -48,9 +52,15 @@ class NetworkSpec(SpecPart):
         None, description="Classify from pooled features of several stages, or of the last alone."
     )
     dimensions: Literal[2, 3] | None = Field(None, description="Segment slices, or 3D patches.")
-    width: int | None = Field(None, ge=4, le=256, description="Channels at a U-Net's finest level.")
+    width: int | None = Field(
+        None, ge=4, le=256, description="Channels at a U-Net's finest level, or in a detector."
+    )
     context_slices: int | None = Field(
         None, ge=0, le=16, description="Neighbours on each side that a 2D network also sees."
+    )
+    head_depth: int | None = Field(None, ge=0, le=8, description="Layers in a detector's head.")
+    strides: Annotated[list[Literal[4, 8, 16, 32]], AfterValidator(_each_once)] | None = Field(
+        None, min_length=1, description="The pyramid's levels that detect; 4 finds tiny objects."
     )
 
 
@@ -71,6 +81,8 @@ class AugmentSpec(SpecPart):
     saturation: Share | None = None
     hue: float | None = Field(None, ge=0, le=0.5)
     blur: Share | None = None
+    mosaic: Share | None = Field(None, description="The share that is four images in one.")
+    fog: Share | None = Field(None, description="The share that gets synthetic fog.")
 
 
 class TrainSpec(SpecPart):
@@ -111,6 +123,9 @@ class TrainSpec(SpecPart):
     final_lr: Share = Field(0.0, description="The last rate, as a share of lr.")
     clip_norm: float | None = Field(None, ge=0, description="0 switches clipping off.")
     ema_decay: float | None = Field(None, ge=0, lt=1, description="0 switches the average off.")
+    ema_warmup: Count | None = Field(
+        None, description="Steps over which the decay rises, as 1 - exp(-step / ema_warmup)."
+    )
     label_smoothing: float | None = Field(None, ge=0, lt=1)
     class_balance: Share | None = Field(
         None, description="0 draws classes as often as they occur, 1 draws all equally often."
@@ -120,6 +135,8 @@ class TrainSpec(SpecPart):
     cross_entropy_weight: float | None = Field(None, ge=0, le=1e3)
     dice_weight: float | None = Field(None, ge=0, le=1e3)
     class_weights: list[Positive] | None = Field(None, description="Within the cross-entropy.")
+    dehaze_weight: float | None = Field(None, ge=0, le=1e3, description="0 is no dehazing head.")
+    frozen_share: Share | None = Field(None, description="Of the run, with the backbone frozen.")
     preview_interval: Count | None = Field(None, description="Steps between pictures of a batch.")
 
     eval_interval: Count | None = Field(None, description="Epochs between validations.")

@@ -15,7 +15,7 @@ from tercel_core.data.manifest import Manifest, Sample, Target
 from tercel_core.data.walk import File
 from tercel_core.engine.workload import Workload
 from tercel_core.spec.job import JobSpec
-from tercel_core.spec.predictions import Prediction
+from tercel_core.spec.predictions import AnswerOptions, Prediction
 from tercel_core.spec.results import BadCase, Scores
 
 Input = TypeVar("Input")
@@ -35,6 +35,9 @@ class Scorer(ABC, Generic[Target, Input, Output]):
 
     @abstractmethod
     def add(self, sample: Sample[Target], given: Input, output: Output) -> None: ...
+
+    def calibrate(self) -> None:
+        """Let these samples, which are validation's, set what the model has to be set."""
 
     @abstractmethod
     def scores(self) -> Scores: ...
@@ -73,7 +76,9 @@ class Model(ABC, Generic[Target, Input, Output]):
     def infer(self, inputs: Sequence[Input]) -> list[Output]: ...
 
     @abstractmethod
-    def answer(self, filename: str, given: Input, output: Output) -> Prediction: ...
+    def answer(
+        self, filename: str, given: Input, output: Output, options: AnswerOptions
+    ) -> Prediction: ...
 
     @abstractmethod
     def scorer(self, manifest: Manifest[Target]) -> Scorer[Target, Input, Output]: ...
@@ -94,6 +99,7 @@ class Task(ABC, Generic[Target]):
     name: ClassVar[str]
     # The first ranks checkpoints, unless the spec names another.
     metrics: ClassVar[tuple[str, ...]]
+    normalisations: ClassVar[tuple[str, ...]] = ("backbone", "imagenet", "dataset", "none")
     # Spec fields, as "train.label_smoothing", that mean nothing to a task that lacks them.
     own_fields: ClassVar[tuple[str, ...]]
 
@@ -109,6 +115,12 @@ class Task(ABC, Generic[Target]):
         self, model: AnyModel, files: list[File], spec: JobSpec, context: RunContext
     ) -> Manifest[Target]:
         """The checked data set to score a model on, with classes that it lacks reported."""
+
+    def conditions(
+        self, spec: JobSpec, samples: list[Sample[Target]]
+    ) -> dict[str, list[Sample[Target]]]:
+        """The samples under each further condition that an evaluation asks for."""
+        return {}
 
     @abstractmethod
     def review(self, manifest: Manifest[Target]) -> Manifest[Target]:

@@ -3,6 +3,10 @@
 from tercel_core.spec.training import NetworkSpec, TrainSpec
 
 SGD_RATE_FACTOR = 20
+# Spec fields for the tasks that resample whole batches.
+WARP_FIELDS = tuple(
+    f"train.augment.{name}" for name in ("quarter_turn", "warp", "rotation", "shift")
+)
 # Hue and which way is up often decide the class, so they are left alone.
 GENTLE_AUGMENTATION = {
     "horizontal_flip": 0.5,

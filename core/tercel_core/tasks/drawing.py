@@ -1,11 +1,39 @@
 """Pieces of the pictures that show mistakes."""
 
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+Colour = tuple[int, ...]
+Entry = tuple[str, Colour]
+Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 PICTURE_SIDE = 384
+GAP, LINE = 8, 22
+PAPER, INK = (18, 18, 18), (235, 235, 235)
 
 
 def fitted(image: Image.Image, side: int = PICTURE_SIDE) -> Image.Image:
     return (
         ImageOps.contain(image, (side, side)) if min(image.size) * side > max(image.size) else image
     )
+
+
+def wrap_legend(entries: list[Entry], font: Font, width: int) -> list[list[Entry]]:
+    lines: list[list[Entry]] = []
+    used: float = width
+    for entry in entries:
+        length = font.getlength(entry[0]) + 2 * LINE
+        if used + length > width:
+            lines.append([])
+            used = 0
+        lines[-1].append(entry)
+        used += length
+    return lines
+
+
+def draw_legend(pen: ImageDraw.ImageDraw, lines: list[list[Entry]], top: int, font: Font) -> None:
+    for line in lines:
+        left: float = GAP
+        for text, colour in line:
+            pen.rectangle((left, top + 2, left + 13, top + 15), colour)
+            pen.text((left + 19, top), " ".join(text.split()), INK, font)
+            left += font.getlength(text) + 2 * LINE
+        top += LINE

@@ -6,10 +6,11 @@ from tercel_core.data.walk import File
 from tercel_core.errors import InvalidInput
 from tercel_core.tasks.base import Task
 from tercel_core.tasks.classification.task import Classification
+from tercel_core.tasks.detection.task import Detection
 from tercel_core.tasks.segmentation.task import Segmentation
 
 # A layout goes to the first task that recognises it, so the least particular comes last.
-_IN_ORDER: list[Task[Any]] = [Segmentation(), Classification()]
+_IN_ORDER: list[Task[Any]] = [Segmentation(), Detection(), Classification()]
 TASKS = {task.name: task for task in _IN_ORDER}
 
 

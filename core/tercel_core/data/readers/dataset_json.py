@@ -2,7 +2,7 @@
 
 import json
 
-from tercel_core.data.readers.text import read_text
+from tercel_core.data.readers.text import class_name, read_text
 from tercel_core.data.walk import File
 from tercel_core.errors import InvalidInput
 
@@ -19,12 +19,10 @@ def named_labels(files: list[File]) -> dict[int, str]:
         # The Decathlon writes {"1": "liver"}, and nnU-Net {"liver": 1}.
         by_value = all(key.strip().isdecimal() for key in labels)
         pairs = [pair if by_value else pair[::-1] for pair in labels.items()]
-        names = {int(value): str(name).encode().decode() for value, name in pairs}
+        names = {int(value): class_name(name) for value, name in pairs}
         names = {value: name for value, name in names.items() if name != "ignore"}
         if len(set(names.values())) < len(names) or not all(0 <= value < 2**24 for value in names):
             raise ValueError("a name appears twice, or a value is out of range")
-        if not all(name and "\0" not in name for name in names.values()):
-            raise ValueError("a name is empty or holds a NUL")
     except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise InvalidInput(
             "unreadable_dataset_json",

@@ -7,7 +7,7 @@ from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.readers.pairs import Pair
 from tercel_core.data.readers.text import read_text
 from tercel_core.data.scans import Stack
-from tercel_core.data.walk import SPLIT_NAMES, File, natural_order
+from tercel_core.data.walk import File, natural_order, split_in
 from tercel_core.errors import InvalidInput
 from tercel_core.spec.dataset import Split
 
@@ -29,7 +29,7 @@ def read_synapse(files: list[File]) -> Manifest[Pair]:
     unlisted = []
     for file in sorted(arrays, key=lambda file: natural_order(file.name)):
         name = _name(file.parts[-1])
-        by_folder = next(filter(None, map(_split_in, file.parts[:-1])), None)
+        by_folder = split_in(file.parts[:-1])
         split = listed.get(name) or listed.get(_case(name))
         if not split and (by_folder in lists or (lists and not by_folder)):
             unlisted.append(file.name)
@@ -65,15 +65,10 @@ def _sample(case: str, split: Split | None, members: list[File]) -> Sample[Pair]
 def _listed(files: list[File]) -> dict[str, Split]:
     listed: dict[str, Split] = {}
     for file in files:
-        if file.name.lower().endswith(".txt") and (split := _split_in(file.parts[-1])):
+        if file.name.lower().endswith(".txt") and (split := split_in(file.parts[-1:])):
             lines = (line.strip().strip('"') for line in read_text(file).splitlines())
             listed |= {_name(line): split for line in lines if line and not line.startswith("#")}
     return listed
-
-
-def _split_in(name: str) -> Split | None:
-    words = re.findall("[a-z]+", name.lower())
-    return next((SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES), None)
 
 
 def _name(path: str) -> str:

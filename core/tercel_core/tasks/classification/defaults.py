@@ -27,10 +27,6 @@ BUDGET_EFFORT = 10
 def resolve(
     spec: JobSpec, manifest: Manifest[str], device: torch.device, context: RunContext
 ) -> JobSpec:
-    if spec.train.normalize in ("zscore", "ct"):
-        raise InvalidInput(
-            "invalid_spec", "train.normalize: this rule is for segmentation. Drop it."
-        )
     on_cpu = device.type == "cpu"
     network = settle_pretrained(spec.network.with_defaults(backbone=DEFAULT_BACKBONE), context)
     pretrained = bool(network.pretrained)

@@ -11,7 +11,7 @@ from PIL import Image
 
 from tercel_core.data.images import Source, read_picture
 from tercel_core.data.manifest import Manifest
-from tercel_core.spec.predictions import ClassPrediction, ClassScore
+from tercel_core.spec.predictions import AnswerOptions, ClassPrediction, ClassScore
 from tercel_core.tasks.augment.geometry import to_unit_floats
 from tercel_core.tasks.base import Model
 from tercel_core.tasks.classification.network import Classifier, ClassifierSettings
@@ -57,7 +57,9 @@ class ClassModel(Model[str, SquareImage, np.ndarray]):
         logits = self.network(to_unit_floats(pixels, int(self.network.working_size)))
         return list(logits.log_softmax(1).cpu().numpy())
 
-    def answer(self, filename: str, given: SquareImage, output: np.ndarray) -> ClassPrediction:
+    def answer(
+        self, filename: str, given: SquareImage, output: np.ndarray, options: AnswerOptions
+    ) -> ClassPrediction:
         top = [
             ClassScore(label=self.classes[index], score=float(np.exp(output[index])))
             for index in np.argsort(-output, kind="stable")[:TOP]

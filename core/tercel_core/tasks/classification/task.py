@@ -16,6 +16,7 @@ from tercel_core.tasks.classification import defaults, labels
 from tercel_core.tasks.classification.model import ClassModel
 from tercel_core.tasks.classification.network import ClassifierSettings
 from tercel_core.tasks.classification.workload import ClassWorkload
+from tercel_core.tasks.defaults import WARP_FIELDS
 from tercel_core.tasks.weights import find_weights
 
 
@@ -23,6 +24,7 @@ class Classification(Task[str]):
     name = ClassModel.task
     metrics = ("accuracy", "macro_f1", "top5", "loss")
     own_fields = (
+        *WARP_FIELDS,
         "network.head",
         "train.start_image_size",
         "train.label_smoothing",

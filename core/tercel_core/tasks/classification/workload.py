@@ -85,7 +85,7 @@ class ClassWorkload(Workload):
         )
         return True
 
-    def fetch(self, items: np.ndarray, rng: np.random.Generator) -> Batch:
+    def fetch(self, items: np.ndarray, rng: np.random.Generator, fraction: float) -> Batch:
         return {"pixels": self._pixels(items), "labels": torch.from_numpy(self._labels[items])}
 
     def augment(self, batch: Batch, rng: np.random.Generator, fraction: float) -> Batch:

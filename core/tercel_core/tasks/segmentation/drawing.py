@@ -10,12 +10,21 @@ from scipy import ndimage
 
 from tercel_core.data.images import to_bytes
 from tercel_core.data.mask_coding import IGNORE
+from tercel_core.tasks.drawing import (
+    GAP,
+    INK,
+    LINE,
+    PAPER,
+    Colour,
+    Entry,
+    Font,
+    draw_legend,
+    wrap_legend,
+)
 from tercel_core.tasks.segmentation.preprocess import nearest, thinned
 
-Colour = tuple[int, ...]
-SIDE, GAP, LINE = 320, 8, 22
+SIDE = 320
 NARROWEST_PANEL = 140
-PAPER, INK = (18, 18, 18), (235, 235, 235)
 CLASS_COLOURS = [
     (240, 228, 66), (0, 200, 150), (230, 70, 70), (150, 120, 255), (160, 220, 60), (255, 170, 200),
     (0, 220, 230), (180, 130, 70),
@@ -70,7 +79,7 @@ class Panels:
             for i, colour in colours.items()
         ]
         width = 4 * step + GAP
-        lines: list[list[Entry]] = [*_wrapped(legend, font, width), list(ERRORS.items())]
+        lines: list[list[Entry]] = [*wrap_legend(legend, font, width), list(ERRORS.items())]
         sheet = Image.new("RGB", (width, rows + LINE * (2 + len(lines)) + 3 * GAP), PAPER)
         pen, top = ImageDraw.Draw(sheet), 2 * LINE + GAP
         pen.text((GAP, GAP), " ".join(title.split()), INK, font)
@@ -85,8 +94,7 @@ class Panels:
             sheet.paste(Image.fromarray(picture), (GAP + position * step, top))
         if edges:
             _mark_directions(pen, edges, (GAP, top, GAP + columns, top + rows), font)
-        for number, line in enumerate(lines):
-            _legend_line(pen, line, top + rows + GAP + number * LINE, font)
+        draw_legend(pen, lines, top + rows + GAP, font)
         return sheet
 
     def _difference(self) -> np.ndarray:
@@ -95,10 +103,6 @@ class Panels:
         grey = (0.75 * self.image.mean(2, keepdims=True)).astype(np.uint8)
         marks = np.array(list(ERRORS.values()), np.uint8)[kinds]
         return np.asarray(np.where(differs[..., None], marks, grey))
-
-
-Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
-Entry = tuple[str, Colour]
 
 
 def _colour_of(index: int) -> Colour:
@@ -115,27 +119,6 @@ def _outlined(image: np.ndarray, mask: np.ndarray, colours: dict[int, Colour]) -
         picture[region] += FILL * (colour - picture[region])
         picture[region & ~ndimage.binary_erosion(region, iterations=2)] = colour
     return picture.astype(np.uint8)
-
-
-def _wrapped(entries: list[Entry], font: Font, width: int) -> list[list[Entry]]:
-    lines: list[list[Entry]] = []
-    used: float = width
-    for entry in entries:
-        length = font.getlength(entry[0]) + 2 * LINE
-        if used + length > width:
-            lines.append([])
-            used = 0
-        lines[-1].append(entry)
-        used += length
-    return lines
-
-
-def _legend_line(pen: ImageDraw.ImageDraw, entries: list[Entry], top: int, font: Font) -> None:
-    left: float = GAP
-    for text, colour in entries:
-        pen.rectangle((left, top + 2, left + 13, top + 15), colour)
-        pen.text((left + 19, top), " ".join(text.split()), INK, font)
-        left += font.getlength(text) + 2 * LINE
 
 
 def _mark_directions(

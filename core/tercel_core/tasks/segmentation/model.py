@@ -17,7 +17,7 @@ from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.mask_coding import IGNORE
 from tercel_core.data.nifti import plain_nifti
 from tercel_core.data.scans import Scan, Stack, read_mask, read_scan
-from tercel_core.spec.predictions import MaskPrediction
+from tercel_core.spec.predictions import AnswerOptions, MaskPrediction
 from tercel_core.tasks.base import Model
 from tercel_core.tasks.segmentation.loss import LossSums
 from tercel_core.tasks.segmentation.networks import Segmenter
@@ -61,7 +61,9 @@ class MaskModel(Model[Truth, Prepared, Segmented]):
     def infer(self, inputs: Sequence[Prepared]) -> list[Segmented]:
         return [self._segment(given) for given in inputs]
 
-    def answer(self, filename: str, given: Prepared, output: Segmented) -> MaskPrediction:
+    def answer(
+        self, filename: str, given: Prepared, output: Segmented, options: AnswerOptions
+    ) -> MaskPrediction:
         common: dict[str, Any] = {"filename": filename, "classes": self.classes}
         _, height, width = given.shape
         if not given.is_volume:

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from tercel_core.errors import InvalidInput
 from tercel_core.tasks.backbone import Backbone
+from tercel_core.tasks.layers import convolution, layer
 from tercel_core.tasks.normalize import Normalize
 from tercel_core.tasks.segmentation.settings import LIGHT_UNET, SegmenterSettings
 
@@ -48,7 +49,7 @@ class Segmenter(nn.Module):
                     f"'{settings.backbone}' gives no feature maps to segment with. Choose another.",
                 )
         self.decoder = Decoder(settings.dimensions, self.encoder.widths, widths)
-        self.head = _convolution(settings.dimensions)(widths[0], classes, 1)
+        self.head = convolution(settings.dimensions)(widths[0], classes, 1)
 
     def forward(self, inputs: Tensor) -> Tensor:
         layout = torch.channels_last if inputs.ndim == 4 else torch.channels_last_3d
@@ -87,14 +88,13 @@ class Decoder(nn.Module):
 
     def __init__(self, dimensions: int, encoder_widths: list[int], widths: list[int]) -> None:
         super().__init__()
-        convolution = _convolution(dimensions)
         below = [*widths[1:], encoder_widths[-1]]
         self.narrow = nn.ModuleList(
-            convolution(wide, width, 1, bias=False)
+            convolution(dimensions)(wide, width, 1, bias=False)
             for wide, width in zip(below, widths, strict=True)
         )
         self.skips = nn.ModuleList(
-            nn.Identity() if given == width else _layer(dimensions, given, width, kernel=1)
+            nn.Identity() if given == width else layer(dimensions, given, width, kernel=1)
             for given, width in zip(encoder_widths, widths, strict=False)
         )
         self.blocks = nn.ModuleList(_block(dimensions, width, width) for width in widths)
@@ -108,21 +108,7 @@ class Decoder(nn.Module):
         return features
 
 
-def _convolution(dimensions: int) -> type[nn.Conv2d] | type[nn.Conv3d]:
-    return nn.Conv2d if dimensions == 2 else nn.Conv3d
-
-
-def _layer(
-    dimensions: int, inputs: int, outputs: int, stride: Any = 1, kernel: int = 3
-) -> nn.Sequential:
-    return nn.Sequential(
-        _convolution(dimensions)(inputs, outputs, kernel, stride, kernel // 2, bias=False),
-        nn.BatchNorm2d(outputs) if dimensions == 2 else nn.BatchNorm3d(outputs),
-        nn.ReLU(inplace=True),
-    )
-
-
 def _block(dimensions: int, inputs: int, outputs: int, stride: Any = 1) -> nn.Sequential:
     return nn.Sequential(
-        _layer(dimensions, inputs, outputs, stride), _layer(dimensions, outputs, outputs)
+        layer(dimensions, inputs, outputs, stride), layer(dimensions, outputs, outputs)
     )

@@ -17,6 +17,7 @@ from tercel_core.engine.precision import place
 from tercel_core.spec.job import JobSpec
 from tercel_core.tasks.backbone import Backbone
 from tercel_core.tasks.base import AnyModel, Setup, Task
+from tercel_core.tasks.defaults import WARP_FIELDS
 from tercel_core.tasks.segmentation import defaults, labels
 from tercel_core.tasks.segmentation.model import MaskModel
 from tercel_core.tasks.segmentation.profile import Profile
@@ -29,7 +30,9 @@ from tercel_core.tasks.weights import find_weights
 class Segmentation(Task[Truth]):
     name = MaskModel.task
     metrics = ("dice", "iou", "hd95", "loss")
+    normalisations = (*Task.normalisations, "zscore", "ct")
     own_fields = (
+        *WARP_FIELDS,
         "dataset.mask_values",
         *(f"network.{field}" for field in ("dimensions", "width", "context_slices")),
         *(f"train.{field}" for field in ("patch_size", "spacing", "plane", "window")),

@@ -55,7 +55,7 @@ class MaskWorkload(Workload):
             stored, (gain, offset), _, _ = self._cache[item]
             yield thinned(stored).reshape(len(stored), -1)[:, ::7] * gain + offset
 
-    def fetch(self, items: np.ndarray, rng: np.random.Generator) -> Batch:
+    def fetch(self, items: np.ndarray, rng: np.random.Generator, fraction: float) -> Batch:
         images, masks = zip(*(self._patch(self._cache[item], rng) for item in items), strict=True)
         return {
             "images": torch.from_numpy(np.stack(images)),

@@ -1,0 +1,71 @@
+"""The default detector beside torchvision's FCOS on the aquarium photos, in equal CPU time."""
+
+import argparse
+import os
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from benchmarks import common
+from benchmarks.fcos import train_fcos
+from benchmarks.made_boxes import draw_boxes
+from benchmarks.side_by_side import run_all
+from tercel_core.context import RunContext
+from tercel_core.runs.resolve import resolve
+from tercel_core.runs.train import read_for_training, train
+from tercel_core.spec.job import parse_spec
+
+WEIGHTS = Path(folder) if (folder := os.environ.get("TERCEL_WEIGHTS_DIR")) else None
+
+
+def tercel(spec: dict) -> dict:
+    with common.scratch() as output:
+        context = RunContext(output, device="cpu", weights=WEIGHTS)
+        trained = train(spec, context)
+    return {"steps": context.progress.step, "val": trained.val, "test": trained.test}
+
+
+def fcos(spec: dict, rate: float) -> dict:
+    with common.scratch() as output:
+        context = RunContext(output, weights=WEIGHTS)
+        given, task, manifest = read_for_training(parse_spec(spec), context)
+        resolved = resolve(given, task, manifest, torch.device("cpu"), context)
+    return train_fcos(resolved, manifest, rate, WEIGHTS)
+
+
+def compare(folder: Path, minutes: float, rates: list[float], cores: int) -> tuple[float, float]:
+    spec = {"dataset": {"path": str(folder)}, "train": {"max_minutes": minutes}}
+    calls = {"Tercel": partial(tercel, spec)} | {
+        f"FCOS at {r:g}": partial(fcos, spec, r) for r in rates
+    }
+    ours, *theirs = results = run_all(list(calls.values()), cores)
+    print(f"{minutes:g} minutes, each on {cores} of {common.hardware()}:")
+    for name, result in zip(calls, results, strict=True):
+        scores = (f"{s} {m} {result[s][m]:.4f}" for s in ("val", "test") for m in ("map", "map50"))
+        print(f"  {name}: {result['steps']} steps, {', '.join(scores)}", flush=True)
+    return ours["test"]["map"], max(result["test"]["map"] for result in theirs)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--small", action="store_true")
+    parser.add_argument("--minutes", type=float, nargs="+", default=[10, 30])
+    parser.add_argument("--rates", type=float, nargs="+", default=[2e-4, 6e-4])
+    parser.add_argument("--cores", type=int, default=2, help="For each contender.")
+    given, checks = parser.parse_args(), {}
+    if given.small:
+        with common.scratch() as folder:
+            draw_boxes(folder, "yolo")
+            scores = compare(folder, 0.2, [6e-4], cores=1)
+        common.conclude({f"both are scored: {scores}": all(0 <= score <= 1 for score in scores)})
+    for minutes in given.minutes:
+        ours, theirs = compare(common.real_data("aquarium"), minutes, given.rates, given.cores)
+        checks[f"at {minutes:g} minutes, test mAP is {ours:.4f} against {theirs:.4f}"] = (
+            ours > theirs
+        )
+    common.conclude(checks)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+"""Whether training on fog, and the dehazing head, help on clean and on fogged aquarium photos."""
+
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+
+from benchmarks import common
+from benchmarks.aquarium import WEIGHTS
+from benchmarks.made_boxes import draw_boxes
+from benchmarks.side_by_side import run_all
+from tercel_core.context import RunContext
+from tercel_core.runs.evaluate import evaluate
+from tercel_core.runs.train import train
+
+DENSITIES = [0.05, 0.1, 0.14]
+TRAININGS = {
+    "clean": {"augment": {"fog": 0}},
+    "fogged": {"augment": {"fog": 2 / 3}},
+    "fogged, with the head": {"augment": {"fog": 2 / 3}, "dehaze_weight": 0.1},
+}
+# Stated in full, so that a CPU and a GPU take the same steps. Only the last weights are validated.
+NETWORK = {"width": 64}
+STEPS = {
+    "epochs": 36,
+    "batch_size": 8,
+    "image_size": 512,
+    "patch_size": [256, 256],
+    "eval_interval": 99,
+}
+
+
+def scores(folder: Path, fields: dict) -> dict:
+    dataset = {"path": str(folder)}
+    with common.scratch() as output:
+        spec = {"dataset": dataset, "network": NETWORK, "train": fields}
+        trained = train(spec, RunContext(output / "train", weights=WEIGHTS))
+        spec = {"kind": "evaluate", "model": "trained", "dataset": dataset, "fog": DENSITIES}
+        clean = evaluate(spec, trained.bundle, RunContext(output / "evaluate")).scores
+    return {"clean": clean["map50"], **{k: v["map50"] for k, v in clean["conditions"].items()}}
+
+
+def measure(folder: Path, steps: dict, seeds: list[int]) -> None:
+    runs = [{**steps, **fields, "seed": seed} for fields in TRAININGS.values() for seed in seeds]
+    results = iter(run_all([partial(scores, folder, fields) for fields in runs], cores_each=2))
+    table = {name: [next(results) for _ in seeds] for name in TRAININGS}
+    print(f"Test mAP50 with seeds {seeds}:\n| Trained on | {' | '.join(table['clean'][0])} |")
+    for name, rows in table.items():
+        cells = (", ".join(f"{row[column]:.3f}" for row in rows) for column in rows[0])
+        print(f"| {name} | {' | '.join(cells)} |")
+    plain, headed = ([fmean(row.values()) for row in table[name]] for name in list(TRAININGS)[1:])
+    gain, spread = fmean(headed) - fmean(plain), max(max(s) - min(s) for s in (plain, headed))
+    print(f"Over all columns the head gains {gain:+.4f}, and seeds differ by {spread:.4f}.")
+    learnt = min(row["clean"] for rows in table.values() for row in rows)
+    common.conclude({f"every run learnt; the least clean mAP50 is {learnt:.3f}": learnt > 0.1})
+
+
+def main() -> None:
+    if not common.is_small(__doc__):
+        measure(common.real_data("aquarium"), STEPS, [0, 1])
+    with common.scratch() as folder:
+        draw_boxes(folder)
+        measure(folder, {"epochs": 10, "eval_interval": 99}, [0])
+
+
+if __name__ == "__main__":
+    main()

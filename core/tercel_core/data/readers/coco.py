@@ -1,0 +1,71 @@
+"""COCO JSON: one file, or one for each split."""
+
+import json
+from collections import defaultdict
+from typing import Any
+
+from tercel_core.data.boxes import Box, Boxes
+from tercel_core.data.manifest import Manifest
+from tercel_core.data.readers.annotated import Annotated
+from tercel_core.data.readers.image_index import ImageIndex
+from tercel_core.data.readers.text import class_name, read_text
+from tercel_core.data.walk import File, split_in
+from tercel_core.errors import InvalidInput
+
+LARGEST_JSON = 2**30
+# More JSON files than this are a note for each image, and not COCO.
+MOST_FILES = 20
+OTHER_KINDS = ("captions_", "person_keypoints_", "panoptic_", "stuff_")
+MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
+
+
+def coco_files(files: list[File]) -> list[File]:
+    found = [f for f in files if f.name.lower().endswith(".json")]
+    found = [f for f in found if not f.parts[-1].startswith(OTHER_KINDS)]
+    return [f for f in found if len(found) <= MOST_FILES and _looks_like_coco(f)]
+
+
+def read_coco(files: list[File]) -> Manifest[Boxes]:
+    found, classes = Annotated("coco", ImageIndex(files)), []
+    for file in coco_files(files):
+        try:
+            classes += _read_file(file, json.loads(read_text(file, LARGEST_JSON)), found)
+        except MALFORMED as error:
+            raise InvalidInput(
+                "unreadable_annotations",
+                f"{file.name} is not valid COCO JSON ({type(error).__name__}: {error!s:.200}). It "
+                "needs `images`, `annotations` and `categories`; export it again.",
+            ) from None
+    return found.manifest(classes)
+
+
+def _looks_like_coco(file: File) -> bool:
+    text = read_text(file, LARGEST_JSON)
+    return '"images"' in text and '"file_name"' in text and '"bbox"' in text
+
+
+def _read_file(file: File, content: dict[str, Any], found: Annotated) -> list[str]:
+    categories = sorted(content["categories"], key=lambda category: int(category["id"]))
+    names = {str(category["id"]): class_name(category["name"]) for category in categories}
+    by_image = defaultdict(list)
+    for annotation in content["annotations"]:
+        by_image[str(annotation["image_id"])].append(annotation)
+    for entry in content["images"]:
+        name = entry["file_name"].encode(errors="replace").decode()
+        image, annotations = found.index.find(name, file), by_image.pop(str(entry["id"]), [])
+        try:
+            boxes = tuple(_box(annotation, names) for annotation in annotations)
+            stated = int(entry.get("height") or 0), int(entry.get("width") or 0)
+        except MALFORMED as error:
+            found.refuse(f"{file.name}: {name}", f"a bbox or a size is wrong ({error!r})", image)
+            continue
+        split = split_in(file.parts) or split_in(image.parts[:-1] if image else ())
+        found.add(image, name, Boxes(boxes, stated_shape=stated if all(stated) else None), split)
+    found.missing += [f"{file.name}: image_id {number!r}" for number in by_image]
+    return list(names.values())
+
+
+def _box(annotation: dict[str, Any], names: dict[str, str]) -> Box:
+    x, y, width, height = map(float, annotation["bbox"])
+    label = names.get(str(annotation["category_id"])) or class_name(annotation["category_id"])
+    return Box(label, x, y, x + width, y + height, bool(int(annotation.get("iscrowd") or 0)))

@@ -1,0 +1,1 @@
+"""A box and a label for each object."""

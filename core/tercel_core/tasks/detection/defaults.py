@@ -1,0 +1,111 @@
+"""Detection's choices for what a spec leaves open."""
+
+import math
+
+import numpy as np
+import torch
+
+from tercel_core.context import RunContext
+from tercel_core.data.boxes import Boxes
+from tercel_core.data.manifest import Manifest, Sample
+from tercel_core.errors import InvalidInput
+from tercel_core.spec.job import JobSpec
+from tercel_core.spec.training import NetworkSpec, TrainSpec
+from tercel_core.tasks.defaults import with_optimiser
+from tercel_core.tasks.detection.network import STRIDES
+from tercel_core.tasks.weights import DEFAULT_BACKBONE, published_config, settle_pretrained
+
+MULTIPLE = STRIDES[-1]
+# Images are sized so that all but the smallest tenth of the objects have this many pixels a side.
+SMALL_OBJECT = {"cpu": 16, "gpu": 24}
+SIZES = {"cpu": (320, 512), "gpu": (512, 1024)}
+CANVAS = {"cpu": 256, "gpu": 640}
+STEPS = {"cpu": 1000, "gpu": 5000}
+MOST_EPOCHS = 300
+# A time budget is used up, unless the data is so small that this many default runs fit in it.
+BUDGET_EFFORT = 20
+STEPS_BETWEEN_VALIDATIONS = 400
+AUGMENTATION = {
+    "horizontal_flip": 0.5,
+    "vertical_flip": 0.0,
+    "zoom": 0.4,
+    "mosaic": 0.5,
+    "brightness": 0.2,
+    "contrast": 0.2,
+    "saturation": 0.2,
+    "hue": 0.0,
+    "blur": 0.0,
+}
+
+
+def resolve(
+    spec: JobSpec, manifest: Manifest[Boxes], device: torch.device, context: RunContext
+) -> JobSpec:
+    hardware, samples = "cpu" if device.type == "cpu" else "gpu", manifest.of("train")
+    network = settle_pretrained(spec.network.with_defaults(backbone=DEFAULT_BACKBONE), context)
+    network = network.with_defaults(
+        frozen_stages=int(bool(network.pretrained)),
+        width=64 if hardware == "cpu" else 128,
+        head_depth=2,
+        strides=[8, 16, 32],
+    )
+    train = _with_length(
+        _with_sizes(spec.train, network, samples, hardware), len(samples), hardware
+    )
+    train = with_optimiser(train.with_defaults(ema_decay=0.998), network, scratch_rate=2e-3)
+    train = train.with_defaults(
+        normalize="backbone" if network.pretrained else "dataset",
+        class_balance=0.5,
+        dehaze_weight=0.0,
+        frozen_share=0.0,
+        preview_interval=100 if spec.trackers.enabled() else None,
+    )
+    # With no clean partners to learn from, the dehazing head is given fog of our own making.
+    needs_fog = train.dehaze_weight and not any(sample.target.clean for sample in samples)
+    augment = train.augment.with_defaults(fog=2 / 3 if needs_fog else 0.0, **AUGMENTATION)
+    if needs_fog and not augment.fog:
+        raise InvalidInput(
+            "invalid_spec",
+            "train.dehaze_weight needs clean partners, or train.augment.fog above 0.",
+        )
+    return spec.replace(network=network, train=train.replace(augment=augment))
+
+
+def _with_sizes(
+    train: TrainSpec, network: NetworkSpec, samples: list[Sample[Boxes]], hardware: str
+) -> TrainSpec:
+    published = published_config(str(network.backbone))
+    shapes = np.array([sample.shape for sample in samples])
+    shares = [
+        (s.target.corners()[:, 2:] - s.target.corners()[:, :2]) / max(s.shape) for s in samples
+    ]
+    sides = np.concatenate([*shares, np.zeros((0, 2))])
+    sides = sides if len(sides) else np.ones((1, 2))
+    wanted = np.clip(
+        SMALL_OBJECT[hardware] / np.quantile(sides.prod(1) ** 0.5, 0.1), *SIZES[hardware]
+    )
+    # Enlarging adds nothing, except that small images need some cells to work with.
+    fitting = _rounded(min(wanted, max(np.median(shapes.max(1)), 128)))
+    fixed = published.fixed_input_size
+    size = train.image_size or (published.input_size[-1] if fixed else fitting)
+    # A crop trains as well as the whole image and costs less, as long as the objects fit in it.
+    room = max(CANVAS[hardware], 1.25 * size * np.quantile(sides.max(1), 0.95))
+    typical = size * np.quantile(shapes / shapes.max(1, keepdims=True), 0.75, axis=0)
+    canvas = train.patch_size or [size if fixed else _rounded(min(side, room)) for side in typical]
+    if len(canvas) != 2 or any(n % MULTIPLE for n in canvas) or (fixed and canvas != [size] * 2):
+        rule = "image_size twice, for this backbone" if fixed else f"two multiples of {MULTIPLE}"
+        raise InvalidInput("invalid_spec", f"train.patch_size must be {rule}.")
+    return train.replace(image_size=size, patch_size=canvas)
+
+
+def _with_length(train: TrainSpec, images: int, hardware: str) -> TrainSpec:
+    batch = train.batch_size or min(8 if hardware == "cpu" else 16, max(2, images // 2))
+    steps = min(math.ceil(images / batch), train.max_steps_per_epoch or images)
+    epochs = min(max(math.ceil(STEPS[hardware] / steps), 3), MOST_EPOCHS)
+    epochs = train.epochs or epochs * (BUDGET_EFFORT if train.max_minutes else 1)
+    interval = max(1, min(round(STEPS_BETWEEN_VALIDATIONS / steps), epochs // 4))
+    return train.with_defaults(batch_size=batch, epochs=epochs, eval_interval=interval)
+
+
+def _rounded(side: float) -> int:
+    return MULTIPLE * max(1, math.ceil(side / MULTIPLE - 0.25))

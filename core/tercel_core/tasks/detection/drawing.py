@@ -1,0 +1,101 @@
+"""Errors drawn boldly, and all that is right drawn faintly, so that they show among many boxes."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageEnhance, ImageFont
+
+from tercel_core.spec.results import BoxError
+from tercel_core.tasks.detection.matching import Verdicts
+from tercel_core.tasks.drawing import GAP, INK, LINE, PAPER, Colour, Font, draw_legend, wrap_legend
+
+SIDE = 900
+NARROWEST = 480
+CORRECT = (150, 220, 170)
+COLOURS: dict[str, Colour] = {
+    "missed": (70, 150, 255),
+    "spurious": (255, 140, 0),
+    "wrong_class": (255, 60, 220),
+    "poorly_placed": (240, 228, 66),
+    "duplicate": (255, 70, 70),
+}
+DASH = 7
+
+
+def draw_verdicts(image: Image.Image, width: int, verdicts: Verdicts, title: str) -> Image.Image:
+    """`width` is the image's in the boxes' pixels. Truth is dashed, and predictions are solid."""
+    size = [max(1, round(side * SIDE / max(image.size))) for side in image.size]
+    picture = ImageEnhance.Color(image.resize((size[0], size[1]))).enhance(0.5)
+    picture = ImageEnhance.Brightness(picture).enhance(0.85)
+    pen, font, scale = ImageDraw.Draw(picture), ImageFont.load_default(14), size[0] / width
+    for box in verdicts.correct:
+        pen.rectangle((box * scale).tolist(), outline=CORRECT)
+    for error in verdicts.errors:
+        if error.truth_box and error.kind != "duplicate":
+            _dashed(pen, np.multiply(error.truth_box, scale), COLOURS[error.kind])
+        if error.predicted_box:
+            pen.rectangle(
+                np.multiply(error.predicted_box, scale).tolist(), None, COLOURS[error.kind], 3
+            )
+    _label(pen, verdicts.errors, scale, picture.width, font)
+
+    counts = Counter[str](error.kind for error in verdicts.errors)
+    entries = [(f"{counts[k]} {k.replace('_', ' ')}", c) for k, c in COLOURS.items() if counts[k]]
+    sheet_width = max(NARROWEST, picture.width)
+    lines = wrap_legend(
+        [*entries, (f"{len(verdicts.correct)} correct", CORRECT)], font, sheet_width
+    )
+    top = LINE + GAP
+    sheet = Image.new(
+        "RGB", (sheet_width, top + picture.height + LINE * (len(lines) + 1) + GAP), PAPER
+    )
+    sheet.paste(picture, (0, top))
+    pen = ImageDraw.Draw(sheet)
+    pen.text((GAP, GAP), " ".join(title.split()), INK, font)
+    draw_legend(pen, lines, top + picture.height + GAP, font)
+    pen.text((GAP, sheet.height - LINE), "Dashed: truth. Solid: prediction.", INK, font)
+    return sheet
+
+
+def side_by_side(pictures: dict[str, np.ndarray], title: str) -> Image.Image:
+    height, width = next(iter(pictures.values())).shape[:2]
+    step, font = max(width, NARROWEST // len(pictures)) + GAP, ImageFont.load_default(14)
+    sheet = Image.new("RGB", (len(pictures) * step + GAP, height + 2 * (LINE + GAP)), PAPER)
+    pen = ImageDraw.Draw(sheet)
+    pen.text((GAP, GAP), title, INK, font)
+    for position, (name, pixels) in enumerate(pictures.items()):
+        pen.text((GAP + position * step, GAP + LINE), name, INK, font)
+        sheet.paste(Image.fromarray(pixels), (GAP + position * step, GAP + 2 * LINE))
+    return sheet
+
+
+def _label(
+    pen: ImageDraw.ImageDraw, errors: list[BoxError], scale: float, width: int, font: Font
+) -> None:
+    """Labels that would cover others are left out; the colour still tells the kind."""
+    used: list[Sequence[float]] = []
+    for error in sorted(errors, key=lambda error: error.kind != "wrong_class"):
+        text = f"{error.prediction} {error.score:.2f}" if error.score else str(error.truth)
+        text += f", is {error.truth}" if error.kind == "wrong_class" else ""
+        left, top = np.multiply((error.predicted_box or error.truth_box or [])[:2], scale)
+        length = font.getlength(text) + 4
+        left, top = max(0, min(left, width - length)), max(0, top - 17)
+        box = (left, top, left + length, top + 17)
+        if not any(
+            box[0] < b[2] and b[0] < box[2] and box[1] < b[3] and b[1] < box[3] for b in used
+        ):
+            used.append(box)
+            pen.rectangle(box, COLOURS[error.kind])
+            pen.text((left + 2, top), text, PAPER, font)
+
+
+def _dashed(pen: ImageDraw.ImageDraw, box: np.ndarray, colour: Colour) -> None:
+    left, top, right, bottom = box.tolist()
+    pen.rectangle((left - 1, top - 1, right + 1, bottom + 1), outline=PAPER, width=3)
+    for x in np.arange(left, right, 1.7 * DASH):
+        for y in (top, bottom):
+            pen.line((x, y, min(x + DASH, right), y), colour, 3)
+    for y in np.arange(top, bottom, 1.7 * DASH):
+        for x in (left, right):
+            pen.line((x, y, x, min(y + DASH, bottom)), colour, 3)

@@ -1,0 +1,103 @@
+"""From a file to boxes in its own pixels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch.nn import functional
+from torchvision.ops import batched_nms
+
+from tercel_core.data.boxes import Boxes
+from tercel_core.data.images import Source, read_picture
+from tercel_core.data.manifest import Manifest, Sample
+from tercel_core.spec.predictions import AnswerOptions, BoxPrediction, FoundBox
+from tercel_core.tasks.base import Model
+from tercel_core.tasks.detection.canvas import GREY
+from tercel_core.tasks.detection.fog import fogged
+from tercel_core.tasks.detection.network import STRIDES, Candidates, Detector, DetectorSettings
+from tercel_core.tasks.detection.records import Detections, Resized
+from tercel_core.tasks.detection.scorer import BoxScorer
+
+LEAST_SCORE = 0.005
+MOST_CANDIDATES = 3000
+MOST_BOXES = 300
+SUPPRESSION_IOU = 0.6
+UNCALIBRATED_THRESHOLD = 0.3
+
+
+class BoxModel(Model[Boxes, Resized, Detections]):
+    task = "detection"
+    # Each image is padded to its own shape, so that its boxes do not depend on its company.
+    batch_size = 1
+    network: Detector
+
+    def __init__(
+        self, classes: list[str], settings: DetectorSettings, weights: Path | None = None
+    ) -> None:
+        self.classes, self.config = classes, settings
+        self.config.thresholds = settings.thresholds or [UNCALIBRATED_THRESHOLD] * len(classes)
+        self.network = Detector(settings, len(classes), weights)
+
+    def settings(self) -> dict[str, Any]:
+        return self.config.model_dump(mode="json")
+
+    def read(self, source: Source) -> Resized:
+        side = self.config.image_size
+        picture = read_picture(source, self.config.intensity, at_least=2 * side)
+        scale = side / max(picture.width, picture.height)
+        size = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
+        pixels = np.array(picture.image.resize(size, Image.Resampling.BILINEAR))
+        return Resized(pixels, picture.height, picture.width)
+
+    def read_sample(self, sample: Sample[Boxes], manifest: Manifest[Boxes]) -> Resized:
+        given, density = self.read(sample.path), sample.target.fog
+        return replace(given, pixels=fogged(given.pixels, density)) if density else given
+
+    def infer(self, inputs: Sequence[Resized]) -> list[Detections]:
+        return [self._detect(given) for given in inputs]
+
+    def answer(
+        self, filename: str, given: Resized, output: Detections, options: AnswerOptions
+    ) -> BoxPrediction:
+        thresholds = np.array(self.config.thresholds)
+        if options.min_score is not None:
+            thresholds[:] = options.min_score
+        shown = output.above(thresholds)
+        found = zip(shown.labels.tolist(), shown.scores.tolist(), shown.boxes.tolist(), strict=True)
+        boxes = [
+            FoundBox(label=self.classes[label], score=score, xmin=x0, ymin=y0, xmax=x1, ymax=y1)
+            for label, score, (x0, y0, x1, y1) in found
+        ]
+        return BoxPrediction(filename=filename, width=given.width, height=given.height, boxes=boxes)
+
+    def scorer(self, manifest: Manifest[Boxes]) -> BoxScorer:
+        return BoxScorer(self.classes, self.config)
+
+    def _detect(self, given: Resized) -> Detections:
+        image = torch.from_numpy(given.pixels).to(self.device).permute(2, 0, 1)[None].float()
+        is_fixed = self.network.backbone.has_fixed_size
+        below, beside = (
+            self.config.image_size - side if is_fixed else -side % STRIDES[-1]
+            for side in image.shape[2:]
+        )
+        found = self.network(functional.pad(image, (0, beside, 0, below), value=GREY) / 255)
+        return decode(found, 0, given.scale, given.width, given.height)
+
+
+def decode(found: Candidates, item: int, scale: np.ndarray, width: int, height: int) -> Detections:
+    """Suppress overlaps class by class, so that one object may stand in front of another."""
+    chances = found.logits[item].sigmoid()
+    scores, positions = chances.flatten().topk(min(MOST_CANDIDATES, chances.numel()))
+    labels, boxes = positions % chances.shape[1], found.boxes[item, positions // chances.shape[1]]
+    boxes = (
+        (boxes / boxes.new_tensor(scale))
+        .clamp(min=0)
+        .minimum(boxes.new_tensor([width, height] * 2))
+    )
+    kept = ((scores >= LEAST_SCORE) & (boxes[:, 2:] > boxes[:, :2]).all(1)).nonzero()[:, 0]
+    kept = kept[batched_nms(boxes[kept], scores[kept], labels[kept], SUPPRESSION_IOU)[:MOST_BOXES]]
+    return Detections(*(values[kept].cpu().numpy() for values in (boxes, scores, labels)))

@@ -1,0 +1,129 @@
+"""Detection's scores, its thresholds and its worst images."""
+
+from collections import Counter
+from functools import cached_property, partial
+from statistics import fmean
+from typing import Any, get_args
+
+import numpy as np
+from PIL import Image
+
+from tercel_core.data.boxes import Boxes
+from tercel_core.data.images import read_picture
+from tercel_core.data.manifest import Sample
+from tercel_core.spec.results import MOST_BAD_CASES, BadCase, BoxErrorKind, Scores
+from tercel_core.tasks.base import Mistake, Scorer
+from tercel_core.tasks.detection.average_precision import average_precisions
+from tercel_core.tasks.detection.drawing import SIDE, draw_verdicts
+from tercel_core.tasks.detection.matching import EXCUSED, Verdicts, claims, judge
+from tercel_core.tasks.detection.network import DetectorSettings
+from tercel_core.tasks.detection.records import Detections
+
+BACKGROUND = "background"
+LOWEST_THRESHOLD = 0.05
+
+
+class BoxScorer(Scorer[Boxes, Any, Detections]):
+    def __init__(self, classes: list[str], settings: DetectorSettings) -> None:
+        self._classes, self._settings = classes, settings
+        self._results: list[tuple[Sample[Boxes], Detections]] = []
+
+    def add(self, sample: Sample[Boxes], given: Any, output: Detections) -> None:
+        self._results.append((sample, output))
+
+    def calibrate(self) -> None:
+        """Give each class the threshold with the best F1, midway between two scores."""
+        scores, labels, hits = self._hits
+        for index, name in enumerate(self._classes):
+            own = np.flatnonzero((labels == index) & (scores >= LOWEST_THRESHOLD))
+            own = own[np.argsort(-scores[own], kind="stable")]
+            if hits[own].any():
+                best = int(
+                    (
+                        hits[own].cumsum() / (np.arange(1, len(own) + 1) + self._support[name])
+                    ).argmax()
+                )
+                following = scores[own[best + 1]] if best + 1 < len(own) else LOWEST_THRESHOLD
+                self._settings.thresholds[index] = float(scores[own[best]] + following) / 2
+
+    def scores(self) -> Scores:
+        precisions = self._precisions
+        kinds = Counter(error.kind for verdicts in self._verdicts() for error in verdicts.errors)
+        names = list(dict.fromkeys([*self._classes, *self._support]))
+        return {
+            "map": fmean(ap for ap, _ in precisions.values()) if precisions else None,
+            "map50": fmean(ap50 for _, ap50 in precisions.values()) if precisions else None,
+            "samples": len(self._results),
+            "errors": {kind: kinds[kind] for kind in get_args(BoxErrorKind)},
+            "per_class": {name: self._class_scores(name) for name in names},
+        }
+
+    def worst(self) -> list[Mistake]:
+        judged = zip(self._results, self._verdicts(), strict=True)
+        wrong = [(sample, verdicts) for (sample, _), verdicts in judged if verdicts.errors]
+        wrong.sort(key=lambda pair: -len(pair[1].errors))
+        return [
+            Mistake(_bad_case(sample, verdicts), partial(self._draw, sample, verdicts))
+            for sample, verdicts in wrong[:MOST_BAD_CASES]
+        ]
+
+    def _verdicts(self) -> list[Verdicts]:
+        thresholds = np.array(self._settings.thresholds)
+        return [judge(s.target.boxes, f.above(thresholds), self._classes) for s, f in self._results]
+
+    def _class_scores(self, name: str) -> dict[str, Any]:
+        ap, ap50 = self._precisions.get(name, (None, None))
+        support, threshold, shown = self._support[name], None, np.zeros(0, bool)
+        if name in self._classes:
+            index, (scores, labels, hits) = self._classes.index(name), self._hits
+            threshold = self._settings.thresholds[index]
+            shown = hits[(labels == index) & (scores >= threshold)]
+        return {
+            "ap": ap,
+            "ap50": ap50,
+            "support": support,
+            "threshold": threshold,
+            "precision": float(shown.mean()) if len(shown) else None,
+            "recall": int(shown.sum()) / support if support else None,
+        }
+
+    @cached_property
+    def _support(self) -> Counter[str]:
+        boxes = (box for sample, _ in self._results for box in sample.target.boxes)
+        return Counter(box.label for box in boxes if not box.ignored)
+
+    @cached_property
+    def _precisions(self) -> dict[str, tuple[float, float]]:
+        images = [(sample.target.boxes, found) for sample, found in self._results]
+        labels = [box.label for truth, _ in images for box in truth]
+        return average_precisions(images, list(dict.fromkeys([*self._classes, *labels])))
+
+    @cached_property
+    def _hits(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The score and class of every found box, and whether it is right."""
+        taken = np.concatenate([claims(s.target.boxes, f, self._classes) for s, f in self._results])
+        scores = np.concatenate([found.scores for _, found in self._results])
+        labels = np.concatenate([found.labels for _, found in self._results])
+        counts = taken != EXCUSED
+        return scores[counts], labels[counts], taken[counts] >= 0
+
+    def _draw(self, sample: Sample[Boxes], verdicts: Verdicts) -> Image.Image:
+        picture = read_picture(sample.path, self._settings.intensity, at_least=SIDE)
+        return draw_verdicts(picture.image, picture.width, verdicts, sample.name)
+
+
+def _bad_case(sample: Sample[Boxes], verdicts: Verdicts) -> BadCase:
+    """Truth and prediction are those of the image's commonest error."""
+    pairs = Counter((error.truth, error.prediction) for error in verdicts.errors)
+    (truth, prediction), _ = pairs.most_common(1)[0]
+    scores = (
+        e.score or 0.0 for e in verdicts.errors if (e.truth, e.prediction) == (truth, prediction)
+    )
+    return BadCase(
+        sample=sample.name,
+        truth=truth or BACKGROUND,
+        prediction=prediction or BACKGROUND,
+        confidence=max(scores),
+        error=len(verdicts.errors),
+        errors=verdicts.errors,
+    )

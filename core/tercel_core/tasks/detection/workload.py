@@ -1,0 +1,158 @@
+"""Detection's batches and loss, with the dehazing head where the spec asks for it."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from tercel_core.context import RunContext
+from tercel_core.data.boxes import Box, Boxes
+from tercel_core.data.cache import Record, cached
+from tercel_core.data.manifest import Manifest, Sample
+from tercel_core.engine.precision import place
+from tercel_core.engine.workload import Batch, Workload
+from tercel_core.spec.training import TrainSpec
+from tercel_core.tasks.augment.colour import blur, jitter_colours
+from tercel_core.tasks.backbone import FEWEST_FOR_BATCH_STATISTICS, hold_batch_statistics
+from tercel_core.tasks.detection.canvas import Scene, compose
+from tercel_core.tasks.detection.dehazing import Dehazer
+from tercel_core.tasks.detection.drawing import draw_verdicts, side_by_side
+from tercel_core.tasks.detection.fog import TRAINING_DENSITIES, fogged
+from tercel_core.tasks.detection.loss import IGNORED, PADDING, detection_losses
+from tercel_core.tasks.detection.matching import judge
+from tercel_core.tasks.detection.model import BoxModel, decode
+from tercel_core.tasks.detection.network import STRIDES, Candidates
+
+# Mosaics teach variety, but are not what the model will see; the run ends without them.
+MOSAIC_UNTIL = 0.85
+
+
+class BoxWorkload(Workload):
+    def __init__(
+        self, model: BoxModel, manifest: Manifest[Boxes], train: TrainSpec, context: RunContext
+    ) -> None:
+        assert train.patch_size
+        self._model, self._train, self._canvas = model, train, train.patch_size
+        self.dehazer = Dehazer(model.network.widths) if train.dehaze_weight else None
+        self.network = nn.ModuleDict({"detector": model.network})
+        if self.dehazer:
+            self.network["dehazer"] = self.dehazer
+        place(self.network, model.device)
+        self._samples = manifest.of("train")
+        self.draws = _draws(self._samples, train.class_balance or 0)
+        digests = [(sample.digest, sample.target_digest) for sample in self._samples]
+        key = [model.task, train.image_size, manifest.intensity, model.classes, digests]
+        self._cache = cached(self._samples, self._record, key, context)
+        self._is_backbone_frozen = False
+        self._latest: tuple[Batch, Candidates, Tensor | None] | None = None
+
+    def examples(self) -> Iterator[np.ndarray]:
+        for item in range(0, len(self._cache), math.ceil(len(self._cache) / 200)):
+            yield self._cache[item][2].reshape(-1, 3)[::61].T / 255
+
+    def fetch(self, items: np.ndarray, rng: np.random.Generator, fraction: float) -> Batch:
+        spec, scenes, have_clean = self._train.augment, [], []
+        for item in items:
+            is_mosaic = rng.random() < (spec.mosaic or 0) and fraction < MOSAIC_UNTIL
+            others = rng.choice(len(self.draws), 3 * is_mosaic, p=self.draws / self.draws.sum())
+            parts = [self._scene(part, rng) for part in (item, *others)]
+            scenes.append(compose([scene for scene, _ in parts], self._canvas, spec, rng))
+            have_clean.append(all(has_clean for _, has_clean in parts))
+        most = max(1, *(len(scene.labels) for scene in scenes))
+        boxes, labels = (
+            np.zeros((len(items), most, 4), np.float32),
+            np.full((len(items), most), PADDING),
+        )
+        for row, scene in enumerate(scenes):
+            boxes[row, : len(scene.labels)], labels[row, : len(scene.labels)] = (
+                scene.boxes,
+                scene.labels,
+            )
+        # Hazy and clean lie side by side, so that one colour change serves both.
+        pixels = np.stack([np.concatenate(scene.layers, 1) for scene in scenes])
+        arrays = {
+            "pixels": pixels,
+            "boxes": boxes,
+            "labels": labels,
+            "has_clean": np.array(have_clean),
+        }
+        return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+    def augment(self, batch: Batch, rng: np.random.Generator, fraction: float) -> Batch:
+        self._is_backbone_frozen = fraction < (self._train.frozen_share or 0)
+        spec, images = self._train.augment, batch["pixels"].permute(0, 3, 1, 2).float() / 255
+        views = blur(jitter_colours(images, spec, rng), spec.blur, rng).split(self._canvas[1], 3)
+        targets = {name: batch[name] for name in ("boxes", "labels", "has_clean")}
+        return {"images": views[0], "clean": views[-1], **targets}
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        detector, images = self._model.network, batch["images"]
+        if images[:, 0].numel() / STRIDES[-1] ** 2 < FEWEST_FOR_BATCH_STATISTICS:
+            hold_batch_statistics(self.network)
+        if self._is_backbone_frozen:
+            detector.backbone.eval()
+        with torch.set_grad_enabled(not self._is_backbone_frozen):
+            features = detector.features(images)
+        found = detector.detect(features, images.shape[2:])
+        restored = self.dehazer(features, images.shape[2:]) if self.dehazer else None
+        self._latest = batch, found, restored
+        values = detection_losses(found, batch["boxes"], batch["labels"])
+        if restored is None:
+            return {"loss": values["detection_loss"], **values}
+        errors = (restored - batch["clean"]).square().mean((1, 2, 3)) * batch["has_clean"]
+        error = errors.sum() / batch["has_clean"].sum().clamp(min=1)
+        total = values["detection_loss"] + (self._train.dehaze_weight or 0) * error
+        psnr = torch.where(error > 0, -10 * error.detach().log10(), 0)
+        return {"loss": total, **values, "dehaze_loss": error, "psnr": psnr}
+
+    @torch.no_grad()
+    def preview(self, title: str) -> Image.Image:
+        assert self._latest
+        batch, found, restored = self._latest
+        if restored is not None:
+            item = int((batch["images"] - batch["clean"]).abs().mean((1, 2, 3)).argmax())
+            views = {"Hazy": batch["images"], "Restored": restored, "Clean": batch["clean"]}
+            return side_by_side({name: _bytes(view[item]) for name, view in views.items()}, title)
+        classes, (height, width) = self._model.classes, self._canvas
+        rows = zip(batch["labels"][0].tolist(), batch["boxes"][0].tolist(), strict=True)
+        truth = tuple(Box(classes[label], *box) for label, box in rows if label >= 0)
+        shown = decode(found, 0, np.ones(4), width, height).above(
+            np.array(self._model.config.thresholds)
+        )
+        picture = Image.fromarray(_bytes(batch["images"][0]))
+        return draw_verdicts(picture, width, judge(truth, shown, classes), title)
+
+    def _record(self, sample: Sample[Boxes]) -> Record:
+        given, target, classes = self._model.read(sample.path), sample.target, self._model.classes
+        labels = [IGNORED if box.ignored else classes.index(box.label) for box in target.boxes]
+        clean = [self._model.read(target.clean).pixels] if target.clean else []
+        return target.corners() * given.scale, np.array(labels, np.int64), given.pixels, *clean
+
+    def _scene(self, item: int, rng: np.random.Generator) -> tuple[Scene, bool]:
+        """A sample's views, and whether the last is known to be clean."""
+        boxes, labels, seen, *partner = self._cache[item]
+        clean, fog_share = partner[0] if partner else seen, self._train.augment.fog or 0
+        if not partner and rng.random() < fog_share:
+            seen = fogged(clean, rng.uniform(*TRAINING_DENSITIES))
+        layers = (seen, clean) if self.dehazer else (seen,)
+        return Scene(layers, boxes, labels), bool(partner or fog_share)
+
+
+def _draws(samples: list[Sample[Boxes]], strength: float) -> np.ndarray:
+    """Images are drawn more often the fewer images show their rarest class."""
+    shown = [{box.label for box in sample.target.boxes} for sample in samples]
+    images_with = Counter(label for labels in shown for label in labels)
+    commonest = max(images_with.values(), default=1)
+    weights = np.array(
+        [min((images_with[n] for n in labels), default=commonest) for labels in shown]
+    )
+    weights = weights.astype(float) ** -strength
+    return np.asarray(weights / weights.mean())
+
+
+def _bytes(image: Tensor) -> np.ndarray:
+    return (image.detach() * 255).round().byte().permute(1, 2, 0).cpu().numpy()

@@ -1,0 +1,52 @@
+import pytest
+from PIL import Image
+
+from benchmarks.made_boxes import draw_boxes
+from tercel_core.errors import Interrupted
+from tercel_core.inference.predictor import Predictor
+from tests.support.boxes import box_spec
+from tests.support.data import encoded
+from tests.support.runs import Run, same_weights
+
+HARDWARE = [
+    ("cpu", "auto"),
+    *(pytest.param("cuda", p, marks=pytest.mark.cuda) for p in ("auto", "fp16")),
+]
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("boxes")
+    return folder, draw_boxes(folder)
+
+
+@pytest.mark.parametrize(("device", "precision"), HARDWARE)
+def test_it_learns_and_answers_in_the_upright_originals_pixels(data, tmp_path, device, precision):
+    folder, annotations = data
+    spec = box_spec(folder, train={"precision": precision, "batch_size": 8})
+    result = Run(tmp_path, device=device).train(spec).result
+    assert result.test["map50"] > 0.9
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    large = Image.open(folder / "JPEGImages/test 1.png").resize((960, 640))
+    (answer,) = Predictor(result.bundle).predict(
+        [("a", encoded(large.rotate(90, expand=True), exif=exif))]
+    )
+    assert (answer.width, answer.height) == (960, 640)
+    best = answer.boxes[0]
+    corners = pytest.approx([best.xmin / 10, best.ymin / 10, best.xmax / 10, best.ymax / 10], abs=4)
+    assert [label for label, *box in annotations["test"]["test 1"] if box == corners] == [
+        best.label
+    ]
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(data, tmp_path):
+    def interrupt(run, event):
+        if event.type == "metrics" and event.step >= 10:
+            run.context.interrupt.set()
+
+    spec = box_spec(data[0], train={"epochs": 6, "dehaze_weight": 0.1, "frozen_share": 0.5})
+    with pytest.raises(Interrupted):
+        Run(tmp_path / "a", interrupt).train(spec)
+    resumed, twin = Run(tmp_path / "a").train(spec), Run(tmp_path / "b").train(spec)
+    assert same_weights(resumed.last_state()["average"], twin.last_state()["average"])
