@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 
@@ -12,7 +14,7 @@ DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 PLAIN = {
     **{"epochs": 1, "batch_size": 6, "loader_workers": 0, "precision": "fp32", "monitor": "loss"},
     **{"optimizer": "sgd", "lr": 0.1, "weight_decay": 0, "schedule": "constant", "warmup": 0},
-    **{"clip_norm": 0, "ema_decay": 0, "eval_interval": 1},
+    **{"backbone_lr": 1, "clip_norm": 0, "ema_decay": 0, "eval_interval": 1},
 }
 
 
@@ -21,8 +23,10 @@ class Line:
 
     def __init__(self, device="cpu", **fields):
         torch.manual_seed(0)
-        self.network = torch.nn.Linear(4, 1).to(device)
-        self.x = torch.randn(6, 4).to(device) / 10
+        self.backbone = torch.nn.Conv2d(8, 8, 1, bias=False)
+        layers = (self.backbone, torch.nn.Flatten(), torch.nn.Linear(8, 1))
+        self.network = torch.nn.Sequential(*layers).to(device)
+        self.x = torch.randn(6, 8, 1, 1).to(device) / 10
         self.settings = LoopSettings.of(TrainSpec(**PLAIN | fields))
         self.stepper = Stepper(self, self.settings, torch.device(device))
         self.steps = 0
@@ -36,7 +40,7 @@ class Line:
         """How far the weights moved."""
         before = self.weights()
         self.stepper.step(
-            {"x": self.x, "y": torch.full_like(self.x[:, :1], target)}, 0.1, self.steps
+            {"x": self.x, "y": torch.full_like(self.x[:, 0, 0], target)}, 0.1, self.steps
         )
         self.steps += 1
         return self.weights() - before
@@ -46,18 +50,21 @@ class Line:
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw", "muon"])
 def test_the_scaler_skips_an_overflow_lowers_its_scale_and_goes_on(device, optimizer):
     line = Line(device, precision="fp16", optimizer=optimizer)
     assert not line.step(target=1e4).any()
     assert (line.stepper.scaler.get_scale(), line.dtype) == (2**15, torch.float16)
-    expected = Line(device, optimizer=optimizer).step()
-    assert torch.allclose(line.step(), expected, atol=1e-3)
+    undisturbed = Line(device, precision="fp16", optimizer=optimizer)
+    undisturbed.stepper.scaler = torch.amp.GradScaler(device, init_scale=2**15)
+    moved = line.step()
+    assert moved.equal(undisturbed.step())
+    assert torch.cosine_similarity(moved, Line(device, optimizer=optimizer).step(), 0) > 0.99
 
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
-@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw", "muon"])
 def test_without_a_scaler_a_non_finite_step_is_skipped_too(device, precision, optimizer):
     line = Line(device, precision=precision, optimizer=optimizer)
     assert not line.step(target=float("nan")).any()
@@ -68,6 +75,20 @@ def test_without_a_scaler_a_non_finite_step_is_skipped_too(device, precision, op
 def test_gradients_are_clipped_after_unscaling(device):
     moved = Line(device, precision="fp16", clip_norm=0.01).step()
     assert float(moved.norm()) == pytest.approx(0.1 * 0.01, rel=1e-2)
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw", "muon"])
+def test_only_the_backbone_learns_at_its_share_of_the_rate(optimizer):
+    full, slowed = (Line(optimizer=optimizer, backbone_lr=share).step() for share in (1, 0.25))
+    assert torch.allclose(slowed, torch.cat([full[:-9] / 4, full[-9:]]), atol=1e-6)
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw", "muon"])
+def test_a_loaded_state_takes_the_same_next_step(optimizer):
+    saved, resumed = Line(optimizer=optimizer), Line(optimizer=optimizer)
+    saved.step()
+    resumed.stepper.load_state_dict(copy.deepcopy(saved.stepper.state_dict()))
+    assert resumed.step(target=1).equal(saved.step(target=1))
 
 
 @pytest.mark.parametrize("passes", [2, 4, 99])

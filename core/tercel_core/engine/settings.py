@@ -1,10 +1,8 @@
 """The part of a resolved spec that the loop reads, with nothing left open."""
 
-from typing import Literal
-
 from pydantic import BaseModel, ConfigDict
 
-from tercel_core.spec.training import PrecisionName, ScheduleName, TrainSpec
+from tercel_core.spec.training import OptimizerName, PrecisionName, ScheduleName, TrainSpec
 
 
 class LoopSettings(BaseModel):
@@ -18,8 +16,9 @@ class LoopSettings(BaseModel):
     seed: int
     precision: PrecisionName
     loader_workers: int
-    optimizer: Literal["adamw", "sgd"]
+    optimizer: OptimizerName
     lr: float
+    backbone_lr: float
     momentum: float
     nesterov: bool
     weight_decay: float

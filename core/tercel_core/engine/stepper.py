@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from tercel_core.engine.ema import WeightAverage
+from tercel_core.engine.optimizers import build_optimizer
 from tercel_core.engine.precision import autocast
 from tercel_core.engine.settings import LoopSettings
 from tercel_core.engine.workload import Batch, Workload
@@ -17,13 +18,13 @@ class Stepper:
         self._settings = settings
         self._device = device
         self._trained = [p for p in workload.network.parameters() if p.requires_grad]
-        self.optimizer = _build_optimizer(self._trained, settings)
+        self.optimizer = build_optimizer(self._trained, workload, settings)
         self.scaler = torch.amp.GradScaler(device.type, enabled=settings.precision == "fp16")
         self.average = WeightAverage(workload.network, settings.ema_decay, settings.ema_warmup)
 
     def step(self, batch: Batch, rate: float, steps_done: int) -> dict[str, Tensor]:
         for group in self.optimizer.param_groups:
-            group["lr"] = rate
+            group["lr"] = rate * group["share"]
         values = self._accumulate_gradients(batch)
         self.scaler.unscale_(self.optimizer)
         norm = nn.utils.get_total_norm([p.grad for p in self._trained if p.grad is not None])
@@ -65,20 +66,3 @@ class Stepper:
             for name, value in values.items():
                 means[name] = means.get(name, 0) + value.detach().float() * share
         return means
-
-
-def _build_optimizer(trained: list[nn.Parameter], settings: LoopSettings) -> torch.optim.Optimizer:
-    groups: list[dict[str, Any]] = [
-        {"params": [p for p in trained if p.ndim > 1], "weight_decay": settings.weight_decay},
-        {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
-    ]
-    if settings.optimizer == "adamw":
-        return torch.optim.AdamW(groups, settings.lr, (settings.momentum, 0.999), fused=True)
-    sgd = torch.optim.SGD(
-        groups, settings.lr, settings.momentum, nesterov=settings.nesterov, fused=True
-    )
-    if settings.momentum:
-        # If its very first step is skipped, fused SGD goes on with uninitialised momentum.
-        for parameter in trained:
-            sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
-    return sgd

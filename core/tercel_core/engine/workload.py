@@ -21,6 +21,8 @@ class Workload(ABC):
     """
 
     network: nn.Module
+    # The part of the network that learns at `backbone_lr`.
+    backbone: nn.Module
     # How many times, on average, an epoch draws each item.
     draws: np.ndarray
 

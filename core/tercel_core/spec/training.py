@@ -10,6 +10,7 @@ from tercel_core.spec.metrics import HIGHER_IS_BETTER
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
+OptimizerName = Literal["adamw", "muon", "sgd"]
 PrecisionName = Literal["auto", "fp32", "bf16", "fp16"]
 Plane = Literal["axial", "coronal", "sagittal"]
 Positive = Annotated[float, Field(ge=1e-6, le=1e6)]
@@ -113,9 +114,12 @@ class TrainSpec(SpecPart):
     devices: Literal[1] = Field(1, description="A job trains on one device.")
     loader_workers: int | None = Field(None, ge=0, le=64, description="Threads that fetch batches.")
 
-    optimizer: Literal["adamw", "sgd"] | None = None
+    optimizer: OptimizerName | None = None
     lr: float | None = Field(None, gt=0, le=1e30)
-    momentum: float = Field(0.9, ge=0, lt=1, description="SGD's momentum or AdamW's first beta.")
+    backbone_lr: float | None = Field(
+        None, gt=0, le=1, description="The backbone's rate, as a share of lr."
+    )
+    momentum: float = Field(0.9, ge=0, lt=1, description="Also AdamW's first beta.")
     nesterov: bool = False
     weight_decay: float | None = Field(None, ge=0, le=100)
     schedule: ScheduleName | None = None

@@ -24,14 +24,18 @@ GENTLE_AUGMENTATION = {
 }
 
 
+def is_robust(network: NetworkSpec) -> bool:
+    """Of the pretrained families only ResNets bear a high rate."""
+    return any(family in str(network.backbone) for family in ("resnet", "resnext"))
+
+
 def with_optimiser(train: TrainSpec, network: NetworkSpec, scratch_rate: float) -> TrainSpec:
-    # Of the pretrained families only ResNets, with their batch norms, bear a high rate.
-    is_robust = any(family in str(network.backbone) for family in ("resnet", "resnext"))
-    rate = scratch_rate if not network.pretrained else 1e-3 if is_robust else 1e-4
+    rate = scratch_rate if not network.pretrained else 1e-3 if is_robust(network) else 1e-4
     is_sgd = train.optimizer == "sgd"
     return train.with_defaults(
         optimizer="adamw",
         lr=rate * (SGD_RATE_FACTOR if is_sgd else 1),
+        backbone_lr=1.0,
         weight_decay=1e-4 if is_sgd else 0.05,
         schedule="one_cycle",
         warmup=0.2,

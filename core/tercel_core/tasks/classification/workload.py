@@ -37,6 +37,7 @@ class ClassWorkload(Workload):
     ) -> None:
         assert train.image_size
         self.network, self._device = model.network, model.device
+        self.backbone = model.network.backbone
         self._train, self._context = train, context
         self._sizes = (train.start_image_size or train.image_size, train.image_size)
         self._samples = manifest.of("train") + manifest.of("val")

@@ -11,7 +11,7 @@ from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.errors import InvalidInput
 from tercel_core.spec.job import JobSpec
 from tercel_core.spec.training import NetworkSpec, TrainSpec
-from tercel_core.tasks.defaults import with_optimiser
+from tercel_core.tasks.defaults import is_robust, with_optimiser
 from tercel_core.tasks.detection.network import STRIDES
 from tercel_core.tasks.weights import DEFAULT_BACKBONE, published_config, settle_pretrained
 
@@ -20,11 +20,11 @@ MULTIPLE = STRIDES[-1]
 SMALL_OBJECT = {"cpu": 16, "gpu": 24}
 SIZES = {"cpu": (320, 512), "gpu": (512, 1024)}
 CANVAS = {"cpu": 256, "gpu": 640}
-STEPS = {"cpu": 1000, "gpu": 5000}
+STEPS = {"cpu": 2000, "gpu": 5000}
 MOST_EPOCHS = 300
 # A time budget is used up, unless the data is so small that this many default runs fit in it.
 BUDGET_EFFORT = 20
-STEPS_BETWEEN_VALIDATIONS = 400
+STEPS_BETWEEN_VALIDATIONS = 600
 AUGMENTATION = {
     "horizontal_flip": 0.5,
     "vertical_flip": 0.0,
@@ -52,8 +52,7 @@ def resolve(
     train = _with_length(
         _with_sizes(spec.train, network, samples, hardware), len(samples), hardware
     )
-    train = with_optimiser(train.with_defaults(ema_decay=0.998), network, scratch_rate=2e-3)
-    train = train.with_defaults(
+    train = _with_rates(train, network).with_defaults(
         normalize="backbone" if network.pretrained else "dataset",
         class_balance=0.5,
         dehaze_weight=0.0,
@@ -69,6 +68,14 @@ def resolve(
             "train.dehaze_weight needs clean partners, or train.augment.fog above 0.",
         )
     return spec.replace(network=network, train=train.replace(augment=augment))
+
+
+def _with_rates(train: TrainSpec, network: NetworkSpec) -> TrainSpec:
+    if train.optimizer != "sgd":
+        # The pyramid and the head start from nothing, and the backbone has much to forget.
+        share = 1.0 if not network.pretrained else 0.1 if is_robust(network) else 0.02
+        train = train.with_defaults(optimizer="muon", lr=4e-3, backbone_lr=share)
+    return with_optimiser(train.with_defaults(ema_decay=0.998), network, scratch_rate=2e-3)
 
 
 def _with_sizes(
@@ -99,7 +106,7 @@ def _with_sizes(
 
 
 def _with_length(train: TrainSpec, images: int, hardware: str) -> TrainSpec:
-    batch = train.batch_size or min(8 if hardware == "cpu" else 16, max(2, images // 2))
+    batch = train.batch_size or min(4 if hardware == "cpu" else 16, max(2, images // 2))
     steps = min(math.ceil(images / batch), train.max_steps_per_epoch or images)
     epochs = min(max(math.ceil(STEPS[hardware] / steps), 3), MOST_EPOCHS)
     epochs = train.epochs or epochs * (BUDGET_EFFORT if train.max_minutes else 1)

@@ -69,7 +69,7 @@ class Detection(Task[Boxes]):
         model = BoxModel(manifest.classes, settings, weights)
         model.network.backbone.freeze(spec.network.frozen_stages or 0)
         place(model.network, device)
-        workload = BoxWorkload(model, manifest, spec.train, context)
+        workload = BoxWorkload(model, manifest, spec, context)
         model.network.normalize.adopt(spec.train.normalize, settings.backbone, workload.examples())
         return Setup(model, workload)
 

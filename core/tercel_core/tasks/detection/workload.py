@@ -15,7 +15,7 @@ from tercel_core.data.cache import Record, cached
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.engine.precision import place
 from tercel_core.engine.workload import Batch, Workload
-from tercel_core.spec.training import TrainSpec
+from tercel_core.spec.job import JobSpec
 from tercel_core.tasks.augment.colour import blur, jitter_colours
 from tercel_core.tasks.backbone import FEWEST_FOR_BATCH_STATISTICS, hold_batch_statistics
 from tercel_core.tasks.detection.canvas import Scene, compose
@@ -29,16 +29,20 @@ from tercel_core.tasks.detection.network import STRIDES, Candidates
 
 # Mosaics teach variety, but are not what the model will see; the run ends without them.
 MOSAIC_UNTIL = 0.85
+# With fewer crops in a pass, pretrained norms do better on the statistics that they came with.
+FEWEST_TO_RELEARN_STATISTICS = 8
 
 
 class BoxWorkload(Workload):
     def __init__(
-        self, model: BoxModel, manifest: Manifest[Boxes], train: TrainSpec, context: RunContext
+        self, model: BoxModel, manifest: Manifest[Boxes], spec: JobSpec, context: RunContext
     ) -> None:
+        train, self._is_pretrained = spec.train, spec.network.pretrained
         assert train.patch_size
         self._model, self._train, self._canvas = model, train, train.patch_size
         self.dehazer = Dehazer(model.network.widths) if train.dehaze_weight else None
         self.network = nn.ModuleDict({"detector": model.network})
+        self.backbone = model.network.backbone
         if self.dehazer:
             self.network["dehazer"] = self.dehazer
         place(self.network, model.device)
@@ -93,6 +97,8 @@ class BoxWorkload(Workload):
         detector, images = self._model.network, batch["images"]
         if images[:, 0].numel() / STRIDES[-1] ** 2 < FEWEST_FOR_BATCH_STATISTICS:
             hold_batch_statistics(self.network)
+        if self._is_pretrained and len(images) < FEWEST_TO_RELEARN_STATISTICS:
+            hold_batch_statistics(self.backbone)
         if self._is_backbone_frozen:
             detector.backbone.eval()
         with torch.set_grad_enabled(not self._is_backbone_frozen):

@@ -41,7 +41,10 @@ def resolve(
     _require_applicable(network, train, profile)
     train = layout.with_layout(train, network, profile, hardware)
     train = _with_length(_with_intensities(train, network, profile), profile, hardware)
-    scratch_rate = 1e-2 if network.backbone == LIGHT_UNET else 1e-3
+    is_light = network.backbone == LIGHT_UNET
+    if is_light and train.optimizer != "sgd":
+        train = train.with_defaults(optimizer="muon", weight_decay=0.3, ema_decay=0.995)
+    scratch_rate = 1e-2 if is_light else 1e-3
     train = with_optimiser(train, network, scratch_rate).with_defaults(
         cross_entropy_weight=1.0,
         dice_weight=1.0,

@@ -34,6 +34,7 @@ class MaskWorkload(Workload):
         self, model: MaskModel, manifest: Manifest[Truth], train: TrainSpec, context: RunContext
     ) -> None:
         self.network, self._model, self._train = model.network, model, train
+        self.backbone = model.network.encoder
         self._settings, self._manifest = model.config, manifest
         samples = manifest.of("train")
         key = [
