@@ -21,8 +21,8 @@ TRAININGS = {
 # Stated in full, so that a CPU and a GPU take the same steps. Only the last weights are validated.
 NETWORK = {"width": 64}
 STEPS = {
-    "epochs": 36,
-    "batch_size": 8,
+    "epochs": 24,
+    "batch_size": 4,
     "image_size": 512,
     "patch_size": [256, 256],
     "eval_interval": 99,
