@@ -34,17 +34,22 @@ def fcos(spec: dict, rate: float) -> dict:
     return train_fcos(resolved, manifest, rate, WEIGHTS)
 
 
-def compare(folder: Path, minutes: float, rates: list[float], cores: int) -> tuple[float, float]:
-    spec = {"dataset": {"path": str(folder)}, "train": {"max_minutes": minutes}}
-    calls = {"Tercel": partial(tercel, spec)} | {
-        f"FCOS at {r:g}": partial(fcos, spec, r) for r in rates
-    }
-    ours, *theirs = results = run_all(list(calls.values()), cores)
-    print(f"{minutes:g} minutes, each on {cores} of {common.hardware()}:")
-    for name, result in zip(calls, results, strict=True):
+def compare(
+    folder: Path, budgets: list[float], rates: list[float], cores: int
+) -> dict[float, tuple[float, float]]:
+    """For each budget, Tercel's test mAP and the baseline's best."""
+    calls = {}
+    for minutes in sorted(budgets, reverse=True):  # Longest first leaves no core idle.
+        spec = {"dataset": {"path": str(folder)}, "train": {"max_minutes": minutes}}
+        calls[minutes, "Tercel"] = partial(tercel, spec)
+        calls |= {(minutes, f"FCOS at {rate:g}"): partial(fcos, spec, rate) for rate in rates}
+    print(f"Each on {cores} of {common.hardware()}:")
+    tested = {minutes: [] for minutes in budgets}
+    for (minutes, name), result in zip(calls, run_all(list(calls.values()), cores), strict=True):
         scores = (f"{s} {m} {result[s][m]:.4f}" for s in ("val", "test") for m in ("map", "map50"))
-        print(f"  {name}: {result['steps']} steps, {', '.join(scores)}", flush=True)
-    return ours["test"]["map"], max(result["test"]["map"] for result in theirs)
+        print(f"{minutes:g} min, {name}: {result['steps']} steps, {', '.join(scores)}", flush=True)
+        tested[minutes].append(result["test"]["map"])
+    return {minutes: (ours, max(theirs)) for minutes, (ours, *theirs) in tested.items()}
 
 
 def main() -> None:
@@ -52,19 +57,20 @@ def main() -> None:
     parser.add_argument("--small", action="store_true")
     parser.add_argument("--minutes", type=float, nargs="+", default=[10, 30])
     parser.add_argument("--rates", type=float, nargs="+", default=[2e-4, 6e-4])
-    parser.add_argument("--cores", type=int, default=2, help="For each contender.")
-    given, checks = parser.parse_args(), {}
+    parser.add_argument("--cores", type=int, default=1, help="For each contender.")
+    given = parser.parse_args()
     if given.small:
         with common.scratch() as folder:
             draw_boxes(folder, "yolo")
-            scores = compare(folder, 0.2, [6e-4], cores=1)
+            scores = compare(folder, [0.2], [6e-4], cores=1)[0.2]
         common.conclude({f"both are scored: {scores}": all(0 <= score <= 1 for score in scores)})
-    for minutes in given.minutes:
-        ours, theirs = compare(common.real_data("aquarium"), minutes, given.rates, given.cores)
-        checks[f"at {minutes:g} minutes, test mAP is {ours:.4f} against {theirs:.4f}"] = (
-            ours > theirs
-        )
-    common.conclude(checks)
+    tested = compare(common.real_data("aquarium"), given.minutes, given.rates, given.cores)
+    common.conclude(
+        {
+            f"at {minutes:g} minutes, test mAP is {ours:.4f} against {theirs:.4f}": ours > theirs
+            for minutes, (ours, theirs) in tested.items()
+        }
+    )
 
 
 if __name__ == "__main__":

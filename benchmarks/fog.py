@@ -41,7 +41,7 @@ def scores(folder: Path, fields: dict) -> dict:
 
 def measure(folder: Path, steps: dict, seeds: list[int]) -> None:
     runs = [{**steps, **fields, "seed": seed} for fields in TRAININGS.values() for seed in seeds]
-    results = iter(run_all([partial(scores, folder, fields) for fields in runs], cores_each=2))
+    results = run_all([partial(scores, folder, fields) for fields in runs], cores_each=1)
     table = {name: [next(results) for _ in seeds] for name in TRAININGS}
     print(f"Test mAP50 with seeds {seeds}:\n| Trained on | {' | '.join(table['clean'][0])} |")
     for name, rows in table.items():

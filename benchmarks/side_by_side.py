@@ -2,11 +2,11 @@
 
 import multiprocessing
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 
 
-def run_all(calls: list[Callable[[], dict]], cores_each: int) -> list[dict]:
+def run_all(calls: list[Callable[[], dict]], cores_each: int) -> Iterator[dict]:
     """Those that find no free cores wait for some."""
     cores, context = sorted(os.sched_getaffinity(0)), multiprocessing.get_context("spawn")
     places = max(1, min(len(calls), len(cores) // cores_each))
@@ -14,7 +14,7 @@ def run_all(calls: list[Callable[[], dict]], cores_each: int) -> list[dict]:
     for place in range(places):
         free.put(cores[place * cores_each : (place + 1) * cores_each])
     with ProcessPoolExecutor(places, context, _settle, (free,)) as pool:
-        return [future.result() for future in [pool.submit(call) for call in calls]]
+        yield from (future.result() for future in [pool.submit(call) for call in calls])
 
 
 def _settle(free) -> None:
