@@ -39,6 +39,16 @@ def test_boxes_cover_their_objects_after_every_augmentation(seed, count):
             assert ((ignored[:, :2] <= middle + 1) & (middle - 1 <= ignored[:, 2:])).all(1).any()
 
 
+def test_crops_often_show_the_border_and_ignore_an_object_that_they_halve():
+    boxes = np.array([[0, 0, 8, 32], [0, 0, 64, 32]], float)
+    wide = Scene((np.zeros((32, 96, 3), np.uint8),), boxes, np.array([0, 1]))
+    rng = np.random.default_rng(0)
+    labels = [compose([wide], (32, 32), AugmentSpec(), rng).labels for _ in range(1000)]
+    # Three of the 65 positions keep the object at the border.
+    assert sum(0 in shown for shown in labels) > 2 * 1000 * 3 / 65
+    assert not any(1 in shown for shown in labels)
+
+
 def test_fog_follows_the_published_model_whatever_the_resolution():
     small, large = (fogged(np.zeros((side, side, 3), np.uint8), 0.1) for side in (100, 3000))
     assert small[50, 50, 0] == pytest.approx(127.5 * (1 - np.exp(-0.1 * 500**0.5)), abs=1)

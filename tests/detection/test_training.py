@@ -1,5 +1,6 @@
 import pytest
 from PIL import Image
+from safetensors.torch import load_file
 
 from benchmarks.made_boxes import draw_boxes
 from tercel_core.errors import Interrupted
@@ -38,6 +39,20 @@ def test_it_learns_and_answers_in_the_upright_originals_pixels(data, tmp_path, d
     assert [label for label, *box in annotations["test"]["test 1"] if box == corners] == [
         best.label
     ]
+
+
+@pytest.mark.parametrize(("batch_size", "are_kept"), [(4, True), (8, False)])
+def test_a_pretrained_backbone_keeps_its_statistics_only_in_small_batches(
+    data, weights_folder, tmp_path, batch_size, are_kept
+):
+    train = {"epochs": 1, "max_steps_per_epoch": 2, "batch_size": batch_size}
+    run = Run(tmp_path, weights=weights_folder).train(
+        box_spec(data[0], {"pretrained": True}, train)
+    )
+    given, served = load_file(weights_folder / "test_resnet.safetensors"), run.served_weights()
+    mean, weight = "layer4.0.bn1.running_mean", "layer4.0.bn2.weight"
+    assert served[f"backbone.body.{mean}"].equal(given[mean]) == are_kept
+    assert not served[f"backbone.body.{weight}"].equal(given[weight])
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(data, tmp_path):

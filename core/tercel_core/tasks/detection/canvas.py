@@ -11,7 +11,8 @@ from tercel_core.tasks.detection.loss import IGNORED
 
 GREY = 114
 # A box that a crop leaves less of than this, or fewer pixels of, is neither object nor background.
-LEAST_VISIBLE = 0.3
+# Whether half an object counts is then learnt from the real borders, where the labels decide it.
+LEAST_VISIBLE = 0.75
 FEWEST_PIXELS = 2
 
 
@@ -53,7 +54,9 @@ def _place(
     scale = (1 + (spec.zoom or 0)) ** rng.uniform(-1, 1)
     scaled = np.maximum(1, (size * scale).round()).astype(int)
     slack = room - scaled
-    offset = rng.integers(np.minimum(slack, 0), np.maximum(slack, 0) + 1) + region[:2]
+    # An even draw would hardly ever show an image's borders, so it reaches past them and is held.
+    lowest, highest, reach = np.minimum(slack, 0), np.maximum(slack, 0), room // 4
+    offset = rng.integers(lowest - reach, highest + reach + 1).clip(lowest, highest) + region[:2]
     start, end = np.maximum(offset, region[:2]), np.minimum(offset + scaled, region[2:])
     source = (np.concatenate([start - offset, end - offset]) * np.tile(size / scaled, 2)).clip(
         0, np.tile(size, 2)

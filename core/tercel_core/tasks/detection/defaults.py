@@ -28,8 +28,8 @@ STEPS_BETWEEN_VALIDATIONS = 600
 AUGMENTATION = {
     "horizontal_flip": 0.5,
     "vertical_flip": 0.0,
-    "zoom": 0.4,
-    "mosaic": 0.5,
+    "zoom": 0.2,
+    "mosaic": 0.2,
     "brightness": 0.2,
     "contrast": 0.2,
     "saturation": 0.2,
