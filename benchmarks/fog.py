@@ -21,10 +21,10 @@ TRAININGS = {
 # Stated in full, so that a CPU and a GPU take the same steps. Only the last weights are validated.
 NETWORK = {"width": 64}
 STEPS = {
-    "epochs": 24,
+    "epochs": 6,
     "batch_size": 4,
-    "image_size": 512,
-    "patch_size": [256, 256],
+    "image_size": 384,
+    "patch_size": [192, 192],
     "eval_interval": 99,
 }
 
