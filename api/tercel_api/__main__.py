@@ -1,6 +1,5 @@
 """Serves the API: python -m tercel_api HOST PORT."""
 
-import logging
 import sys
 
 import uvicorn
@@ -8,6 +7,7 @@ import uvicorn
 from tercel_api.app import create_app
 from tercel_api.guard import is_loopback
 from tercel_core import lifeline
+from tercel_core.state.logs import start_logging
 from tercel_core.state.service import Service
 
 # Open event streams would otherwise hold a shutdown up for ever.
@@ -16,12 +16,13 @@ SHUTDOWN_SECONDS = 2
 
 def main(host: str, port: str) -> None:
     lifeline.when_orphaned(lifeline.shut_down)
-    logging.basicConfig(format="%(asctime)s api %(message)s")
+    service = Service.connect()
+    start_logging("api", service.settings)
     uvicorn.run(
-        create_app(Service.connect(), exposed=not is_loopback(host)),
+        create_app(service, exposed=not is_loopback(host)),
         host=host,
         port=int(port),
-        log_level="warning",
+        log_config=None,
         timeout_graceful_shutdown=SHUTDOWN_SECONDS,
     )
 

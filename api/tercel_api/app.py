@@ -7,10 +7,12 @@ from functools import partial
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from prometheus_client import CollectorRegistry
 
 from tercel_api import problems
 from tercel_api.guard import Guard
-from tercel_api.routes import health, job_outputs, jobs, models, predict
+from tercel_api.observe import Observer
+from tercel_api.routes import health, job_outputs, jobs, metrics, models, predict
 from tercel_api.serving.pool import InferencePool
 from tercel_core.state.reconcile import repeat, requeue_expired
 from tercel_core.state.service import Service
@@ -41,6 +43,9 @@ def create_app(service: Service, exposed: bool = False) -> FastAPI:
     app.state.service = service
     problems.install(app)
     app.add_middleware(Guard, service=service, exposed=exposed)
-    for routes in (health, jobs, job_outputs, predict, models):
+    app.state.registry = CollectorRegistry()
+    app.state.registry.register(metrics.RecordGauges(service))
+    app.add_middleware(Observer, registry=app.state.registry)
+    for routes in (health, metrics, jobs, job_outputs, predict, models):
         app.include_router(routes.router)
     return app

@@ -11,8 +11,10 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from tercel_api.observe import ID_HEADER
 from tercel_core import errors
 from tercel_core.spec.base import describe_errors
+from tercel_core.state.logs import request_id
 
 MEDIA_TYPE = "application/problem+json"
 STATUSES: dict[type[errors.TercelError], int] = {
@@ -85,4 +87,5 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(Exception)
     async def unexpected(request: Request, error: Exception) -> Response:
-        return problem(500, "internal_error", "A fault in Tercel; the API's log has the traceback.")
+        detail = f"A fault in Tercel; the API's log has the traceback, under {request_id.get()}."
+        return problem(500, "internal_error", detail, {ID_HEADER: str(request_id.get())})

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from tercel.commands import demo, remote, service, token
+from tercel.commands import demo, remote, service, token, upkeep
 from tercel.display import plain
 from tercel_core.errors import TercelError
 
@@ -14,7 +14,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for group in (service, remote, demo):
+for group in (service, upkeep, remote, demo):
     app.add_typer(group.app)
 app.add_typer(token.app, name="token")
 

@@ -1,6 +1,5 @@
 """The Celery worker. It loads no torch: each job is a process of its own."""
 
-import logging
 import os
 import socket
 import threading
@@ -14,6 +13,7 @@ from tercel_core import lifeline
 from tercel_core.hardware import gpu_ids
 from tercel_core.state import workers
 from tercel_core.state.dispatch import RUN_JOB
+from tercel_core.state.logs import start_logging
 from tercel_core.state.reconcile import repeat, republish_oldest, requeue_expired
 from tercel_core.state.service import Service
 from tercel_core.state.tables import Worker
@@ -49,10 +49,11 @@ class Upkeep:
 
 def main() -> None:
     lifeline.when_orphaned(lifeline.shut_down)
-    logging.basicConfig(format="%(asctime)s worker %(message)s")
     # Celery's warning about root concerns pickled messages, which this worker refuses.
     warnings.simplefilter("ignore", SecurityWarning)
     service, closing = Service.connect(), threading.Event()
+    start_logging("worker", service.settings)
+    signals.setup_logging.connect(lambda **_: None, weak=False)  # Or Celery would replace ours.
     service.broker.declare()
     supervisor = Supervisor(service, f"{socket.gethostname()}-{os.getpid()}", closing)
     celery = service.broker.celery

@@ -36,7 +36,8 @@ class Supervisor:
         held = claim(self._service.database, job_id, self.worker_id, lease)
         if held is None:
             return
-        self.job_id = job_id
+        self.job_id, ids = job_id, {"job_id": job_id, "attempt": held.attempt}
+        log.info("attempt begins", extra=ids)
         if self._spare.poll() is not None:
             self._spare = start_child("tercel_worker.runner")
         runner = self._spare
@@ -49,6 +50,7 @@ class Supervisor:
         finally:
             kill_child(runner)
             self.job_id = None
+            log.info("attempt ends", extra=ids)
             if not self._closing.is_set():
                 self._spare = start_child("tercel_worker.runner")
 

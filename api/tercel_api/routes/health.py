@@ -7,9 +7,7 @@ from pydantic import BaseModel
 
 from tercel_api.parameters import Page, Paged, TheService
 from tercel_api.views import WorkerView
-from tercel_core.errors import Unavailable
-from tercel_core.state import workers
-from tercel_core.state.migrate import is_migrated
+from tercel_core.state import readiness, workers
 
 router = APIRouter(tags=["service"])
 
@@ -25,10 +23,8 @@ async def lives() -> Health:
 
 @router.get("/readyz")
 def can_take_jobs(service: TheService) -> Health:
-    if not is_migrated(service.database):
-        raise Unavailable("not_migrated", "The database's schema is old. Run `tercel migrate`.")
-    if not service.broker.is_reachable():
-        raise Unavailable("broker_unavailable", "The broker is down. Check TERCEL_BROKER_URL.")
+    for require in readiness.PARTS.values():
+        require(service)
     return Health()
 
 

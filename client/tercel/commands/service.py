@@ -47,18 +47,14 @@ def up(
 @app.command()
 def api(host: Host = "127.0.0.1", port: Port = 8000) -> None:
     """Run the API alone."""
-    from tercel_core.state.service import Service
-
-    Service.connect()  # Reports a wrong setting in a line, not a traceback.
+    connected(None)  # Reports a wrong setting in a line, not a traceback.
     _become("tercel_api", host, str(port))
 
 
 @app.command()
 def worker() -> None:
     """Run one worker, which runs one job at a time."""
-    from tercel_core.state.service import Service
-
-    Service.connect()
+    connected(None)
     _become("tercel_worker")
 
 
@@ -68,13 +64,18 @@ def migrate() -> None:
     migrated(None)
 
 
-def migrated(home: Path | None) -> "Service":
-    from tercel_core.state.migrate import migrate as migrate_database
+def connected(home: Path | None) -> "Service":
     from tercel_core.state.service import Service
 
     if home:
         os.environ["TERCEL_HOME"] = str(home.resolve())
-    service = Service.connect()
+    return Service.connect()
+
+
+def migrated(home: Path | None) -> "Service":
+    from tercel_core.state.migrate import migrate as migrate_database
+
+    service = connected(home)
     try:
         migrate_database(service.database)
         service.broker.declare()

@@ -1,5 +1,6 @@
 """What workers do with jobs. Every write names its attempt, and fails once that is superseded."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from tercel_core.state.store import attempt_key
 from tercel_core.state.tables import CLAIMED, Job, Status, now
 
 MOST_CRASHES = 3
+
+log = logging.getLogger(__name__)
 
 
 class ClaimLost(Exception):
@@ -79,6 +82,7 @@ def conclude(session: Session, job: Job, status: Status, error: Notice | None = 
 
 def count_crash(session: Session, job: Job, reason: str) -> None:
     job.crashes += 1
+    log.warning("%s", reason.splitlines()[0], extra={"job_id": job.id, "attempt": job.attempt})
     if job.crashes >= MOST_CRASHES:
         detail = f"The job crashed {job.crashes} times without getting further. Last: {reason}"
         conclude(session, job, "failed", Notice(code="crashed", detail=detail))

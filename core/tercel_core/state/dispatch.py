@@ -56,7 +56,8 @@ class Broker:
                 connection.ensure_connection(max_retries=0)
                 self.celery.send_task(RUN_JOB, [job_id], connection=connection)
         except Exception as error:
-            log.warning("Job %s waits, as the broker failed: %s", job_id, type(error).__name__)
+            cause = type(error).__name__
+            log.warning("The job waits, as the broker failed: %s", cause, extra={"job_id": job_id})
             return False
         return True
 

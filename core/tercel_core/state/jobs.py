@@ -1,9 +1,10 @@
 """What users do with jobs."""
 
 import uuid
+from datetime import datetime
 from pathlib import Path
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, func, select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
@@ -67,6 +68,15 @@ def newest(session: Session, before: int | None, limit: int, status: Status | No
     if before is not None:
         query = query.where(Job.number < before)
     return list(session.scalars(query.filter_by(status=status) if status else query))
+
+
+def count_by_status(session: Session) -> dict[Status, int]:
+    rows = session.execute(select(Job.status, func.count()).group_by(Job.status))
+    return {row[0]: row[1] for row in rows}
+
+
+def oldest_queued(session: Session) -> datetime | None:
+    return session.scalar(select(func.min(Job.created_at)).where(Job.status == "queued"))
 
 
 def cancel(session: Session, job_id: str) -> Job:

@@ -3,7 +3,7 @@
 import json
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -41,6 +41,8 @@ class Settings(BaseSettings):
     serve_device: str = "cpu"
     serve_cache_mb: float = Field(2048, gt=0)
     max_upload_mb: float = Field(512, gt=0)
+    log_format: Literal["text", "json"] = "text"
+    log_level: Literal["info", "warning", "error"] = "warning"
     allowed_hosts: Annotated[list[str], NoDecode, BeforeValidator(_as_list)] = []
 
     @property

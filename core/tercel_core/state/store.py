@@ -28,10 +28,10 @@ class Store:
             raise InvalidInput(
                 "invalid_setting", "TERCEL_STORAGE_URL must be a folder's path or a file:// URL."
             )
-        self._root = Path(unquote(urlsplit(url).path) if "://" in url else url).resolve()
+        self.root = Path(unquote(urlsplit(url).path) if "://" in url else url).resolve()
 
     def path(self, key: str) -> Path:
-        return self._root / key
+        return self.root / key
 
     def sizes(self, folder: str) -> dict[str, int]:
         """The files under a key, by their names within it."""

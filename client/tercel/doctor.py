@@ -1,0 +1,80 @@
+"""Looks at what the service needs on this machine."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Literal
+
+from tercel_core.errors import TercelError
+from tercel_core.hardware import cpu_count, gpu_ids
+from tercel_core.state import readiness, workers
+from tercel_core.state.service import Service
+
+Finding = tuple[Literal["ok", "warning", "failed"], str]
+LITTLE_ROOM_GB = 5
+TORCH_SECONDS = 120
+ASK_TORCH = "import torch, torchvision; print(torch.__version__, torch.cuda.device_count())"
+
+
+def examine(service: Service) -> Iterator[tuple[str, Finding]]:
+    checks: dict[str, Callable[[Service], Finding]] = {
+        **{name: partial(_part, require) for name, require in readiness.PARTS.items()},
+        "disk": _disk,
+        "workers": _workers,
+        "folders": _folders,
+        "torch": _torch,
+    }
+    for name, check in checks.items():
+        try:
+            yield name, check(service)
+        except (TercelError, OSError, subprocess.TimeoutExpired) as error:
+            yield name, ("failed", str(error))
+
+
+def _part(require: Callable[[Service], None], service: Service) -> Finding:
+    require(service)
+    return "ok", "It works."
+
+
+def _disk(service: Service) -> Finding:
+    free = shutil.disk_usage(service.store.root).free / 1e9
+    if free < LITTLE_ROOM_GB:
+        return "warning", f"Only {free:.1f} GB are free for artifacts. Delete old jobs."
+    return "ok", f"{free:.0f} GB are free for artifacts."
+
+
+def _workers(service: Service) -> Finding:
+    readiness.require_database(service)
+    with service.database.read() as session:
+        alive = workers.alive(session, service.settings.lease_seconds)
+    if not alive:
+        return "warning", "None is alive, so jobs wait. Run `tercel up` or `tercel worker`."
+    return "ok", f"{len(alive)} alive."
+
+
+def _folders(service: Service) -> Finding:
+    settings = service.settings
+    named = [("TERCEL_DATA_ROOTS", root) for root in settings.data_roots]
+    for variable, folder in [*named, ("TERCEL_WEIGHTS_DIR", settings.weights_dir)]:
+        if folder and not (folder.is_dir() and os.access(folder, os.R_OK | os.X_OK)):
+            return "failed", f"{folder} is no readable folder. Mount it, or change {variable}."
+    return "ok", f"Jobs may read {', '.join(map(str, settings.data_roots))}."
+
+
+def _torch(service: Service) -> Finding:
+    """In a process of its own, as a broken install can crash on import."""
+    command = [sys.executable, "-P", "-c", ASK_TORCH]
+    asked = subprocess.run(command, capture_output=True, text=True, timeout=TORCH_SECONDS)
+    if asked.returncode:
+        cause = asked.stderr.strip().rpartition("\n")[2] or f"exit code {asked.returncode}"
+        return "failed", f"It does not load ({cause}). Install torch and torchvision again."
+    version, usable = asked.stdout.split()[-2:]
+    if int(usable) < len(gpu_ids()):
+        return "warning", (
+            f"{version} can use {usable} of {len(gpu_ids())} GPUs. Update the driver, or install "
+            "a build for its CUDA version."
+        )
+    return "ok", f"{version}, with {usable} GPUs and {cpu_count()} cores."
