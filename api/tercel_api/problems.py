@@ -25,9 +25,14 @@ STATUSES: dict[type[errors.TercelError], int] = {
     errors.RunFailed: 409,
     errors.TooLarge: 413,
     errors.InvalidInput: 422,
+    errors.TooMany: 429,
     errors.Unavailable: 503,
 }
-HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
+HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "60"},
+    503: {"Retry-After": "2"},
+}
 
 
 class Problem(BaseModel):

@@ -38,6 +38,10 @@ class TooLarge(TercelError):
     """An input past a stated limit."""
 
 
+class TooMany(TercelError):
+    """A queue is at its stated limit."""
+
+
 class Unavailable(TercelError):
     """A passing failure; the same request may work later."""
 

@@ -15,7 +15,11 @@ def samples(response):
 
 
 def test_requests_are_counted_and_logged_with_their_ids(tmp_path, root, colours):
-    settings = {"TERCEL_LOG_FORMAT": "json", "TERCEL_LOG_LEVEL": "info"}
+    settings = {
+        "TERCEL_LOG_FORMAT": "json",
+        "TERCEL_LOG_LEVEL": "info",
+        "TERCEL_MAX_QUEUED_JOBS": "1",
+    }
     with (
         (tmp_path / "log").open("w") as log,
         local_service(tmp_path, [root], "--workers=0", env=settings, stderr=log) as service,
@@ -24,11 +28,12 @@ def test_requests_are_counted_and_logged_with_their_ids(tmp_path, root, colours)
         posted = http.post("/jobs", json=quick_spec(colours), headers={"x-request-id": "mine-1"})
         unknown = http.get("/jobs/users-text", headers={"x-request-id": "two words"})
         http.get("/users-text")
+        assert problem(http.post("/jobs", json=quick_spec(colours)), 429) == "queue_full"
         figures = samples(http.get("/metrics"))
     assert (figures["tercel_jobs", "queued"], figures["tercel_jobs", "failed"]) == (1, 0)
     assert figures["tercel_workers",] == 0 < figures["tercel_oldest_queued_seconds",] < 600
     assert figures["tercel_requests_total", "/jobs/{job_id}", "404", "GET"] == 1
-    assert figures["tercel_request_seconds_count", "/jobs", "POST"] == 1
+    assert figures["tercel_request_seconds_count", "/jobs", "POST"] == 2
 
     text = (tmp_path / "log").read_text()
     lines = [json.loads(line) for line in text.splitlines() if line.startswith("{")]

@@ -7,11 +7,11 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from tercel_core.errors import Conflict
+from tercel_core.errors import Conflict, TooMany
 from tercel_core.spec.events import Measured, Resumed
 from tercel_core.spec.job import parse_spec
 from tercel_core.state import history, jobs
-from tercel_core.state.claims import ClaimLost, claim
+from tercel_core.state.claims import ClaimLost, claim, claim_next
 from tercel_core.state.database import Database
 from tercel_core.state.migrate import migrate
 from tercel_core.state.reconcile import requeue_expired
@@ -65,6 +65,26 @@ def test_one_of_many_racing_workers_gets_the_claim(database):
     claims = at_once(lambda worker: claim(database, job.id, str(worker), 60))
     assert [held.attempt for held in claims if held] == [1]
     assert abs(read(database, job.id).started_at - now()) < timedelta(minutes=5)
+
+
+def test_jobs_are_taken_by_priority_and_then_by_age(database):
+    ids = [jobs.submit(database, SPEC.replace(priority=n)).id for n in (-1, 0, 5, 0)]
+    assert [claim_next(database, "w", 60).job_id for _ in ids] == [ids[n] for n in (2, 1, 3, 0)]
+    assert claim_next(database, "w", 60) is None
+
+
+def test_racing_workers_each_get_a_job_of_their_own(database):
+    ids = {jobs.submit(database, SPEC).id for _ in range(8)}
+    assert {held.job_id for held in at_once(lambda n: claim_next(database, str(n), 60))} == ids
+
+
+def test_a_full_queue_refuses_new_jobs_but_still_knows_a_repeated_post(database):
+    first = jobs.submit(database, SPEC, "key", most_queued=1)
+    with pytest.raises(TooMany):
+        jobs.submit(database, SPEC, most_queued=1)
+    assert jobs.submit(database, SPEC, "key", most_queued=1).id == first.id
+    claim_next(database, "w", 60)
+    assert jobs.submit(database, SPEC, most_queued=1).status == "queued"
 
 
 def test_a_worker_presumed_dead_can_change_nothing(database):

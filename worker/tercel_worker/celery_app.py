@@ -59,7 +59,7 @@ def main() -> None:
     celery = service.broker.celery
 
     def run_job(job_id: str) -> None:
-        supervisor.run(job_id)
+        supervisor.run_next()  # Which may be a more urgent job than the one that sent the message.
 
     celery.task(name=RUN_JOB)(run_job)
     signals.worker_shutting_down.connect(lambda **_: closing.set(), weak=False)

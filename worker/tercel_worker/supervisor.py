@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from tercel_core.errors import Unavailable
 from tercel_core.lifeline import Child, kill_child, start_child
-from tercel_core.state.claims import Claim, ClaimLost, claim
+from tercel_core.state.claims import Claim, ClaimLost, claim_next
 from tercel_core.state.service import Service
 from tercel_core.state.store import log_key
 from tercel_worker.patience import despite_outages
@@ -31,12 +31,12 @@ class Supervisor:
         # Importing torch takes seconds, so the next job's process does it while it waits.
         self._spare = start_child("tercel_worker.runner")
 
-    def run(self, job_id: str) -> None:
+    def run_next(self) -> None:
         lease = self._service.settings.lease_seconds
-        held = claim(self._service.database, job_id, self.worker_id, lease)
+        held = claim_next(self._service.database, self.worker_id, lease)
         if held is None:
             return
-        self.job_id, ids = job_id, {"job_id": job_id, "attempt": held.attempt}
+        self.job_id, ids = held.job_id, {"job_id": held.job_id, "attempt": held.attempt}
         log.info("attempt begins", extra=ids)
         if self._spare.poll() is not None:
             self._spare = start_child("tercel_worker.runner")

@@ -29,7 +29,8 @@ def post_job(
     """Queue a job. Posting again with the same `Idempotency-Key` gives the same job."""
     if dry_run:  # Ignoring it would start a job that was not meant.
         raise InvalidInput("not_supported", "dry_run is not supported. Nothing was queued.")
-    job = jobs.submit(service.database, _located(spec, service.settings), idempotency_key or None)
+    located, most = _located(spec, service.settings), service.settings.max_queued_jobs
+    job = jobs.submit(service.database, located, idempotency_key or None, most)
     afterwards.add_task(service.broker.publish, job.id)
     response.headers["Location"] = f"/jobs/{job.id}"
     return JobView.model_validate(job)

@@ -76,6 +76,7 @@ class JobSpec(SpecPart):
         {}, description="Floors for validation scores; ceilings where lower is better."
     )
     trackers: TrackersSpec = TrackersSpec()
+    priority: int = Field(0, ge=-1000, le=1000, description="Among queued jobs, higher goes first.")
     model: Text | None = Field(None, description="What to evaluate: name, name@3 or a job's id.")
     split: Literal["train", "val", "test", "all"] | None = Field(
         None, description="What to evaluate on. Left out: a given test split, else all."

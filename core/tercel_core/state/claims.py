@@ -58,7 +58,7 @@ class Claim:
 
 
 def claim(database: Database, job_id: str, worker: str, lease_seconds: float) -> Claim | None:
-    """Take a queued job. None means that the message was a stale or doubled one."""
+    """Take a queued job. None means that it no longer waits."""
     query = select(Job).filter_by(id=job_id, status="queued").with_for_update()
     with database.write() as session:
         job = session.scalar(query)
@@ -70,6 +70,18 @@ def claim(database: Database, job_id: str, worker: str, lease_seconds: float) ->
         job.progress = {**job.progress, "phase": "starting"}
         history.set_status(session, job, "running")
     return Claim(database, job.id, job.attempt)
+
+
+def claim_next(database: Database, worker: str, lease_seconds: float) -> Claim | None:
+    """Take the most urgent queued job, and of equals the oldest."""
+    first = select(Job.id).filter_by(status="queued").order_by(Job.priority.desc(), Job.number)
+    while True:
+        with database.read() as session:
+            job_id = session.scalar(first.limit(1))
+        if job_id is None:
+            return None
+        if held := claim(database, job_id, worker, lease_seconds):
+            return held
 
 
 def conclude(session: Session, job: Job, status: Status, error: Notice | None = None) -> None:

@@ -8,7 +8,7 @@ from sqlalchemy import delete, func, select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
-from tercel_core.errors import Conflict, NotFound
+from tercel_core.errors import Conflict, NotFound, TooMany
 from tercel_core.files import fingerprint
 from tercel_core.spec.job import JOB_ID, JobSpec, name_from_folder
 from tercel_core.state import history, registry
@@ -16,15 +16,17 @@ from tercel_core.state.database import Database
 from tercel_core.state.tables import FINISHED, Job, JobEvent, Status
 
 
-def submit(database: Database, spec: JobSpec, key: str | None = None) -> Job:
+def submit(
+    database: Database, spec: JobSpec, key: str | None = None, most_queued: int | None = None
+) -> Job:
     """Queue a job. With a key that was used before, return that job instead."""
     try:
-        return _submit(database, spec, key)
+        return _submit(database, spec, key, most_queued)
     except IntegrityError:  # The same key came twice at once, and the other request won.
-        return _submit(database, spec, key)
+        return _submit(database, spec, key, most_queued)
 
 
-def _submit(database: Database, spec: JobSpec, key: str | None) -> Job:
+def _submit(database: Database, spec: JobSpec, key: str | None, most_queued: int | None) -> Job:
     request_hash = fingerprint(spec.as_json())
     with database.write() as session:
         earlier = session.scalar(select(Job).filter_by(idempotency_key=key)) if key else None
@@ -35,6 +37,12 @@ def _submit(database: Database, spec: JobSpec, key: str | None) -> Job:
             )
         if earlier:
             return earlier
+        queued = session.scalar(select(func.count()).where(Job.status == "queued")) or 0
+        if most_queued and queued >= most_queued:
+            raise TooMany(
+                "queue_full",
+                f"{queued} jobs are waiting. Post later, or raise TERCEL_MAX_QUEUED_JOBS.",
+            )
         source = registry.resolve(session, spec.model) if spec.model else None
         name = source.name if source else name_from_folder(Path(spec.dataset.path).name)
         spec = spec.with_defaults(name=name)
@@ -45,6 +53,7 @@ def _submit(database: Database, spec: JobSpec, key: str | None) -> Job:
             task=source.task if source else spec.task,
             status="queued",
             spec=spec.as_json(),
+            priority=spec.priority,
             idempotency_key=key,
             request_hash=request_hash,
         )

@@ -53,6 +53,7 @@ class Job(Base):
     task: Mapped[str | None]
     status: Mapped[Status]
     spec: Mapped[Json]
+    priority: Mapped[int] = mapped_column(default=0)
     idempotency_key: Mapped[str | None] = mapped_column(unique=True)
     request_hash: Mapped[str]
 

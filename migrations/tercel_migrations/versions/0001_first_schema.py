@@ -27,7 +27,7 @@ def upgrade() -> None:
         *optional(sa.String, "idempotency_key", unique=True),
         *required(sa.String, "kind", "name", "status", "request_hash"),
         *optional(sa.String, "task", "worker", "bundle", "samples"),
-        *required(sa.Integer, "attempt", "crashes", "furthest_step", "event_count"),
+        *required(sa.Integer, "priority", "attempt", "crashes", "furthest_step", "event_count"),
         *required(sa.Boolean, "stop_requested"),
         *required(sa.JSON, "spec", "progress", "metrics", "bad_cases", "trackers", "warnings"),
         *optional(sa.JSON, "classes", "splits", "best", "verification", "model", "error"),
