@@ -45,7 +45,7 @@ class Muon(torch.optim.AdamW):
                 if weight.grad is not None and group["is_hidden"]:
                     self._update(weight, weight.grad, group)
                     weight.grad = None  # So that AdamW leaves it alone.
-        return super().step(closure)  # type: ignore[no-untyped-call]
+        return super().step(closure)
 
     def _update(self, weight: nn.Parameter, gradient: Tensor, group: dict[str, Any]) -> None:
         state, beta = self.state[weight], group["betas"][0]
