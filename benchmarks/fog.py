@@ -21,7 +21,7 @@ TRAININGS = {
 # Stated in full, so that a CPU and a GPU take the same steps. Only the last weights are validated.
 NETWORK = {"width": 64}
 STEPS = {
-    "epochs": 6,
+    "epochs": 5,
     "batch_size": 4,
     "image_size": 384,
     "patch_size": [192, 192],
