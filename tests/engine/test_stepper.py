@@ -123,6 +123,14 @@ def test_only_a_streak_of_bad_losses_fails_and_it_names_its_first_step():
         meter.require_finite(13, is_last=False)
 
 
+def test_a_reading_after_a_resume_covers_the_steps_before_it():
+    saved, resumed = (Meter(Line().settings, torch.device("cpu")) for _ in range(2))
+    saved.add({"loss": torch.tensor(1.0)})
+    resumed.load_state_dict(saved.state_dict())
+    resumed.add({"loss": torch.tensor(3.0)})
+    assert resumed.read() == {"loss": 2.0}
+
+
 @pytest.mark.parametrize(("native", "chosen"), [(True, "bf16"), (False, "fp32")])
 def test_a_cpu_gets_bf16_only_where_it_is_native(monkeypatch, native, chosen):
     monkeypatch.setattr("tercel_core.engine.precision.cpu_has_native_bf16", lambda: native)

@@ -60,7 +60,7 @@ def test_readyz_and_the_doctor_name_the_part_that_fails(tmp_path, root):
 def test_a_live_backup_serves_its_models_and_finishes_its_running_job(
     tercel, trained, endless, colours, root, tmp_path
 ):
-    photo, running = next(colours.glob("*/*")), tercel.submit(endless)
+    photo, running = next(colours.rglob("*.png")), tercel.submit(endless)
     try:
         step = tercel.until(running, lambda job: job["best"])["best"]["step"]
         tercel.command("backup", tmp_path / "all.zip").check_returncode()

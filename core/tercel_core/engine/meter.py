@@ -1,5 +1,7 @@
 """Training values, summed on the device and read only now and then."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -30,6 +32,15 @@ class Meter:
         self._sums = {}
         self._good_steps = torch.zeros_like(self._good_steps)
         return means
+
+    def state_dict(self) -> dict[str, Any]:
+        """A checkpoint can fall between two readings."""
+        return {"sums": dict(self._sums), "good": self._good_steps, "bad": self._bad_streak}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        device = self._good_steps.device
+        self._sums = {name: total.to(device) for name, total in state["sums"].items()}
+        self._good_steps, self._bad_streak = state["good"].to(device), state["bad"].to(device)
 
     def require_finite(self, step: int, is_last: bool) -> None:
         streak = int(self._bad_streak)

@@ -67,6 +67,7 @@ class Trainer:
             "ended": self._ended,
             "seconds": self._context.elapsed(),
             "ranking": self._ranking.model_dump_json(),
+            "meter": self._meter.state_dict(),
             "random": random_state(self._device),
         }
 
@@ -75,6 +76,7 @@ class Trainer:
         self.pace.step, self.pace.fraction = state["step"], state["fraction"]
         self._ended = state["ended"]
         self._ranking = Ranking.model_validate_json(state["ranking"])
+        self._meter.load_state_dict(state["meter"])
         set_random_state(state["random"], self._device)
 
     @property
