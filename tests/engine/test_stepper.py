@@ -59,7 +59,10 @@ def test_the_scaler_skips_an_overflow_lowers_its_scale_and_goes_on(device, optim
     undisturbed.stepper.scaler = torch.amp.GradScaler(device, init_scale=2**15)
     moved = line.step()
     assert moved.equal(undisturbed.step())
-    assert torch.cosine_similarity(moved, Line(device, optimizer=optimizer).step(), 0) > 0.99
+    expected = Line(device, optimizer=optimizer).step()
+    assert torch.cosine_similarity(moved, expected, 0) > 0.99
+    if optimizer != "muon":  # It magnifies the rounding in a gradient's weakest directions.
+        assert torch.allclose(moved, expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("device", DEVICES)
