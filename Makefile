@@ -1,17 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
-ACCEPTANCE := classification time_to_accuracy installs hippocampus synapse cutouts large_inputs bccd aquarium fog
+ACCEPTANCE := classification time_to_accuracy installs hippocampus synapse cutouts large_inputs bccd aquarium fog faults load cancel
 # Passed through the environment, so that a folder's name is never read as shell code.
 export DATA
 
-.PHONY: install demo test lint acceptance
+.PHONY: install tools demo test lint acceptance
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --editable '.[dev,postgres]'
+	$(BIN)/pip install --editable '.[dev,postgres,s3]'
 	touch $@
+
+# What the production stack's tests need and Debian lacks.
+tools: .tools/bin/weed
+
+.tools/bin/weed:
+	micromamba create --yes --quiet --prefix "$$PWD/.tools" --channel conda-forge seaweedfs docker-compose
 
 demo: install
 	$(BIN)/tercel demo $${DATA:+"$$DATA"}

@@ -15,11 +15,11 @@ from pathlib import Path
 import httpx
 import psutil
 
+from benchmarks.programs import REPOSITORY
 from tercel import Client
 from tercel.local import local_service
 from tercel_core.hardware import cpu_count
 
-REPOSITORY = Path(__file__).resolve().parent.parent
 DATA = Path(os.environ.get("TERCEL_TEST_DATA", REPOSITORY.parent / "shared" / "data")).resolve()
 NO_TELEMETRY = {
     "HF_HUB_DISABLE_TELEMETRY": "1",

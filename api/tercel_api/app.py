@@ -3,7 +3,6 @@
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import partial
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -14,7 +13,7 @@ from tercel_api.guard import Guard
 from tercel_api.observe import Observer
 from tercel_api.routes import health, job_outputs, jobs, metrics, models, predict
 from tercel_api.serving.pool import InferencePool
-from tercel_core.state.reconcile import repeat, requeue_expired
+from tercel_core.state.reconcile import Reconciler, repeat
 from tercel_core.state.service import Service
 
 
@@ -25,7 +24,7 @@ def create_app(service: Service, exposed: bool = False) -> FastAPI:
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         closing = threading.Event()
         # Also here, so that a job does not show as running when every worker is dead.
-        repeat("The reconciler", partial(requeue_expired, service.database), closing)
+        repeat("The reconciler", Reconciler(service.database), closing)
         app.state.inference = InferencePool(service.settings)
         yield
         closing.set()

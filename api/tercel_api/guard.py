@@ -7,6 +7,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from tercel_api.json_depth import require_shallow
 from tercel_api.problems import problem_for
 from tercel_core.errors import Forbidden, TercelError, TooLarge, Unauthenticated
 from tercel_core.state import tokens
@@ -45,7 +46,7 @@ class Guard:
             return
         if not is_upload and headers.get("content-type") == CURL_DEFAULT_TYPE:
             MutableHeaders(scope=scope)["content-type"] = "application/json"
-        await self._app(scope, _limited(receive, limit), send)
+        await self._app(scope, _limited(receive, limit, is_json=not is_upload), send)
 
     def _admit(self, method: str, path: str, headers: Headers) -> None:
         scheme, _, secret = headers.get("authorization", "").partition(" ")
@@ -91,15 +92,19 @@ def _require_within(size: int, limit: int) -> None:
         )
 
 
-def _limited(receive: Receive, limit: int) -> Receive:
+def _limited(receive: Receive, limit: int, is_json: bool) -> Receive:
     """A chunked body states no length, so count it as it comes."""
-    size = 0
+    size, json_text = 0, bytearray()
 
     async def counting() -> Message:
         nonlocal size
         message = await receive()
         size += len(message.get("body", b""))
         _require_within(size, limit)
+        if is_json:
+            json_text.extend(message.get("body", b""))
+            if not message.get("more_body"):
+                require_shallow(bytes(json_text))
         return message
 
     return counting

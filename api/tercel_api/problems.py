@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect
 
 from tercel_api.observe import ID_HEADER
 from tercel_core import errors
+from tercel_core.secrecy import without_secrets
 from tercel_core.spec.base import describe_errors
 from tercel_core.state.logs import request_id
 
@@ -58,7 +59,7 @@ def problem(
 
 
 def problem_for(error: errors.TercelError) -> Response:
-    return problem(STATUSES[type(error)], error.code, error.detail)
+    return problem(STATUSES[type(error)], error.code, without_secrets(error.detail))
 
 
 def install(app: FastAPI) -> None:

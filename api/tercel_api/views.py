@@ -108,9 +108,15 @@ class ModelView(View):
     created_at: datetime
 
 
+class RunningJob(View):
+    id: str
+    gpus: list[str] = Field(description="Those that are leased to it.")
+
+
 class WorkerView(View):
     id: str
     host: str
     gpus: list[str]
-    job_id: str | None
+    devices: int = Field(description="The largest train.devices that it takes.", examples=[2])
+    jobs: list[RunningJob]
     seen_at: datetime

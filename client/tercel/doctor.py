@@ -10,6 +10,7 @@ from typing import Literal
 
 from tercel_core.errors import TercelError
 from tercel_core.hardware import cpu_count, gpu_ids
+from tercel_core.secrecy import without_secrets
 from tercel_core.state import readiness, workers
 from tercel_core.state.service import Service
 
@@ -31,7 +32,7 @@ def examine(service: Service) -> Iterator[tuple[str, Finding]]:
         try:
             yield name, check(service)
         except (TercelError, OSError, subprocess.TimeoutExpired) as error:
-            yield name, ("failed", str(error))
+            yield name, ("failed", without_secrets(str(error)))
 
 
 def _part(require: Callable[[Service], None], service: Service) -> Finding:
@@ -40,7 +41,8 @@ def _part(require: Callable[[Service], None], service: Service) -> Finding:
 
 
 def _disk(service: Service) -> Finding:
-    free = shutil.disk_usage(service.store.root).free / 1e9
+    root = service.store.root
+    free = shutil.disk_usage(next(f for f in (root, *root.parents) if f.exists())).free / 1e9
     if free < LITTLE_ROOM_GB:
         return "warning", f"Only {free:.1f} GB are free for artifacts. Delete old jobs."
     return "ok", f"{free:.0f} GB are free for artifacts."

@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 
 from tercel.display import say
 from tercel_core.errors import Conflict, RunFailed, listing
-from tercel_core.hardware import cpu_count, gpu_ids
+from tercel_core.hardware import cpu_count
 from tercel_core.lifeline import kill_child, start_child, when_orphaned
+from tercel_core.pulse import Pulse
 from tercel_core.state.settings import Settings
 
 # Longer than a worker waits for its job to save a checkpoint.
@@ -29,9 +30,11 @@ class Part:
 
     def start(self) -> None:
         self.process = start_child(self.module, *self.arguments, env=self.environment)
-        self.started = time.monotonic()
+        self.started, self.pulse = time.monotonic(), Pulse(self.process.pid)
 
-    def keep_running(self) -> None:
+    def keep_running(self, silence_seconds: float) -> None:
+        if self.pulse.is_frozen_for(silence_seconds):  # It may hold the database's lock.
+            kill_child(self.process)
         code = self.process.poll()
         if code is None:
             return
@@ -69,22 +72,18 @@ def run_stack(settings: Settings, host: str, port: int, workers: int | None) -> 
     try:
         while not ending.wait(0.5):
             for part in parts:
-                part.keep_running()
+                part.keep_running(settings.lease_seconds)
     finally:
         _end(parts)
 
 
 def _workers(count: int | None) -> list[Part]:
-    gpus = gpu_ids()
-    count = max(1, len(gpus)) if count is None else count
-    parts = []
-    for index in range(count):
-        # Jobs that each take every core are far slower together than jobs that share them out.
-        environment = {"OMP_NUM_THREADS": str(max(1, cpu_count() // count))} if count > 1 else {}
-        if gpus:
-            environment["CUDA_VISIBLE_DEVICES"] = gpus[index % len(gpus)]
-        parts.append(Part("tercel_worker", environment=environment))
-    return parts
+    if count is None:
+        return [Part("tercel_worker")]
+    environment = {"TERCEL_JOBS_PER_WORKER": "1"}
+    if count > 1:  # Jobs that each take every core are far slower than jobs that share them out.
+        environment["OMP_NUM_THREADS"] = str(max(1, cpu_count() // count))
+    return [Part("tercel_worker", environment=environment) for _ in range(count)]
 
 
 def _end(parts: list[Part]) -> None:

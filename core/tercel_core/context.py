@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
@@ -12,7 +12,7 @@ from PIL import Image
 
 from tercel_core.errors import Interrupted
 from tercel_core.files import write_atomically
-from tercel_core.spec.events import Event, Listener, Progressed, Warned
+from tercel_core.spec.events import Event, Listener, Measured, Progressed, Warned
 from tercel_core.spec.results import Phase, Progress
 
 Item = TypeVar("Item")
@@ -29,6 +29,10 @@ class RunContext:
     data_roots: list[Path] | None = None
     device: str | None = None
     checkpoint_seconds: float = 60.0
+    # How long a rank may be frozen.
+    silence_seconds: float = 60.0
+    # The metrics that the listener has heard but not stored yet. Checkpoints carry them.
+    unrecorded: Callable[[], list[Measured]] = list
     # Stop ends training early and keeps the model; interrupt saves the state and raises.
     stop: threading.Event = field(default_factory=threading.Event)
     interrupt: threading.Event = field(default_factory=threading.Event)

@@ -54,6 +54,17 @@ class Interrupted(Exception):
     """The run was asked to end at once; its last checkpoint can be resumed."""
 
 
+class Crashed(Exception):
+    """One of a run's processes was lost; its last checkpoint can be resumed."""
+
+    def __init__(self, reason: str, is_out_of_memory: bool = False) -> None:
+        super().__init__(reason, is_out_of_memory)
+        self.reason, self.is_out_of_memory = reason, is_out_of_memory
+
+    def __str__(self) -> str:
+        return self.reason
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence that suggests the nearest known word, or nothing where none is near."""
     nearest = difflib.get_close_matches(word, list(known), n=1)

@@ -1,12 +1,13 @@
-"""Writes that a crash cannot leave half done."""
+"""Files that several processes share, written so that a crash leaves none half done."""
 
 import hashlib
 import json
 import os
 import shutil
+import stat
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -36,6 +37,28 @@ def link_or_copy(source: Path, target: Path) -> None:
             os.link(source, temporary)
         except OSError:
             shutil.copyfile(source, temporary)
+
+
+def visible_files(folder: Path) -> dict[str, os.stat_result]:
+    """By their names within it. Hidden ones are temporary, and any may vanish meanwhile."""
+    found = {}
+    for parent, inner, names in os.walk(folder):
+        inner[:] = [name for name in inner if not name.startswith(".")]
+        for path in (Path(parent, name) for name in names if not name.startswith(".")):
+            with suppress(FileNotFoundError):
+                if stat.S_ISREG((facts := path.lstat()).st_mode):
+                    found[path.relative_to(folder).as_posix()] = facts
+    return dict(sorted(found.items()))
+
+
+def evict_oldest(files: Iterable[Path], spared: Path, limit_bytes: int) -> None:
+    """Remove the least recently used. A process that has one open or mapped goes on reading it."""
+    with suppress(FileNotFoundError):  # Another process is evicting too.
+        used = 0
+        for path in sorted(files, key=lambda path: -path.stat().st_mtime):
+            used += path.stat().st_size
+            if used > limit_bytes and path != spared:
+                path.unlink()
 
 
 def fingerprint(value: object) -> str:

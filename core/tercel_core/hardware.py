@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 CGROUP_CPU_LIMIT = Path("/sys/fs/cgroup/cpu.max")
+MEMORY_COUNTERS = Path("/proc/vmstat")
 
 
 def cpu_count() -> int:
@@ -24,11 +25,25 @@ def gpu_ids() -> list[str]:
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if visible is not None:
         return [gpu.strip() for gpu in visible.split(",") if gpu.strip() not in ("", "-1")]
+    return list(gpu_uuids().values())
+
+
+def gpu_uuids() -> dict[str, str]:
+    """Every GPU of the machine, by its index."""
     if not shutil.which("nvidia-smi"):
-        return []
+        return {}
     query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
     try:
         answer = subprocess.run(query, capture_output=True, text=True, timeout=20, check=True)
     except (OSError, subprocess.SubprocessError):
-        return []
-    return answer.stdout.split()
+        return {}
+    return {str(index): uuid for index, uuid in enumerate(answer.stdout.split())}
+
+
+def memory_kills() -> int:
+    """How many processes the kernel has killed for want of memory, in any container."""
+    try:
+        counters = dict(line.split() for line in MEMORY_COUNTERS.read_text().splitlines())
+        return int(counters["oom_kill"])
+    except (OSError, KeyError, ValueError):
+        return 0

@@ -3,6 +3,7 @@
 The parent holds the child's standard input open and never closes it; the kernel does.
 """
 
+import ctypes
 import os
 import signal
 import subprocess
@@ -12,8 +13,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from tercel_core.pulse import keep_beating
+
 Child = subprocess.Popen[bytes]
 HAS_LIFELINE = "TERCEL_LIFELINE"
+SET_PARENT_DEATH_SIGNAL = 1
 
 
 def start_child(module: str, *arguments: str, **options: Any) -> Child:
@@ -46,6 +50,7 @@ def when_orphaned(action: Callable[[], object]) -> None:
 
     if os.environ.pop(HAS_LIFELINE, None):
         threading.Thread(target=watch, name="lifeline", daemon=True).start()
+        keep_beating()
 
 
 def shut_down() -> None:
@@ -54,3 +59,8 @@ def shut_down() -> None:
 
 def die_with_children() -> None:
     os.killpg(0, signal.SIGKILL)
+
+
+def die_with_parent() -> None:
+    """Have the kernel do it, which also works on a process that is frozen."""
+    ctypes.CDLL(None).prctl(SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)

@@ -57,6 +57,26 @@ def test_the_resolved_spec_repeats_the_run(run, tmp_path):
     assert same_weights(again.served_weights(), run.served_weights())
 
 
+def test_an_interrupt_in_validation_loses_no_step_and_no_unrecorded_row(run, tmp_path):
+    first = Run(tmp_path, interrupt_at(16))
+    first.context.unrecorded = lambda: first.of("metrics")[-1:]
+    with pytest.raises(Interrupted):
+        first.train(run.result.spec)
+    resumed = Run(tmp_path).train(run.result.spec)
+    assert resumed.of("resumed")[0].step == 16
+    assert first.of("metrics")[:-1] + resumed.of("metrics") == run.of("metrics")
+    assert same_weights(resumed.served_weights(), run.served_weights())
+
+
+def test_a_checkpoint_whose_best_model_is_gone_is_passed_over(run, tmp_path):
+    with pytest.raises(Interrupted):
+        Run(tmp_path, interrupt_at(10)).train(run.result.spec)
+    next(tmp_path.glob("bundles/*")).unlink()
+    resumed = Run(tmp_path).train(run.result.spec)
+    assert "damaged_checkpoint" in resumed.warnings()
+    assert same_weights(resumed.served_weights(), run.served_weights())
+
+
 @pytest.mark.parametrize("damaged", [False, True])
 def test_an_interrupted_run_resumes_to_the_same_weights(run, tmp_path, damaged):
     spec = run.result.spec

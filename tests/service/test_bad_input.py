@@ -75,6 +75,23 @@ def test_bodies_past_the_limit_are_refused_with_or_without_a_length(tercel):
     assert problem(tercel.post("/jobs", content=iter(chunks), headers=JSON), 413)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_deep_json_is_refused_but_brackets_in_text_are_not(tercel, encoding):
+    def post(text):
+        return tercel.post("/jobs", content=text.encode(encoding), headers=JSON)
+
+    assert problem(post("[" * 33), 413) == problem(post('{"a":' * 50_000), 413) == "json_too_deep"
+    assert problem(post('{"name": "\\\\\\"%s"}' % ("[" * 99)), 422) == "invalid_spec"
+
+
+@pytest.mark.parametrize(
+    "name", ["..%2F..%2F..%2Ftercel.db", "%00", "attempt-1", "x" * 999, "a//b"]
+)
+def test_an_artifacts_name_stays_inside_its_job(tercel, trained, name):
+    answer = tercel.get(f"/jobs/{trained['id']}/artifacts/{name}")
+    assert problem(answer, 404) == "artifact_not_found"
+
+
 def test_web_pages_are_kept_out(tercel):
     assert problem(tercel.get("/jobs", headers={"host": "rebound.test"}), 403) == "host_not_allowed"
     foreign = tercel.post("/jobs", json={}, headers={"origin": "https://page.test"})

@@ -1,23 +1,16 @@
-from contextlib import ExitStack
 from io import BytesIO
 
 import pytest
 from PIL import Image
 
 from tests.support.data import quick_spec
-from tests.support.servers import running_redis
 from tests.support.service import running_tercel
 
 
-@pytest.fixture(params=["sqlite", "postgresql and redis"])
-def stack(request, tmp_path, root, weights_folder):
-    settings = {"TERCEL_WEIGHTS_DIR": str(weights_folder)}
-    with ExitStack() as servers:
-        if request.param != "sqlite":
-            settings["TERCEL_DATABASE_URL"] = request.getfixturevalue("postgres")()
-            settings["TERCEL_BROKER_URL"] = servers.enter_context(running_redis())
-        yield servers.enter_context(running_tercel(tmp_path, root, **settings))
-    assert (tmp_path / "tercel.db").exists() == (request.param == "sqlite")
+@pytest.fixture
+def stack(tmp_path, root, weights_folder):
+    with running_tercel(tmp_path, root, TERCEL_WEIGHTS_DIR=str(weights_folder)) as service:
+        yield service
 
 
 def test_from_a_folder_to_predictions(stack, colours):

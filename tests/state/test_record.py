@@ -7,14 +7,15 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from tercel_core.errors import Conflict, TooMany
-from tercel_core.spec.events import Measured, Resumed
+from tercel_core.errors import Conflict, TooMany, Unavailable
+from tercel_core.spec.events import Measured, Progressed, Resumed
 from tercel_core.spec.job import parse_spec
+from tercel_core.spec.results import Progress
 from tercel_core.state import history, jobs
-from tercel_core.state.claims import ClaimLost, claim, claim_next
+from tercel_core.state.claims import ClaimLost, claim, first_waiting
 from tercel_core.state.database import Database
 from tercel_core.state.migrate import migrate
-from tercel_core.state.reconcile import requeue_expired
+from tercel_core.state.reconcile import ROUNDS_TO_RECONNECT, ROUNDS_UNRENEWED, Reconciler
 from tercel_core.state.recording import record
 from tercel_core.state.settings import Settings
 from tercel_core.state.splits import StoredSplits
@@ -48,6 +49,12 @@ def report(held, *events):
             record(session, job, event)
 
 
+def requeue_expired(database, reconciler=None, rounds=ROUNDS_UNRENEWED):
+    reconciler = reconciler or Reconciler(database)
+    for _ in range(rounds):
+        reconciler()
+
+
 def measured(step):
     return Measured(split="train", epoch=1, step=step, values={"loss": float("nan")})
 
@@ -69,13 +76,50 @@ def test_one_of_many_racing_workers_gets_the_claim(database):
 
 def test_jobs_are_taken_by_priority_and_then_by_age(database):
     ids = [jobs.submit(database, SPEC.replace(priority=n)).id for n in (-1, 0, 5, 0)]
-    assert [claim_next(database, "w", 60).job_id for _ in ids] == [ids[n] for n in (2, 1, 3, 0)]
-    assert claim_next(database, "w", 60) is None
+    taken = [claim(database, first_waiting(database, 1).id, "w", 60).job_id for _ in ids]
+    assert taken == [ids[n] for n in (2, 1, 3, 0)]
+    large = jobs.submit(database, SPEC.replace(train={"devices": 2}))
+    assert (first_waiting(database, 1), first_waiting(database, 2).id) == (None, large.id)
 
 
-def test_racing_workers_each_get_a_job_of_their_own(database):
-    ids = {jobs.submit(database, SPEC).id for _ in range(8)}
-    assert {held.job_id for held in at_once(lambda n: claim_next(database, str(n), 60))} == ids
+def test_an_outage_is_not_held_against_a_job(database, monkeypatch):
+    held = claim(database, jobs.submit(database, SPEC).id, "w", lease_seconds=-1)
+    reconciler = Reconciler(database)
+    with monkeypatch.context() as patched, pytest.raises(Unavailable):  # noqa: PT012
+        patched.setattr(database, "engine", Database("sqlite:////nowhere/at/all").engine)
+        reconciler()
+    requeue_expired(database, reconciler, ROUNDS_TO_RECONNECT)
+    assert held.renew(-1).crashes == 0
+    requeue_expired(database, reconciler)
+    assert read(database, held.job_id).crashes == 1
+
+
+def test_racing_reconcilers_count_one_crash(database):
+    held = claim(database, jobs.submit(database, SPEC).id, "w", lease_seconds=-1)
+    at_once(lambda _: requeue_expired(database, rounds=20))
+    requeue_expired(database)
+    assert (read(database, held.job_id).status, read(database, held.job_id).crashes) == (
+        "queued",
+        1,
+    )
+
+
+def test_a_cancel_does_not_wait_for_a_dead_workers_lease(database):
+    held = claim(database, jobs.submit(database, SPEC).id, "w", 3600)
+    with database.write() as session:
+        jobs.cancel(session, held.job_id)
+    requeue_expired(database)
+    assert read(database, held.job_id).status == "cancelled"
+
+
+def test_a_kill_for_memory_halves_the_passes_until_they_hold_one_sample(database):
+    job, passes = jobs.submit(database, SPEC.replace(train={"batch_size": 12, "devices": 2})), []
+    while held := claim(database, job.id, "w", 60):
+        report(held, Progressed(progress=Progress(phase="training")))
+        held.crashed("Memory ran out.", is_out_of_memory=True)
+        passes.append(read(database, job.id).spec["train"]["accumulation"])
+    assert passes == [2, 4, 6, 6, 6, 6]
+    assert read(database, job.id).error["code"] == "out_of_memory"
 
 
 def test_a_full_queue_refuses_new_jobs_but_still_knows_a_repeated_post(database):
@@ -83,7 +127,7 @@ def test_a_full_queue_refuses_new_jobs_but_still_knows_a_repeated_post(database)
     with pytest.raises(TooMany):
         jobs.submit(database, SPEC, most_queued=1)
     assert jobs.submit(database, SPEC, "key", most_queued=1).id == first.id
-    claim_next(database, "w", 60)
+    claim(database, first.id, "w", 60)
     assert jobs.submit(database, SPEC, most_queued=1).status == "queued"
 
 
@@ -110,7 +154,7 @@ def test_only_crashes_without_headway_fail_a_job(database):
 
 def test_a_resume_drops_the_history_past_its_step(database):
     held = claim(database, jobs.submit(database, SPEC).id, "w", 60)
-    report(held, measured(10), measured(20), Resumed(step=10), measured(20))
+    report(held, measured(10), measured(20), Resumed(step=10), measured(10), measured(20))
     with database.read() as session:
         rows = history.events_after(session, held.job_id, 0, 99, "metrics")
     assert [(row.step, row.data["values"]["loss"]) for row in rows] == [(10, None), (20, None)]

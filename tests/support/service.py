@@ -12,6 +12,7 @@ from tercel.local import local_service
 from tests.support.servers import eventually
 
 FINISHED = ("succeeded", "failed", "cancelled")
+LOOP = ("training", "validating")
 
 
 class Tercel(httpx.Client):
@@ -63,6 +64,11 @@ class Tercel(httpx.Client):
                 continue
         return found
 
+    def runners(self):
+        """The jobs' processes, which are forks of a spawner and so look like one."""
+        alike = self.descendants("tercel_worker.spawner")
+        return [process for process in alike if process.parent() in alike]
+
     def command(self, *arguments):
         environment = {**os.environ, "TERCEL_URL": self.url, "TERCEL_HOME": str(self.home)}
         command = [sys.executable, "-m", "tercel", *map(str, arguments)]
@@ -70,12 +76,20 @@ class Tercel(httpx.Client):
 
 
 @contextmanager
-def running_tercel(home, root, *arguments, **environment):
+def running_tercel(home, root, *arguments, first=None, **environment):
     environment = {"HF_HUB_OFFLINE": "1", "CUDA_VISIBLE_DEVICES": "", **environment}
-    with local_service(home, [root], *arguments, env=environment) as service:
+    with local_service(home, [root], *arguments, env=environment, preexec_fn=first) as service:
         tercel = Tercel(service, home)
         yield tercel
         tercel.close()
+
+
+def past(step):
+    def holds(job):
+        progress = job["progress"]
+        return job["status"] == "running" and progress["phase"] in LOOP and progress["step"] > step
+
+    return holds
 
 
 def problem(response, status):

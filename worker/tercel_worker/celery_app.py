@@ -1,49 +1,42 @@
 """The Celery worker. It loads no torch: each job is a process of its own."""
 
-import os
-import socket
 import threading
 import time
 import warnings
+from contextlib import suppress
 
 from celery import signals
 from celery.exceptions import SecurityWarning
 
 from tercel_core import lifeline
-from tercel_core.hardware import gpu_ids
-from tercel_core.state import workers
+from tercel_core.errors import Unavailable
+from tercel_core.state import retention, workers
 from tercel_core.state.dispatch import RUN_JOB
 from tercel_core.state.logs import start_logging
-from tercel_core.state.reconcile import repeat, republish_oldest, requeue_expired
+from tercel_core.state.reconcile import Reconciler, repeat
 from tercel_core.state.service import Service
-from tercel_core.state.tables import Worker
-from tercel_worker.supervisor import Supervisor
+from tercel_worker.dispatcher import Dispatcher
 
 # Mingle and gossip add nothing here, and have left workers deaf after a reconnect.
 CELERY_OPTIONS = [
     "--pool=solo", "--without-mingle", "--without-gossip", "--without-heartbeat",
     "--loglevel=WARNING",
 ]  # fmt: skip
-PRUNE_SECONDS = 600
+TIDY_SECONDS = 600
 
 
-class Upkeep:
-    """What a worker does beside its jobs."""
+class Tidying:
+    """Frees space, as a worker starts and then now and again."""
 
-    def __init__(self, service: Service, supervisor: Supervisor) -> None:
-        self._service, self._supervisor = service, supervisor
-        self._row = Worker(id=supervisor.worker_id, host=socket.gethostname(), gpus=gpu_ids()[:1])
-        self._pruned_at = time.monotonic()
+    def __init__(self, service: Service) -> None:
+        self._service, self._due = service, time.monotonic()
 
     def __call__(self) -> None:
-        self._row.job_id = self._supervisor.job_id
-        with self._service.database.write() as session:
-            workers.check_in(session, self._row)
-        requeue_expired(self._service.database)
-        if self._supervisor.job_id is None:
-            republish_oldest(self._service)
-        if time.monotonic() - self._pruned_at > PRUNE_SECONDS:
-            self._pruned_at = time.monotonic()
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + TIDY_SECONDS
+            retention.release_abandoned_work(self._service)
+            retention.drop_old_checkpoints(self._service)
+            self._service.database.keep_reserve()
             self._service.broker.prune()
 
 
@@ -55,20 +48,25 @@ def main() -> None:
     start_logging("worker", service.settings)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # Or Celery would replace ours.
     service.broker.declare()
-    supervisor = Supervisor(service, f"{socket.gethostname()}-{os.getpid()}", closing)
-    celery = service.broker.celery
+    dispatcher, celery = Dispatcher(service, closing), service.broker.celery
 
     def run_job(job_id: str) -> None:
-        supervisor.run_next()  # Which may be a more urgent job than the one that sent the message.
+        dispatcher.wake()  # Which may find a more urgent job than the one that sent the message.
+
+    def check_in() -> None:
+        with service.database.write() as session:
+            workers.check_in(session, dispatcher.as_row())
 
     celery.task(name=RUN_JOB)(run_job)
     signals.worker_shutting_down.connect(lambda **_: closing.set(), weak=False)
-    upkeep = repeat("Upkeep", Upkeep(service, supervisor), closing)
+    checking_in = repeat("Checking in", check_in, closing)
+    repeat("The reconciler", Reconciler(service.database), closing)
+    repeat("Tidying", Tidying(service), closing)
     try:
-        celery.worker_main(["--quiet", "worker", f"-n{supervisor.worker_id}", *CELERY_OPTIONS])
+        celery.worker_main(["--quiet", "worker", f"-n{dispatcher.worker_id}", *CELERY_OPTIONS])
     finally:
         closing.set()
-        supervisor.close()
-        upkeep.join(timeout=5)
-        with service.database.write() as session:
-            workers.check_out(session, supervisor.worker_id)
+        dispatcher.close()
+        checking_in.join(timeout=5)
+        with suppress(Unavailable), service.database.write() as session:
+            workers.check_out(session, dispatcher.worker_id)

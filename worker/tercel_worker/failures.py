@@ -2,20 +2,20 @@
 
 import errno
 
-import torch
-
+from tercel_core.engine.memory import is_out_of_memory
 from tercel_core.errors import TercelError
+from tercel_core.secrecy import without_secrets
 from tercel_core.spec.results import Notice
 
 
 def explain(error: Exception) -> Notice:
     if isinstance(error, TercelError):
-        return Notice(code=error.code, detail=error.detail)
-    if _is_out_of_memory(error):
+        return Notice(code=error.code, detail=without_secrets(error.detail))
+    if is_out_of_memory(error):
         return Notice(
             code="out_of_memory",
-            detail="Memory ran out. Raise train.accumulation, or lower train.batch_size or "
-            "train.image_size.",
+            detail="Memory ran out, and smaller passes did not help. Lower train.image_size, "
+            "train.patch_size or train.batch_size, or choose a smaller backbone.",
         )
     if _is_disk_full(error):
         return Notice(
@@ -25,13 +25,9 @@ def explain(error: Exception) -> Notice:
         )
     return Notice(
         code="internal_error",
-        detail=f"{type(error).__name__}: {error!s:.500}. The job's log has the traceback.",
+        detail=f"{type(error).__name__}: {without_secrets(str(error)):.500}. The job's log has "
+        "the traceback.",
     )
-
-
-def _is_out_of_memory(error: Exception) -> bool:
-    kinds = (MemoryError, torch.OutOfMemoryError)
-    return isinstance(error, kinds) or "can't allocate memory" in str(error)
 
 
 def _is_disk_full(error: BaseException | None) -> bool:

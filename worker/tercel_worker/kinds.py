@@ -1,83 +1,57 @@
 """What each kind of job does, from its claim to its success."""
 
-import logging
 from functools import partial
-
-from sqlalchemy.exc import IntegrityError
+from pathlib import Path
 
 from tercel_core.context import RunContext
-from tercel_core.files import link_or_copy
-from tercel_core.runs.challenge import challenge
+from tercel_core.engine.checkpoints import Checkpoints
 from tercel_core.runs.evaluate import evaluate
-from tercel_core.runs.train import Trained, train
+from tercel_core.runs.train import train
+from tercel_core.spec.events import Resumed
 from tercel_core.spec.job import JobSpec, parse_spec
-from tercel_core.spec.results import SAMPLES_FILE, Promotion
 from tercel_core.state import registry
-from tercel_core.state.claims import Claim, conclude
+from tercel_core.state.claims import Claim
+from tercel_core.state.model_files import fetch_model
 from tercel_core.state.service import Service
-from tercel_core.state.splits import StoredSplits
-from tercel_core.state.store import attempt_key
-from tercel_worker.patience import despite_outages
+from tercel_worker.patience import PatientSplits, despite_outages
 from tercel_worker.recorder import Recorder
-
-BUNDLE_FILE = "model.safetensors"
-
-log = logging.getLogger("tercel")
+from tercel_worker.registration import register
 
 
 def run_job(service: Service, held: Claim, context: RunContext, recorder: Recorder) -> None:
     spec = parse_spec(despite_outages(lambda: held.renew(service.settings.lease_seconds)).spec)
-    memory = StoredSplits(service.database)
-    if spec.kind == "evaluate":
-        despite_outages(partial(_pin_model, service, held, spec))
-        evaluate(spec, context.output / BUNDLE_FILE, context, memory)
-        (context.output / BUNDLE_FILE).unlink()
-        recorder.flush()
-        despite_outages(lambda: held.finish("succeeded"))
-        return
-    trained = train(spec, context, memory)
+    (_evaluate if spec.kind == "evaluate" else _train)(spec, service, held, context, recorder)
+
+
+def _train(
+    spec: JobSpec, service: Service, held: Claim, context: RunContext, recorder: Recorder
+) -> None:
+    earlier = context.output / "init_from.safetensors" if spec.init_from else None
+    if spec.init_from and earlier and not earlier.exists():  # Else an earlier attempt left it.
+        despite_outages(partial(_pin_model, service, spec.init_from, earlier))
+    if held.attempt > 1 and not Checkpoints(context.output).folder.exists():
+        context.emit(Resumed(step=-1))
+    trained = train(spec, context, PatientSplits(service.database), earlier)
+    register(service, held, trained, context, recorder)
+
+
+def _evaluate(
+    spec: JobSpec, service: Service, held: Claim, context: RunContext, recorder: Recorder
+) -> None:
+    bundle = context.output / ".model.safetensors"
+    source = despite_outages(partial(_pin_model, service, str(spec.model), bundle))
+
+    def note_model() -> None:
+        with held.locked() as (_, job):
+            job.model = {"name": source.name, "version": source.version, "job_id": source.job_id}
+
+    despite_outages(note_model)
+    evaluate(spec, bundle, context, PatientSplits(service.database))
+    bundle.unlink()
     recorder.flush()
-    for earlier in range(1, held.attempt):
-        service.store.remove(attempt_key(held.job_id, earlier))
-    while not despite_outages(partial(_register, service, held, trained, context)):
-        log.info("the champion changed meanwhile; comparing again")
+    despite_outages(lambda: held.finish("succeeded"))
 
 
-def _pin_model(service: Service, held: Claim, spec: JobSpec) -> None:
+def _pin_model(service: Service, reference: str, target: Path) -> registry.ModelSource:
     """Take a copy, as a running job's best checkpoint is soon replaced."""
-    assert spec.model
-    with held.locked() as (session, job):
-        source = registry.resolve(session, spec.model)
-        job.model = {"name": source.name, "version": source.version, "job_id": source.job_id}
-        pinned = service.store.path(held.folder) / BUNDLE_FILE
-        link_or_copy(service.store.path(source.bundle), pinned)
-
-
-def _register(service: Service, held: Claim, trained: Trained, context: RunContext) -> bool:
-    """Add the version and succeed, in one transaction. False if the champion changed meanwhile."""
-    store, name = service.store, str(trained.spec.name)
-    with service.database.read() as session:
-        champion = registry.champion(session, name)
-    promotion = Promotion(promoted=True, detail="It is the first version.")
-    if champion:
-        files = store.path(champion.bundle), store.path(champion.samples)
-        promotion = challenge(trained, *files, context)
-    # A version has its own names for its files, so that deleting the job leaves it whole.
-    folder = f"models/{held.job_id}-{held.attempt}"
-    bundle, samples = f"{folder}/{BUNDLE_FILE}", f"{folder}/{SAMPLES_FILE}"
-    link_or_copy(trained.bundle, store.path(bundle))
-    link_or_copy(context.output / SAMPLES_FILE, store.path(samples))
-    log.info("%s: %s", "promoted" if promotion.promoted else "not promoted", promotion.detail)
-    try:
-        with held.locked() as (session, job):
-            current = registry.champion(session, name, lock=True)
-            if (current and current.version) != (champion and champion.version):
-                return False
-            if job.status == "cancelling":
-                store.remove(folder)
-            else:
-                registry.add_version(session, job, bundle, samples, promotion)
-            conclude(session, job, "succeeded")
-    except IntegrityError:  # Another job has just made the first version.
-        return False
-    return True
+    return fetch_model(service, reference, lambda key: service.store.copy_out(key, target))[0]

@@ -1,11 +1,15 @@
-"""A database that restarts is no reason to lose a run."""
+"""A database or a store that restarts is no reason to lose a run."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 from tercel_core.errors import Unavailable
+from tercel_core.spec.dataset import Split
+from tercel_core.state.splits import StoredSplits
 
 Result = TypeVar("Result")
 RETRY_SECONDS = 1.0
@@ -13,13 +17,23 @@ RETRY_SECONDS = 1.0
 log = logging.getLogger(__name__)
 
 
-def despite_outages(work: Callable[[], Result]) -> Result:
+def despite_outages(work: Callable[[], Result], until: threading.Event | None = None) -> Result:
     waited = False
     while True:
         try:
             return work()
         except Unavailable as error:
+            if until and until.is_set():
+                raise
             if not waited:
                 log.warning("Waiting. %s", error)
             waited = True
             time.sleep(RETRY_SECONDS)
+
+
+class PatientSplits(StoredSplits):
+    def recall(self, scheme: str, digests: list[str]) -> dict[str, Split]:
+        return despite_outages(partial(super().recall, scheme, digests))
+
+    def remember(self, scheme: str, assignments: dict[str, Split]) -> None:
+        despite_outages(partial(super().remember, scheme, assignments))

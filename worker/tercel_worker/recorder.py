@@ -1,23 +1,31 @@
-"""Writes a run's events to the database from a thread, so that the loop never waits for it."""
+"""Stores a run's files and events from a thread, so that the loop never waits for either."""
 
 import logging
 import queue
 import threading
+from collections import deque
 from functools import partial
 
+from tercel_core.errors import Unavailable
 from tercel_core.spec import events
 from tercel_core.spec.results import scalars
 from tercel_core.state.claims import Claim
+from tercel_core.state.keys import log_key
 from tercel_core.state.recording import record
+from tercel_core.state.store import Store
 from tercel_worker.patience import despite_outages
 
 log = logging.getLogger("tercel")
 
 
 class Recorder:
-    def __init__(self, held: Claim) -> None:
-        self._held = held
-        self._waiting: queue.Queue[events.Event] = queue.Queue()
+    def __init__(self, held: Claim, store: Store) -> None:
+        self._held, self._store = held, store
+        self._send_files = store.sender(held.folder)
+        self._log_key, self._log_sent = log_key(held.job_id, held.attempt), 0
+        # None stands for no event: it has only the files sent.
+        self._waiting: queue.Queue[events.Event | None] = queue.Queue()
+        self._unrecorded: deque[events.Measured] = deque()
         self._failure: Exception | None = None
         self._phase = ""
         threading.Thread(target=self._write_for_ever, name="recorder", daemon=True).start()
@@ -26,9 +34,15 @@ class Recorder:
         if self._failure:
             raise self._failure
         self._log(event)
+        if isinstance(event, events.Measured):
+            self._unrecorded.append(event)
         self._waiting.put(event)
 
+    def unrecorded(self) -> list[events.Measured]:
+        return list(self._unrecorded.copy())
+
     def flush(self) -> None:
+        self._waiting.put(None)
         self._waiting.join()
         if failure := self._failure:
             self._failure = None
@@ -40,16 +54,31 @@ class Recorder:
             while not self._waiting.empty():
                 batch.append(self._waiting.get())
             try:
-                despite_outages(partial(self._write, batch))
+                despite_outages(self._send)  # Files go before the rows that name them.
+                despite_outages(partial(self._write, [event for event in batch if event]))
             except Exception as error:
                 self._failure = error
             for _ in batch:
                 self._waiting.task_done()
 
+    def _send(self) -> None:
+        path = self._store.path(self._log_key)
+        try:
+            self._send_files()
+            if path.exists() and (size := path.stat().st_size) != self._log_sent:
+                self._store.put(path, self._log_key)
+                self._log_sent = size
+        except Unavailable as error:
+            detail = f"The job's results had to wait. {error.detail}"
+            self._write([events.Warned.of(error.code, detail)])
+            raise
+
     def _write(self, batch: list[events.Event]) -> None:
         with self._held.locked() as (session, job):
             for event in batch:
                 record(session, job, event)
+        for _ in (event for event in batch if isinstance(event, events.Measured)):
+            self._unrecorded.popleft()
 
     def _log(self, event: events.Event) -> None:
         match event:

@@ -1,55 +1,67 @@
-"""The process that runs one attempt of one job. It is told which on its standard input."""
+"""What runs in the process of one attempt of one job."""
 
 import faulthandler
 import logging
 import os
-import shutil
 import signal
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from tercel_core import lifeline
+import torch
+
 from tercel_core.context import RunContext
-from tercel_core.errors import Interrupted
-from tercel_core.files import link_or_copy
+from tercel_core.errors import Crashed, Interrupted, Unavailable
+from tercel_core.pulse import keep_beating
 from tercel_core.state.claims import Claim, ClaimLost
+from tercel_core.state.keys import log_key
+from tercel_core.state.logs import SecretFree
 from tercel_core.state.service import Service
-from tercel_core.state.store import attempt_key, log_key
 from tercel_worker.failures import explain
+from tercel_worker.inheritance import inherit_files
 from tercel_worker.kinds import run_job
+from tercel_worker.orders import (
+    HAND_BACK_SIGNAL,
+    RANK_LOST,
+    RANK_OUT_OF_MEMORY,
+    STOP_SIGNAL,
+    Order,
+)
 from tercel_worker.patience import despite_outages
 from tercel_worker.recorder import Recorder
-from tercel_worker.supervisor import STOP_SIGNAL
 
 # Below the API and the predictor, which must stay quick while every core trains.
 NICENESS = 5
+FIRST_TO_GO_WHEN_MEMORY_RUNS_OUT = "1000"
 
 log = logging.getLogger("tercel")
 
 
-def main() -> None:
+def run(order: Order) -> int:
+    """Returns the exit code."""
+    _take_place(order)
     service = Service.connect()
-    order = sys.stdin.readline().split()
-    if not order:
-        return
-    lifeline.when_orphaned(lifeline.die_with_children)
-    held = Claim(service.database, order[0], int(order[1]))
-    recorder = Recorder(held)
+    held = Claim(service.database, order.job_id, order.attempt)
+    recorder = Recorder(held, service.store)
     context = _context(service, held, recorder)
-    signal.signal(signal.SIGTERM, lambda *_: context.interrupt.set())
+    signal.signal(HAND_BACK_SIGNAL, lambda *_: context.interrupt.set())
     signal.signal(STOP_SIGNAL, lambda *_: context.stop.set())
-    os.nice(NICENESS)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {HAND_BACK_SIGNAL, STOP_SIGNAL})
     with suppress(ClaimLost):
         try:
-            _log_to(service.store.path(log_key(held.job_id)))
+            _log_to(service.store.path(log_key(held.job_id, held.attempt)))
             log.info("attempt %d", held.attempt)
-            _inherit_files(service, held)
+            despite_outages(partial(inherit_files, service.store, held))
             run_job(service, held, context, recorder)
-        except Interrupted:
-            log.info("interrupted; the job goes back to the queue")
+        except (Interrupted, Unavailable) as error:
+            log.info("the job goes back to the queue: %s", str(error) or "it was interrupted")
             recorder.flush()
             despite_outages(lambda: held.finish("queued"))
+        except Crashed as error:
+            log.error("%s", error)
+            recorder.flush()
+            return RANK_OUT_OF_MEMORY if error.is_out_of_memory else RANK_LOST
         except ClaimLost:
             raise
         except Exception as error:
@@ -60,6 +72,18 @@ def main() -> None:
             with suppress(Exception):
                 recorder.flush()
             despite_outages(lambda: held.finish("failed", notice))
+    return 0
+
+
+def _take_place(order: Order) -> None:
+    os.nice(NICENESS)
+    keep_beating()
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text(FIRST_TO_GO_WHEN_MEMORY_RUNS_OUT)
+    if order.gpus:  # CUDA reads this at its first call, which is yet to come.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(order.gpus)
+    if order.threads:
+        torch.set_num_threads(order.threads)
 
 
 def _context(service: Service, held: Claim, recorder: Recorder) -> RunContext:
@@ -67,11 +91,13 @@ def _context(service: Service, held: Claim, recorder: Recorder) -> RunContext:
     return RunContext(
         output=service.store.path(held.folder),
         listener=recorder,
+        unrecorded=recorder.unrecorded,
         cache=settings.home / "cache",
         cache_limit_bytes=int(settings.cache_gb * 2**30),
         weights=settings.weights_dir,
         data_roots=settings.data_roots,
         checkpoint_seconds=settings.checkpoint_seconds,
+        silence_seconds=settings.lease_seconds,
     )
 
 
@@ -82,26 +108,7 @@ def _log_to(path: Path) -> None:
         os.dup2(file.fileno(), sys.stdout.fileno())
         os.dup2(file.fileno(), sys.stderr.fileno())
     faulthandler.enable()
-    logging.basicConfig(format="%(asctime)s %(message)s", force=True)
+    handler = logging.StreamHandler()
+    handler.setFormatter(SecretFree("%(asctime)s %(message)s"))
+    logging.basicConfig(handlers=[handler], force=True)
     log.setLevel(logging.INFO)
-
-
-def _inherit_files(service: Service, held: Claim) -> None:
-    """Start from the latest earlier attempt's files. The folder appears whole or not at all."""
-    folders = (service.store.path(attempt_key(held.job_id, n)) for n in range(held.attempt, 0, -1))
-    earlier = next((folder for folder in folders if folder.exists()), None)
-    if earlier is None:
-        return
-    output = service.store.path(held.folder)
-    staging = output.with_name(f".{output.name}")
-    shutil.copytree(
-        earlier,
-        staging,
-        ignore=shutil.ignore_patterns(".*"),
-        copy_function=lambda source, target: link_or_copy(Path(source), Path(target)),
-    )
-    staging.rename(output)
-
-
-if __name__ == "__main__":
-    main()

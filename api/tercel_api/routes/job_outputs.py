@@ -2,11 +2,14 @@
 
 import asyncio
 import json
+import mimetypes
+import re
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Header, Response
-from fastapi.responses import FileResponse, PlainTextResponse
+from fastapi.responses import PlainTextResponse, StreamingResponse
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from starlette.concurrency import run_in_threadpool
 
@@ -15,14 +18,15 @@ from tercel_api.views import Artifact, MetricRow, SampleView
 from tercel_core.errors import NotFound
 from tercel_core.spec.results import BadCase
 from tercel_core.state import history, jobs
+from tercel_core.state.keys import job_key, key_within, log_key
 from tercel_core.state.recording import artifact_url
 from tercel_core.state.service import Service
-from tercel_core.state.store import job_key, log_key
 from tercel_core.state.tables import FINISHED, Job, JobEvent
 
 POLL_SECONDS = 0.25
 EVENTS_PER_READ = 500
 NO_SNIFFING = {"X-Content-Type-Options": "nosniff"}
+SHOWN_TYPES = ("image/jpeg", "image/png", "text/plain", "application/json")
 
 router = APIRouter(prefix="/jobs/{job_id}", tags=["jobs"])
 
@@ -62,8 +66,11 @@ async def event_stream(
 
 @router.get("/logs", response_class=PlainTextResponse)
 def job_log(job: TheJob, service: TheService) -> Response:
-    path = service.store.path(log_key(job.id))
-    return PlainTextResponse(path.read_bytes() if path.exists() else b"", headers=NO_SNIFFING)
+    parts = []
+    for attempt in range(1, job.attempt + 1):
+        with suppress(NotFound):
+            parts.append(service.store.read(log_key(job.id, attempt)).whole())
+    return PlainTextResponse(b"".join(parts), headers=NO_SNIFFING)
 
 
 @router.get("/samples")
@@ -74,7 +81,7 @@ def list_samples(
     split: Literal["train", "val", "test", "all"] = "all",
 ) -> Page[SampleView]:
     """The samples that the job uses, once it has checked its data."""
-    lines = service.store.path(job.samples).read_text().splitlines() if job.samples else []
+    lines = service.store.fetch(job.samples).read_text().splitlines() if job.samples else []
     rows = [row for row in map(json.loads, lines) if split in ("all", row["split"])]
     return paging.sliced(rows, SampleView.model_validate)
 
@@ -92,9 +99,19 @@ def list_artifacts(job: TheJob, service: TheService, paging: Paged) -> Page[Arti
     )
 
 
-@router.get("/artifacts/{name:path}", response_class=FileResponse)
+@router.get("/artifacts/{name:path}", response_class=StreamingResponse)
 def get_artifact(job: TheJob, name: str, service: TheService) -> Response:
-    return FileResponse(service.store.read_from(job_key(job.id), name), headers=NO_SNIFFING)
+    try:
+        content = service.store.read(key_within(job_key(job.id), name))
+    except NotFound:  # A later attempt has taken the earlier ones' files over.
+        inherited = re.sub(r"^attempt-[0-9]+/", f"attempt-{job.attempt}/", name)
+        content = service.store.read(key_within(job_key(job.id), inherited))
+    kind = mimetypes.guess_type(name)[0]
+    return StreamingResponse(
+        content.chunks,
+        media_type=kind if kind in SHOWN_TYPES else "application/octet-stream",
+        headers={**NO_SNIFFING, "Content-Length": str(content.size)},
+    )
 
 
 def _next_events(service: Service, job_id: str, cursor: int) -> tuple[list[JobEvent], bool]:

@@ -1,5 +1,8 @@
 """Posting, reading and controlling jobs."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from typing import Annotated
 
 from fastapi import APIRouter, BackgroundTasks, Header, Query, Response
@@ -7,12 +10,13 @@ from fastapi import APIRouter, BackgroundTasks, Header, Query, Response
 from tercel_api.parameters import Page, Paged, TheService
 from tercel_api.views import JobView
 from tercel_core.data.roots import locate, require_folder
-from tercel_core.errors import InvalidInput
+from tercel_core.errors import InvalidInput, Unavailable
 from tercel_core.spec.job import JobSpec
-from tercel_core.state import jobs
+from tercel_core.state import jobs, workers
+from tercel_core.state.keys import job_key
+from tercel_core.state.service import Service
 from tercel_core.state.settings import Settings
-from tercel_core.state.store import job_key
-from tercel_core.state.tables import Status
+from tercel_core.state.tables import Job, Status, Worker
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
@@ -33,7 +37,7 @@ def post_job(
     job = jobs.submit(service.database, located, idempotency_key or None, most)
     afterwards.add_task(service.broker.publish, job.id)
     response.headers["Location"] = f"/jobs/{job.id}"
-    return JobView.model_validate(job)
+    return _viewer(service)(job)
 
 
 @router.get("")
@@ -41,18 +45,20 @@ def list_jobs(service: TheService, paging: Paged, status: Status | None = None) 
     """The newest first."""
     with service.database.read() as session:
         rows = jobs.newest(session, paging.position, paging.limit + 1, status)
-        return paging.keyed(rows, lambda job: job.number, JobView.model_validate)
+    return paging.keyed(rows, lambda job: job.number, _viewer(service))
 
 
 @router.get("/{job_id}")
 def get_job(job_id: str, service: TheService) -> JobView:
     with service.database.read() as session:
-        return JobView.model_validate(jobs.get(session, job_id))
+        job = jobs.get(session, job_id)
+    return _viewer(service)(job)
 
 
 @router.delete("/{job_id}", status_code=204)
 def delete_job(job_id: str, service: TheService) -> None:
     """Remove a finished job and its files. A model version that it added stays."""
+    service.store.require_reachable()  # Or the files would outlive the row that leads to them.
     with service.database.write() as session:
         jobs.remove(session, job_id)
     service.store.remove(job_key(job_id))
@@ -78,7 +84,25 @@ def resume_job(job_id: str, service: TheService, afterwards: BackgroundTasks) ->
     with service.database.write() as session:
         job = jobs.resume(session, job_id)
     afterwards.add_task(service.broker.publish, job.id)
-    return JobView.model_validate(job)
+    return _viewer(service)(job)
+
+
+def _viewer(service: Service) -> Callable[[Job], JobView]:
+    """A queued job that no live worker could take says so."""
+
+    @cache
+    def live() -> list[Worker]:
+        with service.database.read() as session:
+            return workers.alive(session, service.settings.lease_seconds)
+
+    def view(job: Job) -> JobView:
+        shown = JobView.model_validate(job)
+        with suppress(Unavailable):  # A job that was just accepted must not be answered 503.
+            if job.status == "queued" and (notice := workers.why_it_waits(job, live())):
+                shown.warnings.append(notice)
+        return shown
+
+    return view
 
 
 def _located(spec: JobSpec, settings: Settings) -> JobSpec:

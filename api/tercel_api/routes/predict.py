@@ -1,5 +1,6 @@
 """Predictions."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request
@@ -12,6 +13,7 @@ from tercel_api.serving.pool import InferencePool
 from tercel_core.errors import InvalidInput, NotFound, TooLarge, listing
 from tercel_core.spec.predictions import FailedPrediction, Prediction
 from tercel_core.state import registry
+from tercel_core.state.model_files import fetch_model
 from tercel_core.state.service import Service
 
 router = APIRouter(tags=["predictions"])
@@ -44,13 +46,13 @@ async def predict(
     """One answer for each file, in order. An unreadable file gets an `error` in its place."""
     inference: InferencePool = request.app.state.inference
     with inference.admitted():
-        source = await run_in_threadpool(_choose, service, model)
+        source, bundle = await run_in_threadpool(_choose, service, model)
         files = await uploads.read_uploads(request)
         try:
-            answers = await inference.predict(service.store.path(source.bundle), files, min_score)
+            answers = await inference.predict(bundle, files, min_score)
         except NotFound:  # A running job has replaced its best checkpoint meanwhile.
-            source = await run_in_threadpool(_choose, service, model)
-            answers = await inference.predict(service.store.path(source.bundle), files, min_score)
+            source, bundle = await run_in_threadpool(_choose, service, model)
+            answers = await inference.predict(bundle, files, min_score)
     failures = [answer.error for answer in answers if isinstance(answer, FailedPrediction)]
     if len(failures) == len(answers):
         refusal = TooLarge if failures[0].code.endswith("too_large") else InvalidInput
@@ -61,7 +63,7 @@ async def predict(
     return Predictions(model=served, predictions=answers)
 
 
-def _choose(service: Service, reference: str | None) -> registry.ModelSource:
+def _choose(service: Service, reference: str | None) -> tuple[registry.ModelSource, Path]:
     with service.database.read() as session:
         chosen = reference or service.settings.default_model or registry.only_model(session)
-        return registry.resolve(session, chosen)
+    return fetch_model(service, chosen, service.store.fetch)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
@@ -41,7 +42,9 @@ def up(
     require_free_port(host, port)
     if data_root:
         os.environ["TERCEL_DATA_ROOTS"] = json.dumps([str(root.resolve()) for root in data_root])
-    run_stack(migrated(home).settings, host, port, workers)
+    service = migrated(home)
+    service.store.create()
+    run_stack(service.settings, host, port, workers)
 
 
 @app.command()
@@ -52,16 +55,26 @@ def api(host: Host = "127.0.0.1", port: Port = 8000) -> None:
 
 
 @app.command()
-def worker() -> None:
-    """Run one worker, which runs one job at a time."""
-    connected(None)
-    _become("tercel_worker")
+def worker(
+    check: Annotated[
+        bool, typer.Option("--check", help="Start none; exit with 1 unless one lives on this host.")
+    ] = False,
+) -> None:
+    """Run one worker, which leases this machine's GPUs to its jobs."""
+    from tercel_core.state import workers
+
+    service = connected(None)
+    if not check:
+        _become("tercel_worker")
+    with service.database.read() as session:
+        hosts = [row.host for row in workers.alive(session, service.settings.lease_seconds)]
+    raise typer.Exit(int(socket.gethostname() not in hosts))
 
 
 @app.command()
 def migrate() -> None:
-    """Create the database, or bring it up to this release."""
-    migrated(None)
+    """Create the database and the store, or bring them up to this release."""
+    migrated(None).store.create()
 
 
 def connected(home: Path | None) -> "Service":

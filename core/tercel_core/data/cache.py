@@ -12,7 +12,7 @@ import numpy as np
 from filelock import FileLock
 
 from tercel_core.context import RunContext
-from tercel_core.files import atomic_path, fingerprint
+from tercel_core.files import atomic_path, evict_oldest, fingerprint
 from tercel_core.hardware import cpu_count
 from tercel_core.parallel import map_ahead
 
@@ -63,7 +63,7 @@ def cached(
         records = map_ahead(decode, items, cpu_count() if threads is None else threads)
         _write(path, context.track("caching", records, len(items)))
         cache = ArrayCache(path)
-    _evict(path, context.cache_limit_bytes)
+    evict_oldest(path.parent.glob("*.arrays"), path, context.cache_limit_bytes)
     return cache
 
 
@@ -79,13 +79,3 @@ def _write(path: Path, records: Iterable[Record]) -> None:
             index.append(entries)
         encoded = json.dumps(index).encode()
         file.write(encoded + INDEX_LENGTH.pack(len(encoded)))
-
-
-def _evict(newest: Path, limit: int) -> None:
-    """Remove the least recently used files. A job that has one mapped goes on reading it."""
-    with suppress(FileNotFoundError):  # Another job is evicting too.
-        used = 0
-        for path in sorted(newest.parent.glob("*.arrays"), key=lambda p: -p.stat().st_mtime):
-            used += path.stat().st_size
-            if used > limit and path != newest:
-                path.unlink()

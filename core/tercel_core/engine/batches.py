@@ -7,14 +7,15 @@ from functools import lru_cache
 import numpy as np
 import torch
 
+from tercel_core.engine.team import Team
 from tercel_core.engine.workload import Batch, Workload
 from tercel_core.parallel import map_ahead
 
-ORDER, FETCH, AUGMENT = range(3)
+ORDER, FETCH, AUGMENT, DROPOUT = range(4)
 
 
-def rng_for(seed: int, purpose: int, position: int) -> np.random.Generator:
-    return np.random.default_rng([seed, purpose, position])
+def rng_for(seed: int, purpose: int, position: int, rank: int = 0) -> np.random.Generator:
+    return np.random.default_rng([seed, purpose, position, rank])
 
 
 class BatchPlan:
@@ -47,12 +48,14 @@ def load_batches(
     steps: Iterable[tuple[int, float]],
     threads: int,
     device: torch.device,
+    team: Team,
 ) -> Generator[Batch, None, None]:
     """`steps` pairs each step with the fraction of the run that will be done by then."""
 
     def fetch(position: tuple[int, float]) -> Batch:
         step, fraction = position
-        batch = workload.fetch(plan.items(step), rng_for(plan.seed, FETCH, step), fraction)
+        items, rng = plan.items(step), rng_for(plan.seed, FETCH, step, team.rank)
+        batch = workload.fetch(items[team.share(len(items))], rng, fraction)
         return {k: v.pin_memory() for k, v in batch.items()} if device.type == "cuda" else batch
 
     for batch in map_ahead(fetch, steps, threads):

@@ -40,18 +40,20 @@ class Muon(torch.optim.AdamW):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         """Gradients must be unscaled. As with a fused optimiser, `found_inf` skips the step."""
+        is_taken = getattr(self, "found_inf", self.param_groups[0]["params"][0].new_zeros(())) == 0
         for group in self.param_groups:
             for weight in group["params"]:
                 if weight.grad is not None and group["is_hidden"]:
-                    self._update(weight, weight.grad, group)
+                    self._update(weight, weight.grad, group, is_taken)
                     weight.grad = None  # So that AdamW leaves it alone.
         return super().step(closure)
 
-    def _update(self, weight: nn.Parameter, gradient: Tensor, group: dict[str, Any]) -> None:
+    def _update(
+        self, weight: nn.Parameter, gradient: Tensor, group: dict[str, Any], is_taken: Tensor
+    ) -> None:
         state, beta = self.state[weight], group["betas"][0]
         if not state:  # AdamW's loader expects a step count.
             state.update(step=weight.new_zeros(()), momentum=torch.zeros_like(weight))
-        is_taken = getattr(self, "found_inf", weight.new_zeros(())) == 0
         gradient = torch.where(is_taken, gradient, state["momentum"])
         state["momentum"].lerp_(gradient, 1 - beta)
         matrix = gradient.lerp_(state["momentum"], beta).flatten(1)

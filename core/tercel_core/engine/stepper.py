@@ -1,31 +1,49 @@
 """One optimiser step in any precision, without reading a value off the device."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from tercel_core.engine.ema import WeightAverage
+from tercel_core.engine.memory import is_out_of_memory
 from tercel_core.engine.optimizers import build_optimizer
 from tercel_core.engine.precision import autocast
 from tercel_core.engine.settings import LoopSettings
+from tercel_core.engine.team import ALONE, Team
 from tercel_core.engine.workload import Batch, Workload
+from tercel_core.spec.passes import twice_the_passes
+
+
+class Objective(nn.Module):
+    """The losses as a forward pass, which is what DistributedDataParallel can wrap."""
+
+    def __init__(self, workload: Workload) -> None:
+        super().__init__()
+        self.network, self._workload = workload.network, workload
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        return self._workload.losses(batch)
 
 
 class Stepper:
-    def __init__(self, workload: Workload, settings: LoopSettings, device: torch.device) -> None:
-        self._workload = workload
-        self._settings = settings
-        self._device = device
+    def __init__(
+        self, workload: Workload, settings: LoopSettings, device: torch.device, team: Team = ALONE
+    ) -> None:
+        self._workload, self._settings, self._device, self._team = workload, settings, device, team
+        self._objective = team.joined(Objective(workload))
         self._trained = [p for p in workload.network.parameters() if p.requires_grad]
+        self.passes = settings.accumulation
         self.optimizer = build_optimizer(self._trained, workload, settings)
         self.scaler = torch.amp.GradScaler(device.type, enabled=settings.precision == "fp16")
         self.average = WeightAverage(workload.network, settings.ema_decay, settings.ema_warmup)
 
     def step(self, batch: Batch, rate: float, steps_done: int) -> dict[str, Tensor]:
+        """`batch` is this rank's share. The values are means over the whole batch."""
         for group in self.optimizer.param_groups:
             group["lr"] = rate * group["share"]
-        values = self._accumulate_gradients(batch)
+        values = self._team.mean(self._gradients_within_memory(batch))
         self.scaler.unscale_(self.optimizer)
         norm = nn.utils.get_total_norm([p.grad for p in self._trained if p.grad is not None])
         if self._settings.clip_norm:
@@ -45,6 +63,7 @@ class Stepper:
             "optimizer": self.optimizer.state_dict(),
             "scaler": self.scaler.state_dict(),
             "average": self.average.weights,
+            "passes": self.passes,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -53,16 +72,33 @@ class Stepper:
         if state["scaler"]:  # Empty if it was saved while switched off.
             self.scaler.load_state_dict(state["scaler"])
         self.average.load(state["average"])
+        self.passes = max(self.passes, state["passes"])
+
+    def _gradients_within_memory(self, batch: Batch) -> dict[str, Tensor]:
+        while True:
+            try:
+                return self._accumulate_gradients(batch)
+            except Exception as error:
+                more = twice_the_passes(self.passes, self._settings.batch_size, 1)
+                # One rank cannot take a step back alone; a team is started again instead.
+                if more is None or self._team.size > 1 or not is_out_of_memory(error):
+                    raise
+            self.passes = more
+            self.optimizer.zero_grad()
+            self._workload.network.train()
 
     def _accumulate_gradients(self, batch: Batch) -> dict[str, Tensor]:
-        size = self._settings.batch_size
-        passes = min(self._settings.accumulation, size)
+        size = self._settings.batch_size / self._team.size
+        passes = min(self.passes, int(size))
+        unsynchronised = getattr(self._objective, "no_sync", nullcontext)
+        pieces = zip(*(t.tensor_split(passes) for t in batch.values()), strict=True)
         means: dict[str, Tensor] = {}
-        for parts in zip(*(t.tensor_split(passes) for t in batch.values()), strict=True):
+        for number, parts in enumerate(pieces, 1):
             share = len(parts[0]) / size
-            with autocast(self._settings.precision, self._device):
-                values = self._workload.losses(dict(zip(batch, parts, strict=True)))
-            self.scaler.scale(values["loss"] * share).backward()
+            with nullcontext() if number == passes else unsynchronised():
+                with autocast(self._settings.precision, self._device):
+                    values = self._objective(dict(zip(batch, parts, strict=True)))
+                self.scaler.scale(values["loss"] * share).backward()
             for name, value in values.items():
                 means[name] = means.get(name, 0) + value.detach().float() * share
         return means

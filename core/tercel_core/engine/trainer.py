@@ -7,16 +7,18 @@ from contextlib import closing
 import torch
 
 from tercel_core.context import RunContext
-from tercel_core.engine.batches import AUGMENT, BatchPlan, load_batches, rng_for
+from tercel_core.engine.batches import AUGMENT, DROPOUT, BatchPlan, load_batches, rng_for
 from tercel_core.engine.checkpoints import Checkpoints, State, random_state, set_random_state
 from tercel_core.engine.meter import Meter
 from tercel_core.engine.ranking import Ranking
 from tercel_core.engine.schedule import Pace, rate_factor
 from tercel_core.engine.settings import LoopSettings
 from tercel_core.engine.stepper import Stepper
+from tercel_core.engine.team import ALONE, Team
 from tercel_core.engine.workload import Batch, Judge, Workload
 from tercel_core.errors import Interrupted
-from tercel_core.spec.events import Improved, Measured, Previewed, Resumed
+from tercel_core.spec.events import Improved, Measured, Previewed, Resumed, Warned
+from tercel_core.spec.passes import passes_notice
 from tercel_core.spec.results import Best
 
 STEPS_BETWEEN_READINGS = 10
@@ -30,18 +32,19 @@ class Trainer:
         settings: LoopSettings,
         context: RunContext,
         identity: dict[str, str],
+        team: Team = ALONE,
     ) -> None:
         """`identity` is stored in each checkpoint, to tell which run it belongs to."""
         self._workload, self._judge, self._settings = workload, judge, settings
-        self._context, self._identity = context, identity
+        self._context, self._identity, self._team = context, identity, team
         self._device = next(workload.network.parameters()).device
         self._plan = BatchPlan(
             workload.draws, settings.batch_size, settings.max_steps_per_epoch, settings.seed
         )
-        self._stepper = Stepper(workload, settings, self._device)
+        self._stepper = Stepper(workload, settings, self._device, team)
         self._meter = Meter(settings, self._device)
         self._ranking = Ranking(monitor=settings.monitor)
-        self._ended = False
+        self._ended = self._is_last = self._owes_validation = False
         self._saved_at = self._stepped_at = time.monotonic()
         self.pace = Pace(settings.epochs * self._plan.steps_per_epoch)
         self.checkpoints = Checkpoints(context.output)
@@ -50,7 +53,8 @@ class Trainer:
         """Train to the end, and return the best checkpoint's record."""
         if resume_from:
             self._resume(resume_from)
-        elif self._workload.fit_first():
+        elif self._team.from_lead(self._team.is_lead and self._workload.fit_first()):
+            self._team.copy_lead(self._workload.network)
             self._stepper.average.restart()
             self._save(["best"] if self._validate() else [])
         if not self._ended:
@@ -65,16 +69,20 @@ class Trainer:
             "step": self.pace.step,
             "fraction": self.pace.fraction,
             "ended": self._ended,
+            "is_last": self._is_last,
+            "owes_validation": self._owes_validation,
             "seconds": self._context.elapsed(),
             "ranking": self._ranking.model_dump_json(),
             "meter": self._meter.state_dict(),
+            "unrecorded": [row.model_dump_json() for row in self._context.unrecorded()],
             "random": random_state(self._device),
         }
 
     def load_state_dict(self, state: State) -> None:
         self._stepper.load_state_dict(state)
         self.pace.step, self.pace.fraction = state["step"], state["fraction"]
-        self._ended = state["ended"]
+        self._ended, self._is_last = state["ended"], state["is_last"]
+        self._owes_validation = state["owes_validation"]
         self._ranking = Ranking.model_validate_json(state["ranking"])
         self._meter.load_state_dict(state["meter"])
         set_random_state(state["random"], self._device)
@@ -87,8 +95,12 @@ class Trainer:
         self.load_state_dict(state)
         self._context.started -= state["seconds"]
         self._context.emit(Resumed(step=self.pace.step))
+        for row in state["unrecorded"]:
+            self._context.emit(Measured.model_validate_json(row))
         if self._ranking.leader:
             self._context.emit(self._ranking.leader)
+        if self._owes_validation:
+            self._close_step()
 
     def _take_steps(self) -> None:
         pace, is_timed = self.pace, self._settings.max_minutes is not None
@@ -101,27 +113,37 @@ class Trainer:
         self._stepped_at = time.monotonic()
         self._began = (self._stepped_at, self.pace.step, self.pace.fraction)
         self._report_progress()
-        batches = load_batches(self._workload, self._plan, steps, threads, self._device)
+        batches = load_batches(self._workload, self._plan, steps, threads, self._device, self._team)
         with closing(batches):
             while not self._ended:
                 rate = self._step(next(batches))
                 self._after_step(rate)
 
     def _step(self, fetched: Batch) -> float:
-        settings, pace = self._settings, self.pace
+        settings, pace, team = self._settings, self.pace, self._team
         factor = rate_factor(settings.schedule, pace.fraction, settings.warmup, settings.final_lr)
         self._workload.network.train()
+        if team.size > 1:  # A checkpoint holds only the lead's random state.
+            torch.manual_seed(rng_for(settings.seed, DROPOUT, pace.step, team.rank).integers(2**63))
         with torch.no_grad():
-            rng = rng_for(settings.seed, AUGMENT, pace.step)
+            rng = rng_for(settings.seed, AUGMENT, pace.step, team.rank)
             batch = self._workload.augment(fetched, rng, pace.fraction)
+        passes = self._stepper.passes
         self._meter.add(self._stepper.step(batch, settings.lr * factor, pace.step))
+        if self._stepper.passes != passes:
+            notice = passes_notice(self._stepper.passes, settings.batch_size, team.size)
+            self._context.emit(Warned(warning=notice))
         before, self._stepped_at = self._stepped_at, time.monotonic()
         pace.advance(self._stepped_at - before, self._seconds_left())
         return settings.lr * factor
 
     def _after_step(self, rate: float) -> None:
         settings, step = self._settings, self.pace.step
-        is_last = self.pace.finished or self._context.stop.is_set()
+        # Each rank has its own clock and hears requests at its own time, so the lead's count.
+        self.pace.fraction, is_stopped = self._team.from_lead(
+            (self.pace.fraction, self._context.stop.is_set())
+        )
+        self._is_last = is_last = self.pace.finished or is_stopped
         epoch_ended = step % self._plan.steps_per_epoch == 0
         if is_last or epoch_ended or step % STEPS_BETWEEN_READINGS == 0:
             values = {**self._meter.read(), "lr": rate}
@@ -130,11 +152,20 @@ class Trainer:
         if settings.preview_interval and step % settings.preview_interval == 0:
             self._preview(step)
         self._report_progress()
+        self._close_step()
 
-        names = []
+    def _close_step(self) -> None:
+        """Validate and save, as far as either is due."""
+        settings, is_last = self._settings, self._is_last
+        epoch_ended = self.pace.step % self._plan.steps_per_epoch == 0
         validates = is_last or (epoch_ended and self._epoch % settings.eval_interval == 0)
-        if validates and self._validate():
-            names.append("best")
+        self._owes_validation = validates
+        try:
+            names = ["best"] if validates and self._validate() else []
+        except Interrupted:
+            self._save([])
+            raise
+        self._owes_validation = False
         interval = settings.checkpoint_interval
         if epoch_ended and interval and self._epoch % interval == 0:
             names.append(f"epoch-{self._epoch}")
@@ -148,7 +179,8 @@ class Trainer:
             raise Interrupted
 
     def _preview(self, step: int) -> None:
-        if picture := self._workload.preview(f"An augmented training sample at step {step}"):
+        title = f"An augmented training sample at step {step}"
+        if self._team.is_lead and (picture := self._workload.preview(title)):
             path = self._context.keep_picture(picture, f"previews/step-{step}.jpg")
             self._context.emit(Previewed(step=step, image_url=path))
 
@@ -156,19 +188,22 @@ class Trainer:
         """Score the weights, averaged if an average is kept. True if they are the new best."""
         epoch, step, monitor = self._epoch, self.pace.step, self._settings.monitor
         with self._stepper.average.applied():
+            self._team.copy_lead(self._workload.network)  # Each rank has its own statistics.
             scores = self._judge.validate()
             self._context.emit(Measured(split="val", epoch=epoch, step=step, values=scores))
             if not self._ranking.is_gain(scores):
                 self._ranking.validations_since_gain += 1
                 return False
             best = Best(epoch=epoch, step=step, metric=monitor, value=scores[monitor])
-            leader = self._judge.publish(best)
+            leader = self._team.from_lead(self._judge.publish(best) if self._team.is_lead else None)
+        assert leader
         self._ranking = Ranking(monitor=monitor, leader=leader)
         self._context.emit(leader)
         return True
 
     def _save(self, also_as: list[str]) -> None:
-        self.checkpoints.save(self.state_dict(), also_as)
+        if self._team.is_lead:
+            self.checkpoints.save(self.state_dict(), also_as)
         self._saved_at = time.monotonic()
 
     def _seconds_left(self) -> float | None:

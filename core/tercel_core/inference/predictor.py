@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tercel_core.data.images import Source
+from tercel_core.engine.memory import in_halves_if_needed
 from tercel_core.engine.precision import exact_inference
 from tercel_core.errors import TercelError
 from tercel_core.inference.bundle import load_bundle
@@ -20,7 +21,7 @@ def infer_all(model: AnyModel, inputs: Iterable[Any]) -> Iterator[tuple[Any, Any
     remaining = iter(inputs)
     while batch := list(islice(remaining, model.batch_size)):
         with exact_inference(model.device):
-            outputs = model.infer(batch)
+            outputs = in_halves_if_needed(model.infer, batch)
         yield from zip(batch, outputs, strict=True)
 
 

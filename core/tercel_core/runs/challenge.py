@@ -7,7 +7,7 @@ from tercel_core.context import RunContext
 from tercel_core.errors import TercelError
 from tercel_core.inference.bundle import load_bundle
 from tercel_core.inference.scoring import score
-from tercel_core.runs.train import Trained
+from tercel_core.runs.fit import Trained
 from tercel_core.spec.metrics import merit
 from tercel_core.spec.results import Promotion
 

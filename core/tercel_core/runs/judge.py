@@ -2,11 +2,13 @@
 
 import shutil
 import time
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from tercel_core.context import RunContext
 from tercel_core.data.manifest import Manifest
+from tercel_core.engine.team import Team
 from tercel_core.inference.bundle import Bundle, save_bundle
 from tercel_core.inference.predictor import infer_all
 from tercel_core.inference.scoring import AnyScorer, draw_bad_cases, score
@@ -25,8 +27,9 @@ CLOSING_MARGIN = 1.25
 
 class ValidationJudge:
     def __init__(
-        self, setup: Setup, manifest: Manifest[Any], spec: JobSpec, context: RunContext
+        self, setup: Setup, manifest: Manifest[Any], spec: JobSpec, context: RunContext, team: Team
     ) -> None:
+        self._team = team
         self._setup, self._manifest, self._spec, self._context = setup, manifest, spec, context
         self._samples = manifest.of("val")
         self._closing_samples = 2 * len(self._samples) + len(manifest.of("test"))
@@ -36,16 +39,15 @@ class ValidationJudge:
 
     def validate(self) -> Scores:
         began, at_hand = time.monotonic(), self._setup.validation_inputs
-        self._latest = score(
-            self._setup.model,
-            self._manifest,
-            self._samples,
-            self._context,
-            "validating",
-            at_hand() if at_hand else None,
-        )
+        share = self._team.share(len(self._samples))
+        inputs = islice(at_hand(), share.start, share.stop) if at_hand else None
+        model, samples = self._setup.model, self._samples[share]
+        own = score(model, self._manifest, samples, self._context, "validating", inputs)
+        self._latest = model.scorer(self._manifest)
+        for part in self._team.gather(own):
+            self._latest.absorb(part)
         self._latest.calibrate()
-        measured = (time.monotonic() - began) / len(self._samples)
+        measured = (time.monotonic() - began) / max(1, len(samples))
         # Inputs at hand skip the decoding that final scoring must do.
         self._seconds_per_sample = max(measured, self._probed) if at_hand else measured
         return self._latest.scores()

@@ -1,19 +1,24 @@
 """Finds the state in an output folder that a run can go on from."""
 
 import shutil
+from pathlib import Path
 from typing import Any
 
 from tercel_core.context import RunContext
 from tercel_core.data.manifest import Manifest
 from tercel_core.engine.checkpoints import Checkpoints, State, load_state
-from tercel_core.errors import Conflict, RunFailed
+from tercel_core.engine.ranking import Ranking
+from tercel_core.errors import Conflict, NotFound, RunFailed
 from tercel_core.files import fingerprint
+from tercel_core.inference.bundle import load_bundle
 from tercel_core.spec.events import Resumed
 from tercel_core.spec.job import JobSpec
 
-# What a checkpoint's contents depend on. Precision and threads may differ on another machine.
+# What a checkpoint's contents depend on. The rest may differ on another machine.
 SHAPING_FIELDS: dict[str, Any] = {"network": True, "train": True}
-MACHINE_FIELDS: dict[str, Any] = {"train": {"precision", "loader_workers"}}
+MACHINE_FIELDS: dict[str, Any] = {
+    "train": {"precision", "loader_workers", "devices", "accumulation"}
+}
 
 
 def identity_of(spec: JobSpec, manifest: Manifest[Any]) -> dict[str, str]:
@@ -32,6 +37,7 @@ def find_state(identity: dict[str, str], context: RunContext) -> State | None:
     for path in checkpoints.newest_first():
         try:
             state = load_state(path)
+            _require_best_model(state, path, context.output)
         except RunFailed as error:
             if error.code != "damaged_checkpoint":
                 raise
@@ -50,3 +56,14 @@ def find_state(identity: dict[str, str], context: RunContext) -> State | None:
         shutil.rmtree(checkpoints.folder)
         context.emit(Resumed(step=-1))
     return None
+
+
+def _require_best_model(state: State, path: Path, output: Path) -> None:
+    """Without it, the run would end with nothing to serve."""
+    leader = Ranking.model_validate_json(state["ranking"]).leader
+    try:
+        if leader:
+            load_bundle(output / leader.bundle)
+    except (NotFound, RunFailed) as error:
+        code = error.code if error.code == "newer_format" else "damaged_checkpoint"
+        raise RunFailed(code, f"The best model of {path.name} is damaged or gone") from None

@@ -17,7 +17,7 @@ TaskName = Literal["classification", "segmentation", "detection"]
 JOB_ID = re.compile(r"[0-9a-f]{32}")
 MODEL_NAME = re.compile(r"\w[\w.\- ]{0,99}")
 ONLY_FOR = {
-    "train": ("recipe", "network", "train", "classes"),
+    "train": ("recipe", "network", "train", "classes", "init_from"),
     "evaluate": ("model", "split", "fog"),
 }
 
@@ -70,6 +70,10 @@ class JobSpec(SpecPart):
         max_length=100_000,
         description="The class names in order; for segmentation, the background first.",
     )
+    init_from: Text | None = Field(
+        None,
+        description="The model whose weights training starts from: name, name@3 or a job's id.",
+    )
     network: NetworkSpec = NetworkSpec()
     train: TrainSpec = TrainSpec()
     require: dict[Metric, float] = Field(
@@ -106,6 +110,10 @@ class JobSpec(SpecPart):
             raise ValueError("model: name the model to evaluate (name, name@3 or a job's id)")
         if self.classes and len(set(self.classes)) < len(self.classes):
             raise ValueError("classes: a name appears twice; list each class once")
+        if self.train.batch_size and self.train.batch_size < self.train.devices:
+            raise ValueError(
+                "train.batch_size: it is divided among the devices; give each a sample"
+            )
         if self.train.window and self.train.window[0] >= self.train.window[1]:
             raise ValueError("train.window: give the lower value first, as in [-125, 275]")
         if self.train.cross_entropy_weight == self.train.dice_weight == 0:

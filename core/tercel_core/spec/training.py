@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field
 from tercel_core.errors import did_you_mean
 from tercel_core.spec.base import SpecPart
 from tercel_core.spec.metrics import HIGHER_IS_BETTER
+from tercel_core.spec.passes import MOST_PASSES
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
@@ -93,7 +94,7 @@ class TrainSpec(SpecPart):
         None, gt=0, le=1e6, description="Running time, with scoring; the schedule is fitted to it."
     )
     batch_size: int | None = Field(None, ge=1, le=65536, description="Samples per optimiser step.")
-    accumulation: int = Field(1, ge=1, le=4096, description="Passes that a batch is split into.")
+    accumulation: int = Field(1, ge=1, le=MOST_PASSES, description="Passes for each batch.")
     image_size: int | None = Field(None, ge=16, le=4096)
     start_image_size: int | None = Field(
         None, ge=16, le=4096, description="Training starts at this size and grows to image_size."
@@ -111,7 +112,7 @@ class TrainSpec(SpecPart):
     augment: AugmentSpec = AugmentSpec()
     seed: int = Field(0, ge=0, lt=2**32)
     precision: PrecisionName = "auto"
-    devices: Literal[1] = Field(1, description="A job trains on one device.")
+    devices: int = Field(1, ge=1, le=64, description="GPUs, or CPU processes, of one machine.")
     loader_workers: int | None = Field(None, ge=0, le=64, description="Threads that fetch batches.")
 
     optimizer: OptimizerName | None = None

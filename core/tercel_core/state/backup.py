@@ -13,7 +13,9 @@ from zipfile import BadZipFile, ZipFile
 
 from tercel_core.errors import Conflict, InvalidInput, NotFound
 from tercel_core.files import atomic_path
+from tercel_core.state.database import Database
 from tercel_core.state.service import Service
+from tercel_core.state.store import FolderStore
 
 VERSION = 1
 HEADER, DATABASE, STORE = "tercel-backup.json", "tercel.db", "store"
@@ -30,7 +32,7 @@ def back_up(service: Service, target: Path) -> None:
         temporary.chmod(0o600)
         archive.writestr(HEADER, json.dumps({"version": VERSION}))
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as folder:
-            _add(archive, _snapshot(database, Path(folder) / DATABASE), DATABASE)
+            _add(archive, _snapshot(service.database, Path(folder) / DATABASE), DATABASE)
         for path in _stored_files(store):
             with suppress(FileNotFoundError):  # A running job has just dropped it.
                 _add(archive, path, f"{STORE}/{path.relative_to(store).as_posix()}")
@@ -70,19 +72,19 @@ def _checked_contents(archive: ZipFile) -> dict[str, Path]:
 
 
 def _database_file(service: Service) -> Path:
-    url = service.database.engine.url
-    if url.get_backend_name() != "sqlite":
+    if service.database.file is None or not isinstance(service.store, FolderStore):
         raise InvalidInput(
-            "not_embedded", "This is for SQLite. Use pg_dump, and then copy the artifact store."
+            "not_embedded",
+            "This is for SQLite and a folder. Dump the database, and then copy the artifact store.",
         )
-    return Path(str(url.database))
+    return service.database.file
 
 
-def _snapshot(database: Path, copy: Path) -> Path:
-    with closing(sqlite3.connect(database)) as live, closing(sqlite3.connect(copy)) as still:
-        live.backup(still)
-        with still:  # No worker of the restored service holds these, so none need be waited for.
-            still.execute("UPDATE jobs SET lease_until = created_at WHERE lease_until IS NOT NULL")
+def _snapshot(database: Database, copy: Path) -> Path:
+    database.copy_file(copy)
+    # No worker of the restored service holds these leases, so none need be waited for.
+    with closing(sqlite3.connect(copy)) as still, still:
+        still.execute("UPDATE jobs SET lease_until = created_at WHERE lease_until IS NOT NULL")
     return copy
 
 

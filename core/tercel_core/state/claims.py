@@ -9,10 +9,11 @@ from datetime import timedelta
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from tercel_core.spec.passes import passes_notice, twice_the_passes
 from tercel_core.spec.results import Notice
 from tercel_core.state import history
 from tercel_core.state.database import Database
-from tercel_core.state.store import attempt_key
+from tercel_core.state.keys import attempt_key
 from tercel_core.state.tables import CLAIMED, Job, Status, now
 
 MOST_CRASHES = 3
@@ -52,9 +53,14 @@ class Claim:
         with self.locked() as (session, job):
             conclude(session, job, status, error)
 
-    def crashed(self, reason: str) -> None:
+    def crashed(self, reason: str, is_out_of_memory: bool = False) -> None:
         with self.locked() as (session, job):
-            count_crash(session, job, reason)
+            if is_out_of_memory and _halve_micro_batch(session, job):
+                conclude(session, job, "queued")
+            else:
+                count_crash(
+                    session, job, reason, "out_of_memory" if is_out_of_memory else "crashed"
+                )
 
 
 def claim(database: Database, job_id: str, worker: str, lease_seconds: float) -> Claim | None:
@@ -72,16 +78,11 @@ def claim(database: Database, job_id: str, worker: str, lease_seconds: float) ->
     return Claim(database, job.id, job.attempt)
 
 
-def claim_next(database: Database, worker: str, lease_seconds: float) -> Claim | None:
-    """Take the most urgent queued job, and of equals the oldest."""
-    first = select(Job.id).filter_by(status="queued").order_by(Job.priority.desc(), Job.number)
-    while True:
-        with database.read() as session:
-            job_id = session.scalar(first.limit(1))
-        if job_id is None:
-            return None
-        if held := claim(database, job_id, worker, lease_seconds):
-            return held
+def first_waiting(database: Database, most_devices: int) -> Job | None:
+    """The most urgent queued job that fits, and of equals the oldest."""
+    fitting = select(Job).where(Job.status == "queued", Job.devices <= most_devices)
+    with database.read() as session:
+        return session.scalar(fitting.order_by(Job.priority.desc(), Job.number).limit(1))
 
 
 def conclude(session: Session, job: Job, status: Status, error: Notice | None = None) -> None:
@@ -92,14 +93,27 @@ def conclude(session: Session, job: Job, status: Status, error: Notice | None = 
         history.set_status(session, job, status, error.model_dump() if error else None)
 
 
-def count_crash(session: Session, job: Job, reason: str) -> None:
+def count_crash(session: Session, job: Job, reason: str, code: str = "crashed") -> None:
     job.crashes += 1
     log.warning("%s", reason.splitlines()[0], extra={"job_id": job.id, "attempt": job.attempt})
     if job.crashes >= MOST_CRASHES:
         detail = f"The job crashed {job.crashes} times without getting further. Last: {reason}"
-        conclude(session, job, "failed", Notice(code="crashed", detail=detail))
+        conclude(session, job, "failed", Notice(code=code, detail=detail))
         return
     if job.status != "cancelling":
         detail = f"Attempt {job.attempt} ended; the job resumes. {reason.splitlines()[0]}"
         history.add_warning(session, job, {"code": "attempt_crashed", "detail": detail})
     conclude(session, job, "queued")
+
+
+def _halve_micro_batch(session: Session, job: Job) -> bool:
+    train = job.spec.get("train", {})
+    if job.progress.get("phase") != "training":
+        return False
+    passes = twice_the_passes(train["accumulation"], train["batch_size"], job.devices)
+    if passes is None:
+        return False
+    job.spec = {**job.spec, "train": {**train, "accumulation": passes}}
+    notice = passes_notice(passes, train["batch_size"], job.devices)
+    history.add_warning(session, job, notice.model_dump())
+    return True

@@ -3,6 +3,7 @@
 import logging
 import sqlite3
 import threading
+import time
 from contextlib import closing
 
 from celery import Celery
@@ -15,6 +16,7 @@ from tercel_core.state.settings import Settings
 RUN_JOB = "tercel.run_job"
 QUEUE = "tercel.jobs"
 SOCKET_SECONDS = 5
+REST_SECONDS = 10.0
 SQLITE_PREFIX = "sqla+sqlite:///"
 
 log = logging.getLogger(__name__)
@@ -25,7 +27,7 @@ sql_transport.Transport.polling_interval = 0.2
 class Broker:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._publishing = threading.Lock()
+        self._publishing, self._failed_at = threading.Lock(), -REST_SECONDS
         self.celery = Celery("tercel", broker=settings.broker, set_as_current=False)
         self.celery.conf.update(
             task_default_queue=QUEUE,
@@ -50,16 +52,18 @@ class Broker:
             with lock, self.celery.connection_for_write() as connection:
                 Queue(QUEUE)(connection.default_channel).declare()
 
-    def publish(self, job_id: str) -> bool:
-        try:
-            with self._publishing, self.celery.connection_for_write() as connection:
-                connection.ensure_connection(max_retries=0)
-                self.celery.send_task(RUN_JOB, [job_id], connection=connection)
-        except Exception as error:
-            cause = type(error).__name__
-            log.warning("The job waits, as the broker failed: %s", cause, extra={"job_id": job_id})
-            return False
-        return True
+    def publish(self, job_id: str) -> None:
+        """Workers also look by themselves, so no request's thread waits long for a dead broker."""
+        with self._publishing:
+            if time.monotonic() - self._failed_at < REST_SECONDS:
+                return
+            try:
+                with self.celery.connection_for_write() as connection:
+                    connection.ensure_connection(max_retries=0)
+                    self.celery.send_task(RUN_JOB, [job_id], connection=connection)
+            except Exception as error:
+                self._failed_at = time.monotonic()
+                log.warning("The broker failed: %s", type(error).__name__, extra={"job_id": job_id})
 
     def is_reachable(self) -> bool:
         try:

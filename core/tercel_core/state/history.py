@@ -19,7 +19,7 @@ def set_status(session: Session, job: Job, status: Status, error: Json | None = 
     job.status, job.error = status, error
     job.finished_at = now() if status in FINISHED else None
     if status == "queued" or status in FINISHED:
-        job.lease_until = job.published_at = None
+        job.lease_until = None
         phase = "queued" if status == "queued" else "done"
         done = {"fraction": 1.0} if status == "succeeded" else {}
         idle = {"phase": phase, "phase_fraction": None, "eta_seconds": None}
@@ -33,6 +33,14 @@ def add_warning(session: Session, job: Job, warning: Json) -> None:
     if warning not in job.warnings:  # Each attempt finds the same faults in the data.
         job.warnings = [*job.warnings, warning]
         append(session, job, {"type": "warning", "warning": warning})
+
+
+def has_measured(session: Session, job: Job, step: int, split: str) -> bool:
+    """Rows come in order, and at one step training's comes before validation's."""
+    rows = select(JobEvent.step, JobEvent.data["split"].as_string())
+    last = rows.filter_by(job_id=job.id, type="metrics").order_by(JobEvent.number.desc()).limit(1)
+    found = session.execute(last).first()
+    return found is not None and (found[0], found[1] == "val") >= (step, split == "val")
 
 
 def forget_after(session: Session, job: Job, step: int) -> None:

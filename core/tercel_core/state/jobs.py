@@ -46,6 +46,8 @@ def _submit(database: Database, spec: JobSpec, key: str | None, most_queued: int
         source = registry.resolve(session, spec.model) if spec.model else None
         name = source.name if source else name_from_folder(Path(spec.dataset.path).name)
         spec = spec.with_defaults(name=name)
+        if spec.init_from:  # A name's champion may change before the job starts.
+            spec = spec.replace(init_from=registry.resolve(session, spec.init_from).reference)
         job = Job(
             id=uuid.uuid4().hex,
             kind=spec.kind,
@@ -54,6 +56,7 @@ def _submit(database: Database, spec: JobSpec, key: str | None, most_queued: int
             status="queued",
             spec=spec.as_json(),
             priority=spec.priority,
+            devices=spec.train.devices,
             idempotency_key=key,
             request_hash=request_hash,
         )

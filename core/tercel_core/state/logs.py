@@ -5,6 +5,7 @@ import logging
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
+from tercel_core.secrecy import without_secrets
 from tercel_core.state.settings import Settings
 
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
@@ -23,6 +24,11 @@ def start_logging(part: str, settings: Settings) -> None:
         logging.getLogger(name).setLevel(level)
 
 
+class SecretFree(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return without_secrets(super().format(record))
+
+
 class Lines(logging.Formatter):
     def __init__(self, part: str, as_json: bool) -> None:
         super().__init__()
@@ -32,8 +38,8 @@ class Lines(logging.Formatter):
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         given = {"request_id": request_id.get()} | {n: getattr(record, n, None) for n in FIELDS}
         fields = {name: value for name, value in given.items() if value is not None}
-        message, level = record.getMessage().strip(), record.levelname.lower()
-        trace = self.formatException(record.exc_info) if record.exc_info else None
+        message, level = without_secrets(record.getMessage().strip()), record.levelname.lower()
+        trace = without_secrets(self.formatException(record.exc_info)) if record.exc_info else None
         if self._as_json:
             line = {"time": time, "level": level, "part": self._part, "message": message, **fields}
             return json.dumps(line | ({"traceback": trace} if trace else {}))

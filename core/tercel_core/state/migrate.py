@@ -19,22 +19,21 @@ POSTGRES_LOCK = 0x7E2CE1
 
 def migrate(database: Database) -> None:
     """Safe to run from several processes at once: Alembic itself takes no lock."""
-    if database.engine.dialect.name != "sqlite":
+    if (file := database.file) is None:
         with database.write() as session:
             session.execute(select(func.pg_advisory_xact_lock(POSTGRES_LOCK)))
             _upgrade(session.connection())
         return
-    file = Path(str(database.engine.url.database))
     file.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{file}.lock"), closing(sqlite3.connect(file)) as raw:
         raw.execute("PRAGMA journal_mode=WAL")
         with database.read() as session:
             revision = _revision(session.connection())
         if revision not in (None, _scripts().get_current_head()):
-            with closing(sqlite3.connect(f"{file}.before-{revision}")) as backup:
-                raw.backup(backup)
+            database.copy_file(Path(f"{file}.before-{revision}"))
         with database.write() as session:
             _upgrade(session.connection())
+    database.keep_reserve()
 
 
 def is_migrated(database: Database) -> bool:

@@ -1,47 +1,60 @@
-"""Repairs what crashes and lost messages leave behind. Any number of processes may run it."""
+"""Repairs what crashes leave behind. Any number of processes may run it."""
 
 import logging
 import threading
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime
 
 from sqlalchemy import or_, select
 
-from tercel_core.state.claims import count_crash
+from tercel_core.errors import Unavailable
+from tercel_core.state.claims import conclude, count_crash
 from tercel_core.state.database import Database
-from tercel_core.state.service import Service
 from tercel_core.state.tables import CLAIMED, Job, now
 
 ROUND_SECONDS = 1.0
-REPUBLISH_AFTER = timedelta(seconds=3)
+# A live worker renews twice a round, so a lease that stays the same for this many is abandoned.
+ROUNDS_UNRENEWED = 3
+ROUNDS_TO_RECONNECT = 10
 
 log = logging.getLogger(__name__)
 
 
-def requeue_expired(database: Database) -> None:
-    expired = select(Job).where(Job.status.in_(CLAIMED), Job.lease_until < now())
-    with database.read() as session:  # Nearly always none, so spare the write lock.
-        if session.scalar(expired.limit(1)) is None:
-            return
-    with database.write() as session:
-        for job in session.scalars(expired.with_for_update(skip_locked=True)).all():
-            count_crash(session, job, f"Worker {job.worker} stopped answering.")
+class Reconciler:
+    """Each call is a round. No worker is blamed for a time when it could not have renewed."""
 
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._sightings: dict[tuple[str, datetime | None], int] = {}
+        self._grace = 0
 
-def republish_oldest(service: Service) -> None:
-    """For an idle worker to call: if a job still waits, its message must have been lost."""
-    due = now() - REPUBLISH_AFTER
-    waiting = select(Job).filter_by(status="queued").order_by(Job.number).limit(1)
-    unheard = or_(Job.published_at.is_(None), Job.published_at < due)
-    with service.database.read() as session:
-        if session.scalar(waiting.where(unheard)) is None:
-            return
-    with service.database.write() as session:
-        job = session.scalar(waiting.where(unheard).with_for_update(skip_locked=True))
-        if job is None:
-            return
-        job.published_at = now()
-    service.broker.publish(job.id)
+    def __call__(self) -> None:
+        try:
+            self._round()
+        except Unavailable:
+            self._sightings, self._grace = {}, ROUNDS_TO_RECONNECT
+            raise
+        self._grace = max(0, self._grace - 1)
+
+    def _round(self) -> None:
+        # A cancel need not wait for the lease: the attempt is fenced off either way.
+        is_overdue = or_(Job.lease_until < now(), Job.status == "cancelling")
+        suspects = select(Job).where(Job.status.in_(CLAIMED), is_overdue)
+        with self._database.read() as session:  # Nearly always none, so spare the write lock.
+            if session.scalar(suspects.limit(1)) is None or self._grace:
+                self._sightings = {}
+                return
+        earlier, self._sightings = self._sightings, {}
+        with self._database.write() as session:
+            for job in session.scalars(suspects.with_for_update(skip_locked=True)).all():
+                lease = (job.id, job.lease_until)
+                self._sightings[lease] = earlier.get(lease, 0) + 1
+                if self._sightings[lease] < ROUNDS_UNRENEWED:
+                    continue
+                if job.status == "cancelling":
+                    conclude(session, job, "cancelled")
+                else:
+                    count_crash(session, job, f"Worker {job.worker} stopped answering.")
 
 
 def repeat(name: str, work: Callable[[], None], until: threading.Event) -> threading.Thread:

@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 from tercel_core.spec import events
 from tercel_core.spec.results import SAMPLES_FILE, BadCase
 from tercel_core.state import history
-from tercel_core.state.store import attempt_key, job_key
+from tercel_core.state.keys import attempt_key, job_key
 from tercel_core.state.tables import Job, Json
 
 METRIC_SLOTS = {"train": "train", "val": "latest_val"}
@@ -28,6 +28,9 @@ def record(session: Session, job: Job, event: events.Event) -> None:
         case events.Progressed():
             job.progress = data["progress"]
         case events.Measured():
+            # A checkpoint replays rows that were in doubt, as does a commit that seemed to fail.
+            if history.has_measured(session, job, event.step, event.split):
+                return
             _note_headway(job, event.step)
             job.metrics = {**job.metrics, METRIC_SLOTS[event.split]: event.values}
             step = event.step

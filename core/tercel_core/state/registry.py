@@ -23,6 +23,10 @@ class ModelSource:
     task: str
     bundle: str
 
+    @property
+    def reference(self) -> str:
+        return f"{self.name}@{self.version}" if self.version else self.job_id
+
 
 def resolve(session: Session, reference: str) -> ModelSource:
     """`name` is the champion, `name@3` a version, and a job's id that job's best checkpoint."""

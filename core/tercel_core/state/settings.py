@@ -36,6 +36,9 @@ class Settings(BaseSettings):
     cache_gb: float = Field(20, gt=0)
     lease_seconds: float = Field(60, ge=1)
     checkpoint_seconds: float = Field(60, gt=0)
+    stall_minutes: float = Field(60, gt=0)
+    keep_checkpoints_days: float = Field(30, ge=0, le=100_000)
+    jobs_per_worker: int | None = Field(None, ge=1)
     tracker_timeout_seconds: float = Field(90, gt=0)
     default_model: str | None = None
     serve_device: str = "cpu"

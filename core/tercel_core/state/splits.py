@@ -28,7 +28,7 @@ class StoredSplits:
             }
 
     def remember(self, scheme: str, assignments: dict[str, Split]) -> None:
-        on_sqlite = self._database.engine.dialect.name == "sqlite"
+        on_sqlite = self._database.file is not None
         insert = (sqlite.insert if on_sqlite else postgresql.insert)(SplitAssignment)
         upsert = insert.on_conflict_do_update(
             index_elements=["scheme", "digest"],

@@ -54,6 +54,7 @@ class Job(Base):
     status: Mapped[Status]
     spec: Mapped[Json]
     priority: Mapped[int] = mapped_column(default=0)
+    devices: Mapped[int] = mapped_column(default=1)
     idempotency_key: Mapped[str | None] = mapped_column(unique=True)
     request_hash: Mapped[str]
 
@@ -62,8 +63,8 @@ class Job(Base):
     furthest_step: Mapped[int] = mapped_column(default=0)
     worker: Mapped[str | None]
     lease_until: Mapped[datetime | None]
-    published_at: Mapped[datetime | None]
     stop_requested: Mapped[bool] = mapped_column(default=False)
+    is_pruned: Mapped[bool] = mapped_column(default=False)
     event_count: Mapped[int] = mapped_column(default=0)
 
     classes: Mapped[list[str] | None]
@@ -137,7 +138,8 @@ class Worker(Base):
     id: Mapped[str] = mapped_column(primary_key=True)
     host: Mapped[str]
     gpus: Mapped[list[str]]
-    job_id: Mapped[str | None]
+    devices: Mapped[int]
+    jobs: Mapped[list[Json]]
     seen_at: Mapped[datetime]
 
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import torch
 from PIL import Image
@@ -36,6 +36,10 @@ class Scorer(ABC, Generic[Target, Input, Output]):
     @abstractmethod
     def add(self, sample: Sample[Target], given: Input, output: Output) -> None: ...
 
+    @abstractmethod
+    def absorb(self, other: Self) -> None:
+        """Count the samples that another scorer was given, after these. Scorers are pickled."""
+
     def calibrate(self) -> None:
         """Let these samples, which are validation's, set what the model has to be set."""
 
@@ -51,6 +55,8 @@ class Model(ABC, Generic[Target, Input, Output]):
     """A network with its preprocessing and decoding. Validation, evaluation and serving use it."""
 
     task: ClassVar[str]
+    # The name of the network's layer whose last rows are the classes'.
+    class_layer: ClassVar[str]
     # How many inputs `infer` is given at once.
     batch_size: int
     classes: list[str]

@@ -9,6 +9,7 @@ from huggingface_hub import hf_hub_download
 
 from tercel_core.context import RunContext
 from tercel_core.errors import InvalidInput, did_you_mean
+from tercel_core.spec.job import JobSpec
 from tercel_core.spec.training import NetworkSpec
 
 DEFAULT_BACKBONE = "resnet18.a1_in1k"
@@ -47,11 +48,18 @@ def find_weights(backbone: str, folder: Path | None) -> Path:
     )
 
 
-def settle_pretrained(network: NetworkSpec, context: RunContext) -> NetworkSpec:
+def starting_weights(spec: JobSpec, context: RunContext) -> Path | None:
+    """A run that starts from an earlier model needs no published weights."""
+    if spec.init_from or not spec.network.pretrained:
+        return None
+    return find_weights(str(spec.network.backbone), context.weights)
+
+
+def settle_pretrained(network: NetworkSpec, spec: JobSpec, context: RunContext) -> NetworkSpec:
     """Weights that were asked for must be had. Left open, their absence is only a warning."""
     assert network.backbone
     published_config(network.backbone)
-    if network.pretrained is False:
+    if network.pretrained is False or spec.init_from:
         return network
     try:
         find_weights(network.backbone, context.weights)

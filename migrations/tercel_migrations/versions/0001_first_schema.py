@@ -27,12 +27,13 @@ def upgrade() -> None:
         *optional(sa.String, "idempotency_key", unique=True),
         *required(sa.String, "kind", "name", "status", "request_hash"),
         *optional(sa.String, "task", "worker", "bundle", "samples"),
-        *required(sa.Integer, "priority", "attempt", "crashes", "furthest_step", "event_count"),
-        *required(sa.Boolean, "stop_requested"),
+        *required(sa.Integer, "priority", "devices"),
+        *required(sa.Integer, "attempt", "crashes", "furthest_step", "event_count"),
+        *required(sa.Boolean, "stop_requested", "is_pruned"),
         *required(sa.JSON, "spec", "progress", "metrics", "bad_cases", "trackers", "warnings"),
         *optional(sa.JSON, "classes", "splits", "best", "verification", "model", "error"),
         *required(TIME, "created_at"),
-        *optional(TIME, "lease_until", "published_at", "started_at", "finished_at"),
+        *optional(TIME, "lease_until", "started_at", "finished_at"),
     )
     op.create_index("jobs_by_status", "jobs", ["status", "number"])
     op.create_table(
@@ -69,8 +70,8 @@ def upgrade() -> None:
         "workers",
         *required(sa.String, "id", primary_key=True),
         *required(sa.String, "host"),
-        *required(sa.JSON, "gpus"),
-        *optional(sa.String, "job_id"),
+        *required(sa.JSON, "gpus", "jobs"),
+        *required(sa.Integer, "devices"),
         *required(TIME, "seen_at"),
     )
     op.create_table(

@@ -1,7 +1,6 @@
 """One tracker's process for one attempt. A failure or a hang becomes a warning on the job."""
 
 import os
-import re
 import sys
 import threading
 import time
@@ -9,10 +8,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from tercel_core import lifeline
+from tercel_core.secrecy import without_secrets
 from tercel_core.state import history
 from tercel_core.state.claims import Claim, ClaimLost
 from tercel_core.state.service import Service
-from tercel_core.state.store import job_key
 from tercel_worker.mirrors.base import Mirror, MirroredJob
 from tercel_worker.mirrors.relay import Relay
 from tercel_worker.mirrors.tensorboard_mirror import TensorBoardMirror
@@ -24,7 +23,6 @@ MIRRORS: dict[str, Callable[[MirroredJob], Mirror]] = {
     "wandb": WandbMirror,
 }
 NICENESS = 10
-SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD")
 
 
 class WatchedMirror:
@@ -45,17 +43,14 @@ class WatchedMirror:
     def _mirror(self) -> None:
         try:
             with self._held.locked(also_finished=True) as (_, job):
-                folder = self._service.store.path(job_key(job.id))
-            folder.mkdir(parents=True, exist_ok=True)
+                mirrored = MirroredJob(job.id, job.name, job.attempt, job.spec, self._service.store)
             self._report("starting")
-            mirror = MIRRORS[self._tracker](
-                MirroredJob(job.id, job.name, job.attempt, job.spec, folder)
-            )
+            mirror = MIRRORS[self._tracker](mirrored)
             self._report("running", location=mirror.location)
             Relay(self._held, self._service.store, self._hear).run(mirror)
             self._report("finished", location=mirror.location)
         except Exception as error:
-            self._report("failed", _without_secrets(str(error))[:300] or type(error).__name__)
+            self._report("failed", without_secrets(str(error))[:300] or type(error).__name__)
 
     def _hear(self) -> None:
         self._heard_at = time.monotonic()
@@ -73,13 +68,6 @@ class WatchedMirror:
                     history.add_warning(session, job, {"code": "tracker_failed", "detail": detail})
 
         despite_outages(write)
-
-
-def _without_secrets(text: str) -> str:
-    for name, value in os.environ.items():
-        if SECRET_NAME.search(name) and len(value) >= 8:
-            text = text.replace(value, "[hidden]")
-    return text
 
 
 def main(tracker: str, job_id: str, attempt: str) -> None:

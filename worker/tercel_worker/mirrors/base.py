@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from tercel_core.state.keys import job_key
+from tercel_core.state.store import Store
+
 
 @dataclass(frozen=True)
 class MirroredJob:
@@ -11,7 +14,11 @@ class MirroredJob:
     name: str
     attempt: int
     spec: dict[str, Any]
-    folder: Path
+    store: Store
+
+    @property
+    def key(self) -> str:
+        return job_key(self.id)
 
 
 class Mirror(Protocol):

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
+from tercel_core.errors import NotFound, Unavailable
 from tercel_core.spec.results import BadCase, scalars
 from tercel_core.state import history, jobs
 from tercel_core.state.claims import Claim
@@ -67,13 +68,13 @@ class Relay:
                 self._show("bad_cases", _captions(event), self._step, mirror)
 
     def _show(self, name: str, captions: dict[str, str], step: int, mirror: Mirror) -> None:
-        pictures = [
-            (self._store.path(key_of_url(self._held.job_id, url)), caption)
-            for url, caption in captions.items()
-        ]
         # A mirror that lags finds the pictures of superseded checkpoints gone.
-        with suppress(FileNotFoundError):
-            if pictures and all(path.exists() for path, _ in pictures):
+        with suppress(FileNotFoundError, NotFound, Unavailable):
+            pictures = [
+                (self._store.fetch(key_of_url(self._held.job_id, url)), caption)
+                for url, caption in captions.items()
+            ]
+            if pictures:
                 mirror.pictures(name, pictures, step)
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,18 @@ from tensorboard.compat.proto.summary_pb2 import Summary, SummaryMetadata
 from tensorboard.summary.writer.event_file_writer import EventFileWriter
 from tensorboard.util.tensor_util import make_tensor_proto
 
+from tercel_core.errors import Unavailable
 from tercel_worker.mirrors.base import MirroredJob
+
+SEND_SECONDS = 30
 
 
 class TensorBoardMirror:
     def __init__(self, job: MirroredJob) -> None:
-        self.location = str(job.folder / "tensorboard")
-        self._writer = EventFileWriter(self.location, flush_secs=2)
+        key = f"{job.key}/tensorboard"
+        self.location = job.store.location(key)
+        self._writer = EventFileWriter(str(job.store.path(key)), flush_secs=2)
+        self._send, self._sent_at = job.store.sender(key), time.monotonic()
 
     def configure(self, spec: dict[str, Any]) -> None:
         self._text("spec", json.dumps(spec, indent=2, ensure_ascii=False), 0)
@@ -45,6 +51,7 @@ class TensorBoardMirror:
 
     def finish(self, succeeded: bool) -> None:
         self._writer.close()
+        self._send()
 
     def _text(self, tag: str, text: str, step: int) -> None:
         # TensorBoard renders Markdown; in an indented block, users' names stay text.
@@ -55,3 +62,7 @@ class TensorBoardMirror:
 
     def _write(self, step: int, **content: Any) -> None:
         self._writer.add_event(Event(wall_time=time.time(), step=step, **content))
+        if time.monotonic() - self._sent_at > SEND_SECONDS:
+            self._sent_at = time.monotonic()
+            with suppress(Unavailable):
+                self._send()

@@ -15,6 +15,8 @@ class WandbMirror:
 
         self._image = wandb.Image
         options = job.spec["trackers"]["wandb"]
+        folder = job.store.path(job.key)
+        folder.mkdir(parents=True, exist_ok=True)
         self._run = wandb.init(
             id=job.id,
             name=f"{job.name}-{job.id[:6]}",
@@ -23,7 +25,7 @@ class WandbMirror:
             entity=options.get("entity"),
             mode=options.get("mode"),
             resume="allow",
-            dir=job.folder,
+            dir=folder,
             # This process's statistics and code are not the job's, so none are sent.
             settings=wandb.Settings(
                 silent=True,

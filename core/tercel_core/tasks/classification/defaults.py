@@ -28,13 +28,15 @@ def resolve(
     spec: JobSpec, manifest: Manifest[str], device: torch.device, context: RunContext
 ) -> JobSpec:
     on_cpu = device.type == "cpu"
-    network = settle_pretrained(spec.network.with_defaults(backbone=DEFAULT_BACKBONE), context)
+    network = settle_pretrained(
+        spec.network.with_defaults(backbone=DEFAULT_BACKBONE), spec, context
+    )
     pretrained = bool(network.pretrained)
     freezes = on_cpu or len(manifest.of("train")) < FEWEST_TO_TRAIN_ALL_STAGES
     network = network.with_defaults(head="multi_stage", frozen_stages=int(pretrained and freezes))
     train = spec.train.with_defaults(
         normalize="backbone" if pretrained else "dataset",
-        fit_head_first=pretrained and not spec.recipe,
+        fit_head_first=pretrained and not spec.recipe and not spec.init_from,
         class_balance=0.5,
         label_smoothing=0.0,
     )
@@ -69,7 +71,8 @@ def _with_length(train: TrainSpec, images: int, pretrained: bool, on_cpu: bool) 
     seen, fewest, most = EFFORT["cpu" if on_cpu else "gpu"]
     epochs = min(max(math.ceil(seen / images), fewest), most)
     epochs *= (1 if pretrained else SCRATCH_EFFORT) * (BUDGET_EFFORT if train.max_minutes else 1)
-    train = train.with_defaults(epochs=epochs, batch_size=min(32, max(4, images // 4)))
+    batch = min(32, max(4, images // 4))
+    train = train.with_defaults(epochs=epochs, batch_size=max(batch, train.devices))
     assert train.epochs
     # Each validation also writes a checkpoint, which would outweigh epochs of a few steps.
     return train.with_defaults(eval_interval=max(1, min(500 // images, train.epochs // 10)))

@@ -32,6 +32,7 @@ class ClassModel(Model[str, SquareImage, np.ndarray]):
     """Its outputs are log-probabilities."""
 
     task = "classification"
+    class_layer = "linear"
     network: Classifier
 
     def __init__(

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from PIL import Image
@@ -42,6 +42,9 @@ class ClassScorer(Scorer[str, Any, np.ndarray]):
         loss = UNKNOWN_CLASS_LOSS if truth is None else -float(output[truth])
         confidence = float(np.exp(output[top[0]]))
         self._results.append(_Result(sample, self._classes[top[0]], confidence, loss, truth in top))
+
+    def absorb(self, other: Self) -> None:
+        self._results += other._results
 
     def scores(self) -> Scores:
         results = self._results

@@ -17,7 +17,7 @@ from tercel_core.tasks.classification.model import ClassModel
 from tercel_core.tasks.classification.network import ClassifierSettings
 from tercel_core.tasks.classification.workload import ClassWorkload
 from tercel_core.tasks.defaults import WARP_FIELDS
-from tercel_core.tasks.weights import find_weights
+from tercel_core.tasks.weights import starting_weights
 
 
 class Classification(Task[str]):
@@ -64,8 +64,7 @@ class Classification(Task[str]):
         settings = ClassifierSettings.model_validate(
             {**dict(spec.network), **dict(spec.train), "intensity": manifest.intensity}
         )
-        pretrained = spec.network.pretrained
-        weights = find_weights(settings.backbone, context.weights) if pretrained else None
+        weights = starting_weights(spec, context)
         model = ClassModel(manifest.classes, settings, weights)
         model.network.backbone.freeze(spec.network.frozen_stages or 0)
         place(model.network, device)

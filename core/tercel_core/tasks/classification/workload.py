@@ -1,7 +1,7 @@
 """Classification's batches and loss."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from torch.nn import functional
 from tercel_core.context import RunContext
 from tercel_core.data.cache import cached
 from tercel_core.data.manifest import Manifest
+from tercel_core.engine.memory import in_halves_if_needed
 from tercel_core.engine.precision import autocast
 from tercel_core.engine.workload import Batch, Workload
 from tercel_core.spec.training import TrainSpec
@@ -106,16 +107,19 @@ class ClassWorkload(Workload):
         accuracy = (logits.argmax(1) == batch["labels"]).float().mean()
         return {"loss": loss, "cross_entropy": loss, "accuracy": accuracy}
 
-    def _pixels(self, items: np.ndarray) -> Tensor:
+    def _pixels(self, items: Iterable[int]) -> Tensor:
         return torch.from_numpy(np.stack([self._cache[item][0] for item in items]))
 
     def _features(self, items: np.ndarray, size: int) -> Tensor:
+        def pooled(chunk: Sequence[int]) -> list[Tensor]:
+            images = to_unit_floats(self._pixels(chunk).to(self._device), size)
+            with torch.no_grad(), autocast(self._train.precision, self._device):
+                return [self.network.pooled_features(images)]
+
         chunks = np.array_split(items, math.ceil(len(items) / HEAD_BATCH))
         features = []
         for chunk in self._context.track("fitting_head", chunks, len(chunks)):
-            images = to_unit_floats(self._pixels(chunk).to(self._device), size)
-            with torch.no_grad(), autocast(self._train.precision, self._device):
-                features.append(self.network.pooled_features(images))
+            features += in_halves_if_needed(pooled, chunk.tolist())
         return torch.cat(features)
 
 

@@ -42,7 +42,9 @@ def resolve(
     spec: JobSpec, manifest: Manifest[Boxes], device: torch.device, context: RunContext
 ) -> JobSpec:
     hardware, samples = "cpu" if device.type == "cpu" else "gpu", manifest.of("train")
-    network = settle_pretrained(spec.network.with_defaults(backbone=DEFAULT_BACKBONE), context)
+    network = settle_pretrained(
+        spec.network.with_defaults(backbone=DEFAULT_BACKBONE), spec, context
+    )
     network = network.with_defaults(
         frozen_stages=int(bool(network.pretrained)),
         width=64 if hardware == "cpu" else 128,
@@ -106,7 +108,8 @@ def _with_sizes(
 
 
 def _with_length(train: TrainSpec, images: int, hardware: str) -> TrainSpec:
-    batch = train.batch_size or min(4 if hardware == "cpu" else 16, max(2, images // 2))
+    usual = min(4 if hardware == "cpu" else 16, max(2, images // 2))
+    batch = train.batch_size or max(usual, train.devices)
     steps = min(math.ceil(images / batch), train.max_steps_per_epoch or images)
     epochs = min(max(math.ceil(STEPS[hardware] / steps), 3), MOST_EPOCHS)
     epochs = train.epochs or epochs * (BUDGET_EFFORT if train.max_minutes else 1)

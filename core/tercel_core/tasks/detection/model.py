@@ -31,6 +31,7 @@ UNCALIBRATED_THRESHOLD = 0.3
 
 class BoxModel(Model[Boxes, Resized, Detections]):
     task = "detection"
+    class_layer = "output"
     # Each image is padded to its own shape, so that its boxes do not depend on its company.
     batch_size = 1
     network: Detector

@@ -3,7 +3,7 @@
 from collections import Counter
 from functools import cached_property, partial
 from statistics import fmean
-from typing import Any, get_args
+from typing import Any, Self, get_args
 
 import numpy as np
 from PIL import Image
@@ -30,6 +30,9 @@ class BoxScorer(Scorer[Boxes, Any, Detections]):
 
     def add(self, sample: Sample[Boxes], given: Any, output: Detections) -> None:
         self._results.append((sample, output))
+
+    def absorb(self, other: Self) -> None:
+        self._results += other._results
 
     def calibrate(self) -> None:
         """Give each class the threshold with the best F1, midway between two scores."""

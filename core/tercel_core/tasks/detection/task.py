@@ -17,7 +17,7 @@ from tercel_core.tasks.detection import defaults, labels
 from tercel_core.tasks.detection.model import BoxModel
 from tercel_core.tasks.detection.network import DetectorSettings
 from tercel_core.tasks.detection.workload import BoxWorkload
-from tercel_core.tasks.weights import find_weights
+from tercel_core.tasks.weights import starting_weights
 
 
 class Detection(Task[Boxes]):
@@ -64,8 +64,7 @@ class Detection(Task[Boxes]):
     ) -> Setup:
         fields = {**dict(spec.network), **dict(spec.train), "intensity": manifest.intensity}
         settings = DetectorSettings.model_validate(fields)
-        pretrained = spec.network.pretrained
-        weights = find_weights(settings.backbone, context.weights) if pretrained else None
+        weights = starting_weights(spec, context)
         model = BoxModel(manifest.classes, settings, weights)
         model.network.backbone.freeze(spec.network.frozen_stages or 0)
         place(model.network, device)

@@ -37,7 +37,7 @@ def resolve(
     train = spec.train.with_defaults(
         plane=profile.acquired_plane() if profile.has_spacing else None
     )
-    network = _network(spec.network, train, profile, hardware, context)
+    network = _network(spec, train, profile, hardware, context)
     _require_applicable(network, train, profile)
     train = layout.with_layout(train, network, profile, hardware)
     train = _with_length(_with_intensities(train, network, profile), profile, hardware)
@@ -62,16 +62,17 @@ def resolve(
 
 
 def _network(
-    network: NetworkSpec, train: TrainSpec, profile: Profile, hardware: str, context: RunContext
+    spec: JobSpec, train: TrainSpec, profile: Profile, hardware: str, context: RunContext
 ) -> NetworkSpec:
+    network = spec.network
     side = math.sqrt(profile.shapes(None)[:, 1:].prod(1).mean())
     are_photos = not profile.is_volumes and profile.channels == 3 and side >= SMALLEST_FOR_ENCODER
     if network.backbone is None and network.dimensions != 3:
         if network.pretrained or (are_photos and network.pretrained is None):
-            tried = settle_pretrained(network.replace(backbone=DEFAULT_BACKBONE), context)
+            tried = settle_pretrained(network.replace(backbone=DEFAULT_BACKBONE), spec, context)
             network = tried if tried.pretrained else network
     elif network.backbone not in (None, LIGHT_UNET):
-        network = settle_pretrained(network, context)
+        network = settle_pretrained(network, spec, context)
     network = network.with_defaults(backbone=LIGHT_UNET, pretrained=False)
 
     if train.patch_size or train.spacing:
@@ -103,6 +104,7 @@ def _with_length(train: TrainSpec, profile: Profile, hardware: str) -> TrainSpec
     patches = sum(patches_in(shape, patch) for shape in layout.grid_shapes(profile, train))
     affordable = PIXELS_PER_BATCH[hardware] / math.prod(patch)
     batch = train.batch_size or round(min(max(min(affordable, patches / 20), 4), 32))
+    batch = max(batch, train.devices)
     steps = min(math.ceil(patches / batch), train.max_steps_per_epoch or math.inf)
     if not train.max_steps_per_epoch and not train.epochs and steps > STEPS[hardware] / 2:
         # One pass over large scans would be longer than the whole run should be.

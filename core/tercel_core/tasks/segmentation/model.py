@@ -35,6 +35,7 @@ PIXELS_PER_PASS = 2**19
 
 class MaskModel(Model[Truth, Prepared, Segmented]):
     task = "segmentation"
+    class_layer = "head"
     batch_size = 1
     network: Segmenter
 

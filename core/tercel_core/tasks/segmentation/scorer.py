@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
 from statistics import fmean
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -52,9 +52,14 @@ class MaskScorer(Scorer[Truth, Prepared, Segmented]):
         self._losses.append(output.loss)
         error = 1 - fmean(dice.values()) if dice else 0
         if error > (self._worst[-1].case.error if len(self._worst) == MOST_BAD_CASES else 0):
-            self._worst.append(self._mistake(sample, given, output, predicted, dice))
-            self._worst.sort(key=lambda mistake: -mistake.case.error)
-            del self._worst[MOST_BAD_CASES:]
+            self._keep_worst([self._mistake(sample, given, output, predicted, dice)])
+
+    def absorb(self, other: Self) -> None:
+        for index, agreements in other._agreements.items():
+            self._agreements[index] += agreements
+        self._losses += other._losses
+        self._unit = self._unit if other._unit == "mm" else other._unit
+        self._keep_worst(other._worst)
 
     def scores(self) -> Scores:
         if not np.isfinite(self._losses).all():  # Masks made of NaN logits mean nothing.
@@ -74,6 +79,9 @@ class MaskScorer(Scorer[Truth, Prepared, Segmented]):
 
     def worst(self) -> list[Mistake]:
         return self._worst
+
+    def _keep_worst(self, more: list[Mistake]) -> None:
+        self._worst = sorted(self._worst + more, key=lambda m: -m.case.error)[:MOST_BAD_CASES]
 
     def _mistake(
         self,

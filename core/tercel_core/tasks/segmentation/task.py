@@ -24,7 +24,7 @@ from tercel_core.tasks.segmentation.profile import Profile
 from tercel_core.tasks.segmentation.settings import SegmenterSettings
 from tercel_core.tasks.segmentation.survey import Truth, survey
 from tercel_core.tasks.segmentation.workload import MaskWorkload
-from tercel_core.tasks.weights import find_weights
+from tercel_core.tasks.weights import starting_weights
 
 
 class Segmentation(Task[Truth]):
@@ -82,8 +82,7 @@ class Segmentation(Task[Truth]):
         inputs = {"takes_volumes": profile.is_volumes, "channels": profile.channels}
         fields = {**dict(spec.dataset), **dict(spec.network), **dict(spec.train), **inputs}
         settings = SegmenterSettings.model_validate({**fields, "intensity": manifest.intensity})
-        pretrained = spec.network.pretrained
-        weights = find_weights(settings.backbone, context.weights) if pretrained else None
+        weights = starting_weights(spec, context)
         model = MaskModel(manifest.classes, settings, weights)
         if isinstance(model.network.encoder, Backbone):
             model.network.encoder.freeze(spec.network.frozen_stages or 0)

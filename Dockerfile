@@ -1,0 +1,14 @@
+# PyTorch's wheels bring their own CUDA libraries, so one image serves CPUs and GPUs.
+FROM python:3.11-slim-bookworm AS build
+COPY . /source
+RUN python -m venv /opt/tercel \
+    && /opt/tercel/bin/pip install --no-cache-dir '/source[postgres,s3]'
+
+FROM python:3.11-slim-bookworm
+RUN useradd --uid 10001 --create-home --home-dir /var/lib/tercel tercel
+COPY --from=build /opt/tercel /opt/tercel
+ENV PATH=/opt/tercel/bin:$PATH TERCEL_HOME=/var/lib/tercel TERCEL_DATA_ROOTS=/data
+USER 10001
+WORKDIR /var/lib/tercel
+EXPOSE 8000
+CMD ["tercel", "up", "--host", "0.0.0.0"]

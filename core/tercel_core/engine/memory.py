@@ -1,0 +1,30 @@
+"""Going on with less at a time when memory runs out."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import torch
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+SIGNS = ("can't allocate memory", "out of memory", "std::bad_alloc", "ALLOC_FAILED")
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only a GPU's allocator has an error type for it; the CPU's and the libraries' have words."""
+    if isinstance(error, MemoryError | torch.OutOfMemoryError):
+        return True
+    return isinstance(error, RuntimeError) and any(sign in str(error) for sign in SIGNS)
+
+
+def in_halves_if_needed(
+    work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]
+) -> list[Result]:
+    try:
+        return work(items)
+    except Exception as error:
+        if len(items) == 1 or not is_out_of_memory(error):
+            raise
+    # Outside the handler, whose traceback holds the failed pass's tensors.
+    half = len(items) // 2
+    return in_halves_if_needed(work, items[:half]) + in_halves_if_needed(work, items[half:])

@@ -1,0 +1,104 @@
+"""From a settled plan to a checked model: the part of a training run that needs the devices."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tercel_core.context import RunContext
+from tercel_core.data.manifest import Manifest
+from tercel_core.engine.settings import LoopSettings
+from tercel_core.engine.team import ALONE, Team
+from tercel_core.engine.trainer import Trainer
+from tercel_core.errors import NotFound, RunFailed
+from tercel_core.inference.bundle import load_bundle
+from tercel_core.inference.scoring import score
+from tercel_core.runs import closing
+from tercel_core.runs.judge import ValidationJudge, forget_bests
+from tercel_core.runs.resume import find_state, identity_of
+from tercel_core.runs.warm_start import take_weights
+from tercel_core.spec.events import Scored
+from tercel_core.spec.job import JobSpec
+from tercel_core.spec.results import BadCase, Best, Check, Scores, Verification
+from tercel_core.tasks.registry import task_named
+
+TOLERATED_OVERRUN = 1.1
+
+
+@dataclass(frozen=True)
+class Plan:
+    spec: JobSpec
+    manifest: Manifest[Any]
+    # The bundle that the spec's `init_from` stands for.
+    earlier_model: Path | None
+
+
+@dataclass(frozen=True)
+class Trained:
+    spec: JobSpec
+    manifest: Manifest[Any]
+    bundle: Path
+    best: Best
+    val: Scores
+    test: Scores | None
+    bad_cases: list[BadCase]
+    verification: Verification
+
+
+def fit(
+    plan: Plan, device: torch.device, context: RunContext, team: Team = ALONE
+) -> Trained | None:
+    """The lead checks the model alone, and only it has a result."""
+    spec, manifest = plan.spec, plan.manifest
+    identity = identity_of(spec, manifest)
+    with team.lead_first():  # The others then find the cache built and damaged states gone.
+        state = find_state(identity, context)
+        torch.manual_seed(spec.train.seed)
+        setup = task_named(str(spec.task)).prepare(spec, manifest, device, context)
+    if plan.earlier_model:
+        take_weights(setup.model, spec, plan.earlier_model, context)
+    initial = closing.parameters_of(setup.model.network)
+    settings = LoopSettings.of(spec.train)
+    judge = ValidationJudge(setup, manifest, spec, context, team)
+    trainer = Trainer(setup.workload, judge, settings, context, identity, team)
+    leader = trainer.run(state)
+    if not team.is_lead:
+        return None
+
+    context.report("verifying", fraction=1.0, eta_seconds=None)
+    bundle = context.output / leader.bundle
+    try:
+        model = load_bundle(bundle, str(device)).model
+    except (RunFailed, NotFound) as error:
+        model, val = setup.model, leader.scores
+        reloads = Check(name="best_reloads", passed=False, detail=error.detail)
+    else:
+        val = score(model, manifest, manifest.of("val"), context, "verifying").scores()
+        reloads = closing.best_reloads(leader.scores, val, settings.monitor)
+        context.emit(Scored(split="val", scores=val))
+    checks = [
+        closing.weights_moved(initial, model.network),
+        reloads,
+        closing.resume_loads(trainer, Trainer(setup.workload, judge, settings, context, identity)),
+        closing.meets_require(spec.require, val),
+    ]
+    verification = closing.conclude(checks, context)
+
+    test = None
+    if manifest.of("test"):
+        test = score(model, manifest, manifest.of("test"), context).scores()
+        context.emit(Scored(split="test", scores=test))
+    forget_bests(context.output, leader.best.step, keep=1)
+    trainer.checkpoints.previous.unlink(missing_ok=True)
+    _warn_of_overrun(settings.max_minutes, context)
+    return Trained(spec, manifest, bundle, leader.best, val, test, leader.bad_cases, verification)
+
+
+def _warn_of_overrun(max_minutes: float | None, context: RunContext) -> None:
+    if max_minutes and context.elapsed() > 60 * max_minutes * TOLERATED_OVERRUN:
+        context.warn(
+            "budget_exceeded",
+            f"The run took {context.elapsed() / 60:.2f} minutes, as reading and scoring the data "
+            f"left too little of the {max_minutes:g} allowed. Raise train.max_minutes.",
+        )

@@ -1,0 +1,50 @@
+"""Frees the space of what can no longer be needed. Model versions have files of their own."""
+
+import re
+from contextlib import suppress
+from datetime import timedelta
+
+from sqlalchemy import select, update
+
+from tercel_core.state.keys import attempt_key
+from tercel_core.state.service import Service
+from tercel_core.state.tables import CLAIMED, Job, now
+
+JOBS_PER_ROUND = 200
+ATTEMPT = re.compile(r"jobs/(\w+)/(?:logs/)?\.?attempt-(\d+)(?:\.txt)?")
+
+
+def drop_old_checkpoints(service: Service) -> None:
+    """Only those of succeeded jobs: any other can still be resumed."""
+    due = now() - timedelta(days=service.settings.keep_checkpoints_days)
+    old = select(Job.id, Job.attempt).where(
+        Job.status == "succeeded", Job.finished_at <= due, ~Job.is_pruned
+    )
+    with service.database.read() as session:
+        rows = session.execute(old.limit(JOBS_PER_ROUND)).all()
+    for job_id, attempt in rows:
+        service.store.remove(f"{attempt_key(job_id, attempt)}/checkpoints")
+        drop_earlier_attempts(service, job_id, attempt)
+        with service.database.write() as session:
+            session.execute(update(Job).filter_by(id=job_id).values(is_pruned=True))
+
+
+def drop_earlier_attempts(service: Service, job_id: str, attempt: int) -> None:
+    for earlier in range(1, attempt):
+        service.store.remove(attempt_key(job_id, earlier))
+
+
+def release_abandoned_work(service: Service) -> None:
+    """A worker that was killed leaves its working copies behind."""
+    store = service.store
+    keys = store.working_copies("jobs/*/*attempt-*") + store.working_copies("jobs/*/logs/*")
+    with service.database.read() as session:
+        running = session.execute(select(Job.id, Job.attempt).where(Job.status.in_(CLAIMED)))
+        in_use = {(job_id, str(attempt)) for job_id, attempt in running}
+    for key in keys:
+        if (match := ATTEMPT.fullmatch(key)) and match.groups() not in in_use:
+            store.release(key)
+    for key in store.working_copies("jobs/*/logs") + store.working_copies("jobs/*"):
+        if key.split("/")[1] not in dict(in_use):
+            with suppress(OSError):  # A tracker's files may be in it.
+                store.path(key).rmdir()

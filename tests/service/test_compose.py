@@ -1,0 +1,133 @@
+"""docker-compose.yml's own commands and settings, on real servers."""
+
+import json
+import signal
+from functools import partial
+
+import pytest
+
+from benchmarks.compose import NEEDED, SECRETS, configuration
+from benchmarks.deployments import deployed
+from benchmarks.programs import program
+from tercel_core.errors import NotFound, Unavailable
+from tercel_core.files import link_or_copy, write_atomically
+from tercel_core.state.retention import drop_old_checkpoints, release_abandoned_work
+from tercel_core.state.service import Service
+from tests.support.data import quick_spec
+from tests.support.missing import lacks
+from tests.support.servers import eventually
+from tests.support.service import problem
+
+VARIABLES = {**dict.fromkeys(SECRETS, "given"), "TERCEL_DATA": "/images"}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def programs():
+    for name in NEEDED:
+        if not program(name):
+            lacks(f"{name}; see .ci/run")
+
+
+@pytest.fixture(scope="module")
+def stack(root):
+    with deployed("production", root, workers=1, TERCEL_LOG_LEVEL="info") as deployment:
+        yield deployment
+
+
+@pytest.mark.parametrize("missing", VARIABLES)
+def test_no_secret_has_a_default(missing):
+    refused = configuration({name: v for name, v in VARIABLES.items() if name != missing})
+    assert refused.returncode
+    assert missing in refused.stderr
+
+
+def test_the_gpu_profile_adds_a_worker_and_only_the_api_is_published():
+    services = json.loads(configuration(VARIABLES, "--profile=gpu").stdout)["services"]
+    (wanted,) = services["gpu-worker"]["deploy"]["resources"]["reservations"]["devices"]
+    assert wanted["capabilities"] == ["gpu"]
+    assert [name for name in services if "ports" in services[name]] == ["api"]
+    assert [name for name in services if "healthcheck" not in services[name]] == ["migrate"]
+
+
+def test_a_model_is_trained_served_and_kept_with_no_shared_disk(stack, colours):
+    get, photo = partial(stack.call, "GET"), (colours / "test/red/0.png").read_bytes()
+    job = stack.wait(stack.submit(quick_spec(colours, trackers=["tensorboard"])))
+    path = f"/jobs/{job['id']}"
+    assert (job["status"], job["created_at"][-1]) == ("succeeded", "Z")
+    assert get(job["bad_cases"][0]["image_url"]).headers["content-type"] == "image/jpeg"
+    assert "It is the first version" in get(f"{path}/logs").text
+    assert len(stack.items(f"{path}/samples")) == sum(job["splits"].values())
+    eventually(lambda: stack.job(job["id"])["trackers"]["tensorboard"]["state"] == "finished")
+    names = [file["name"] for file in stack.items(f"{path}/artifacts")]
+    assert [sum(word in name for name in names) for word in (".pt", "bundles", "tfevents")] == [
+        2,
+        1,
+        1,
+    ]
+
+    dataset = {"path": str(colours)}
+    evaluation = {"kind": "evaluate", "model": "colours", "dataset": dataset, "split": "val"}
+    assert stack.wait(stack.submit(evaluation))["metrics"]["val"] == job["metrics"]["val"]
+    later = stack.wait(
+        stack.submit({"dataset": dataset, "init_from": "colours", "train": {"epochs": 1}})
+    )
+    assert (later["spec"]["init_from"], later["model"]["version"]) == ("colours@1", 2)
+
+    at_once = stack.service.settings.model_copy(update={"keep_checkpoints_days": 0})
+    for settings, kept in ((stack.service.settings, True), (at_once, False)):
+        drop_old_checkpoints(Service.connect(settings))
+        assert any(".pt" in file["name"] for file in stack.items(f"{path}/artifacts")) == kept
+    stack.call("DELETE", path)
+    assert stack.service.store.sizes(path[1:]) == {}
+    answer = stack.call("POST", "/predict?model=colours@1", content=photo).json()
+    assert answer["predictions"][0]["label"] == "red"
+    work = stack.composition.containers["worker-1"].environment["TERCEL_HOME"]
+    assert work != str(stack.service.settings.home)
+
+
+def test_the_bucket_follows_a_folder_through_renames_and_removals(stack):
+    store, folder = stack.service.store, "jobs/abc/attempt-1"
+    send, local = store.sender(folder), store.path(folder)
+    for content in (b"first", bytes(9 * 2**20), b"third"):
+        before = store.read(f"{folder}/checkpoints/last.pt").whole() if local.exists() else None
+        if before:
+            link_or_copy(local / "checkpoints/last.pt", local / "checkpoints/previous.pt")
+        write_atomically(local / "checkpoints/last.pt", content)
+        write_atomically(local / f"é {len(content)}+.jpg", b"")
+        send()
+        assert store.read(f"{folder}/checkpoints/last.pt").whole() == content
+        assert not before or store.read(f"{folder}/checkpoints/previous.pt").whole() == before
+    (local / "é 5+.jpg").unlink()
+    send()
+    with pytest.raises(NotFound):
+        store.fetch(f"{folder}/é 5+.jpg")
+    release_abandoned_work(stack.service)
+    assert not local.parent.exists()
+    assert len(store.sizes(folder)) == 3
+
+
+def test_a_job_waits_out_the_store_and_no_secret_shows(stack, colours, monkeypatch):
+    storage, said = stack.composition.containers["storage"], []
+    with stack.composition.restarts:
+        storage.process.send_signal(signal.SIGKILL)
+        storage.process.wait()
+        said.append(answer := stack.http.get("/readyz"))
+        assert problem(answer, 503) == "storage_unavailable"
+        job_id = stack.submit(quick_spec(colours, name="patient"))
+        eventually(lambda: stack.job(job_id)["warnings"])
+    job = stack.wait(job_id)
+    assert (job["status"], job["attempt"]) == ("succeeded", 1)
+    assert [warning["code"] for warning in job["warnings"]] == ["storage_unavailable"]
+
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "not-the-secret")
+    with pytest.raises(Unavailable, match="SignatureDoesNotMatch"):
+        Service.connect().store.require_writable()
+    said += [stack.call("GET", path) for path in ("/jobs", f"/jobs/{job_id}/logs", "/metrics")]
+    containers = stack.composition.containers
+    text = (
+        "".join(answer.text for answer in said) + containers["api"].run("tercel", "doctor").stdout
+    )
+    text += "".join(containers[name].log.read_text() for name in ("api", "worker-1", "migrate"))
+    token = stack.http.headers["authorization"].split()[1]
+    assert job_id in text
+    assert [s for s in (*stack.composition.secrets.values(), token) if s in text] == []

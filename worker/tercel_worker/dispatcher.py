@@ -1,0 +1,102 @@
+"""Takes queued jobs while this worker has room and devices for them."""
+
+import logging
+import os
+import socket
+import threading
+from contextlib import suppress
+
+from tercel_core.errors import Unavailable
+from tercel_core.hardware import cpu_count
+from tercel_core.state.claims import claim, first_waiting
+from tercel_core.state.service import Service
+from tercel_core.state.tables import Worker
+from tercel_worker.gpus import Devices, Lease
+from tercel_worker.mirrors.launcher import Mirrors
+from tercel_worker.orders import Order
+from tercel_worker.processes import Spawner
+from tercel_worker.supervisor import Supervisor
+
+# A message makes a worker look at once. This is how long a lost one can delay a job.
+LOOK_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Dispatcher:
+    def __init__(self, service: Service, closing: threading.Event) -> None:
+        self._service, self._closing = service, closing
+        self.worker_id = f"{socket.gethostname()}-{os.getpid()}"
+        self._devices, self._spawner, self._mirrors = Devices(), Spawner(), Mirrors()
+        self._room = service.settings.jobs_per_worker or max(1, len(self._devices.gpus))
+        self._running: dict[threading.Thread, Order] = {}
+        self._woken = threading.Event()
+        self._thread = threading.Thread(target=self._dispatch, name="dispatcher", daemon=True)
+        self._thread.start()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def as_row(self) -> Worker:
+        return Worker(
+            id=self.worker_id,
+            host=socket.gethostname(),
+            gpus=self._devices.gpus,
+            devices=self._devices.most_for_a_job,
+            jobs=[{"id": o.job_id, "gpus": o.gpus} for o in list(self._running.values())],
+        )
+
+    def close(self) -> None:
+        """Once `closing` is set: wait until every job has been handed back."""
+        self.wake()
+        self._thread.join()
+        for thread in list(self._running):
+            thread.join()
+        self._spawner.close()
+        self._mirrors.close()
+
+    def _dispatch(self) -> None:
+        while not self._closing.is_set():
+            self._woken.clear()
+            try:
+                self._spawner.keep_running(self._service.settings.lease_seconds)
+                with suppress(Unavailable):
+                    while self._has_room() and self._take_one():
+                        pass
+            except Exception:
+                log.exception("Taking a job failed; trying again.")
+            self._woken.wait(LOOK_SECONDS)
+
+    def _has_room(self) -> bool:
+        return len(self._running) < self._room and not self._closing.is_set()
+
+    def _take_one(self) -> bool:
+        """The first job waits for its GPUs. If smaller ones passed it, it might never start."""
+        database, lease_seconds = self._service.database, self._service.settings.lease_seconds
+        job = first_waiting(database, self._devices.most_for_a_job)
+        if job is None or (lease := self._devices.lease(job.devices)) is None:
+            return False
+        try:
+            held = claim(database, job.id, self.worker_id, lease_seconds)
+        except BaseException:
+            lease.release()
+            raise
+        if held is None:
+            lease.release()
+            return True
+        threads = max(1, cpu_count() * job.devices // self._room) if self._room > 1 else None
+        order = Order(job_id=job.id, attempt=held.attempt, gpus=lease.gpus, threads=threads)
+        supervisor = Supervisor(self._service, held, self._spawner.spawn(order), self._closing)
+        thread = threading.Thread(target=self._supervise, args=(supervisor, lease), daemon=True)
+        self._running[thread] = order
+        thread.start()
+        self._mirrors.start(held, job.spec)
+        return True
+
+    def _supervise(self, supervisor: Supervisor, lease: Lease) -> None:
+        try:
+            supervisor.run()
+        finally:
+            lease.release()
+            del self._running[threading.current_thread()]
+            self.wake()
