@@ -2,7 +2,7 @@
 FROM python:3.11-slim-bookworm AS build
 COPY . /source
 RUN python -m venv /opt/tercel \
-    && /opt/tercel/bin/pip install --no-cache-dir '/source[postgres,s3]'
+    && /opt/tercel/bin/pip install --no-cache-dir '/source[clearml,heic,postgres,s3]'
 
 FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --create-home --home-dir /var/lib/tercel tercel

@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-ACCEPTANCE := classification time_to_accuracy installs hippocampus synapse cutouts large_inputs bccd aquarium fog faults load cancel
+ACCEPTANCE := classification time_to_accuracy installs hippocampus synapse cutouts large_inputs bccd aquarium fog faults load cancel datasets data_scale data_limits
 # Passed through the environment, so that a folder's name is never read as shell code.
 export DATA
 
@@ -10,7 +10,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --editable '.[dev,postgres,s3]'
+	$(BIN)/pip install --editable '.[dev,clearml,heic,postgres,s3]'
 	touch $@
 
 # What the production stack's tests need and Debian lacks.

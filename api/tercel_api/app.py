@@ -11,9 +11,10 @@ from prometheus_client import CollectorRegistry
 from tercel_api import problems
 from tercel_api.guard import Guard
 from tercel_api.observe import Observer
-from tercel_api.routes import health, job_outputs, jobs, metrics, models, predict
+from tercel_api.routes import datasets, health, job_outputs, jobs, metrics, models, predict
 from tercel_api.serving.pool import InferencePool
 from tercel_core.state.reconcile import Reconciler, repeat
+from tercel_core.state.retention import drop_broken_uploads
 from tercel_core.state.service import Service
 
 
@@ -25,6 +26,7 @@ def create_app(service: Service, exposed: bool = False) -> FastAPI:
         closing = threading.Event()
         # Also here, so that a job does not show as running when every worker is dead.
         repeat("The reconciler", Reconciler(service.database), closing)
+        drop_broken_uploads(service)
         app.state.inference = InferencePool(service.settings)
         yield
         closing.set()
@@ -45,6 +47,6 @@ def create_app(service: Service, exposed: bool = False) -> FastAPI:
     app.state.registry = CollectorRegistry()
     app.state.registry.register(metrics.RecordGauges(service))
     app.add_middleware(Observer, registry=app.state.registry)
-    for routes in (health, metrics, jobs, job_outputs, predict, models):
+    for routes in (health, metrics, datasets, jobs, job_outputs, predict, models):
         app.include_router(routes.router)
     return app

@@ -27,6 +27,11 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def is_dataset_upload(headers: Headers) -> bool:
+    kind = headers.get("content-type", "").partition(";")[0].strip().lower()
+    return kind not in ("", "text/plain", CURL_DEFAULT_TYPE) and not kind.endswith("json")
+
+
 class Guard:
     def __init__(self, app: ASGIApp, service: Service, exposed: bool) -> None:
         self._app, self._service, self._exposed = app, service, exposed
@@ -36,8 +41,8 @@ class Guard:
             await self._app(scope, receive, send)
             return
         headers = Headers(scope=scope)
-        is_upload = scope["path"] == "/predict"
-        limit = int(self._service.settings.max_upload_mb * 2**20) if is_upload else LARGEST_JSON
+        upload_limit = self._upload_limit(scope["path"], headers)
+        is_upload, limit = upload_limit is not None, upload_limit or LARGEST_JSON
         try:
             await run_in_threadpool(self._admit, scope["method"], scope["path"], headers)
             _require_within(int(headers.get("content-length", 0)), limit)
@@ -47,6 +52,13 @@ class Guard:
         if not is_upload and headers.get("content-type") == CURL_DEFAULT_TYPE:
             MutableHeaders(scope=scope)["content-type"] = "application/json"
         await self._app(scope, _limited(receive, limit, is_json=not is_upload), send)
+
+    def _upload_limit(self, path: str, headers: Headers) -> int | None:
+        if path == "/predict":
+            return int(self._service.settings.max_upload_mb * 2**20)
+        if path == "/datasets" and is_dataset_upload(headers):
+            return int(self._service.settings.max_dataset_gb * 2**30)
+        return None
 
     def _admit(self, method: str, path: str, headers: Headers) -> None:
         scheme, _, secret = headers.get("authorization", "").partition(" ")

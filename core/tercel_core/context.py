@@ -6,17 +6,27 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from PIL import Image
 
 from tercel_core.errors import Interrupted
 from tercel_core.files import write_atomically
+from tercel_core.spec.dataset import DatasetSpec
 from tercel_core.spec.events import Event, Listener, Measured, Progressed, Warned
 from tercel_core.spec.results import Phase, Progress
 
 Item = TypeVar("Item")
 SECONDS_BETWEEN_REPORTS = 0.5
+
+
+class Library(Protocol):
+    """The data sets that a service keeps by id."""
+
+    def source_of(self, dataset_id: str) -> DatasetSpec:
+        """For an upload, that is the id again."""
+
+    def copy_upload(self, dataset_id: str, target: Path) -> None: ...
 
 
 @dataclass
@@ -27,6 +37,8 @@ class RunContext:
     cache_limit_bytes: int = 20 * 2**30
     weights: Path | None = None
     data_roots: list[Path] | None = None
+    library: Library | None = None
+    largest_dataset_bytes: int = 100 * 2**30
     device: str | None = None
     checkpoint_seconds: float = 60.0
     # How long a rank may be frozen.
@@ -38,6 +50,8 @@ class RunContext:
     interrupt: threading.Event = field(default_factory=threading.Event)
     started: float = field(default_factory=time.monotonic)
     progress: Progress = field(default_factory=Progress)
+    # The cache entries that the run reads, kept from eviction for as long as the context lives.
+    holds: list[object] = field(default_factory=list, repr=False)
     _reported: float = field(default=0.0, init=False, repr=False)
 
     @property

@@ -32,12 +32,6 @@ def test_json_is_read_whatever_curl_calls_it(tercel):
     assert problem(answer, 422) == "dataset_not_found"
 
 
-def test_a_dry_run_never_queues_a_job(tercel, colours):
-    before = len(tercel.items("/jobs"))
-    problem(tercel.post("/jobs?dry_run=true", json=quick_spec(colours)), 422)
-    assert len(tercel.items("/jobs")) == before
-
-
 def test_unusable_data_and_backbones_fail_the_job_with_the_cause(tercel, root, colours):
     (root / "empty").mkdir()
     specs = {

@@ -19,6 +19,8 @@ from tercel_worker.supervisor import Supervisor
 
 # A message makes a worker look at once. This is how long a lost one can delay a job.
 LOOK_SECONDS = 1.0
+# Two, so that a dry run need not wait for a large download.
+CHECKS_AT_ONCE = 2
 
 log = logging.getLogger(__name__)
 
@@ -61,20 +63,25 @@ class Dispatcher:
             try:
                 self._spawner.keep_running(self._service.settings.lease_seconds)
                 with suppress(Unavailable):
-                    while self._has_room() and self._take_one():
-                        pass
+                    for is_light in (True, False):
+                        while self._has_room(is_light) and self._take_one(is_light):
+                            pass
             except Exception:
                 log.exception("Taking a job failed; trying again.")
             self._woken.wait(LOOK_SECONDS)
 
-    def _has_room(self) -> bool:
-        return len(self._running) < self._room and not self._closing.is_set()
+    def _has_room(self, is_light: bool) -> bool:
+        taken = sum(order.is_light == is_light for order in list(self._running.values()))
+        return taken < (CHECKS_AT_ONCE if is_light else self._room) and not self._closing.is_set()
 
-    def _take_one(self) -> bool:
+    def _take_one(self, is_light: bool) -> bool:
         """The first job waits for its GPUs. If smaller ones passed it, it might never start."""
         database, lease_seconds = self._service.database, self._service.settings.lease_seconds
-        job = first_waiting(database, self._devices.most_for_a_job)
-        if job is None or (lease := self._devices.lease(job.devices)) is None:
+        job = first_waiting(database, self._devices.most_for_a_job, is_light)
+        if (
+            job is None
+            or (lease := Lease() if is_light else self._devices.lease(job.devices)) is None
+        ):
             return False
         try:
             held = claim(database, job.id, self.worker_id, lease_seconds)
@@ -85,12 +92,20 @@ class Dispatcher:
             lease.release()
             return True
         threads = max(1, cpu_count() * job.devices // self._room) if self._room > 1 else None
-        order = Order(job_id=job.id, attempt=held.attempt, gpus=lease.gpus, threads=threads)
+        order = Order(
+            job_id=job.id,
+            attempt=held.attempt,
+            gpus=lease.gpus,
+            threads=threads,
+            is_light=is_light,
+            has_gpus=bool(self._devices.gpus),
+        )
         supervisor = Supervisor(self._service, held, self._spawner.spawn(order), self._closing)
         thread = threading.Thread(target=self._supervise, args=(supervisor, lease), daemon=True)
         self._running[thread] = order
         thread.start()
-        self._mirrors.start(held, job.spec)
+        if not is_light:
+            self._mirrors.start(held, job.spec)
         return True
 
     def _supervise(self, supervisor: Supervisor, lease: Lease) -> None:

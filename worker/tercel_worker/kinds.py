@@ -1,57 +1,101 @@
 """What each kind of job does, from its claim to its success."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import torch
+
 from tercel_core.context import RunContext
 from tercel_core.engine.checkpoints import Checkpoints
+from tercel_core.runs.check import check, dry_run
 from tercel_core.runs.evaluate import evaluate
 from tercel_core.runs.train import train
 from tercel_core.spec.events import Resumed
 from tercel_core.spec.job import JobSpec, parse_spec
 from tercel_core.state import registry
-from tercel_core.state.claims import Claim
+from tercel_core.state.claims import Claim, conclude
 from tercel_core.state.model_files import fetch_model
 from tercel_core.state.service import Service
 from tercel_worker.patience import PatientSplits, despite_outages
 from tercel_worker.recorder import Recorder
 from tercel_worker.registration import register
 
-
-def run_job(service: Service, held: Claim, context: RunContext, recorder: Recorder) -> None:
-    spec = parse_spec(despite_outages(lambda: held.renew(service.settings.lease_seconds)).spec)
-    (_evaluate if spec.kind == "evaluate" else _train)(spec, service, held, context, recorder)
+# Hidden, so that it is neither listed nor sent to the store.
+BORROWED_MODEL = ".model.safetensors"
 
 
-def _train(
-    spec: JobSpec, service: Service, held: Claim, context: RunContext, recorder: Recorder
-) -> None:
+@dataclass(frozen=True)
+class Attempt:
+    service: Service
+    held: Claim
+    context: RunContext
+    recorder: Recorder
+
+    @property
+    def splits(self) -> PatientSplits:
+        return PatientSplits(self.service.database)
+
+    def note(self, is_done: bool = False, **columns: object) -> None:
+        def write() -> None:
+            with self.held.locked() as (session, job):
+                for name, value in columns.items():
+                    setattr(job, name, value)
+                if is_done:
+                    conclude(session, job, "succeeded")
+
+        self.recorder.flush()
+        despite_outages(write)
+
+
+def run_job(attempt: Attempt, has_gpus: bool) -> None:
+    job = despite_outages(lambda: attempt.held.renew(attempt.service.settings.lease_seconds))
+    kinds: dict[str, Callable[[JobSpec, Attempt], None]] = {
+        "train": _train,
+        "evaluate": _evaluate,
+        "check": _check,
+        "dry_run": partial(_dry_run, torch.device("cuda" if has_gpus else "cpu")),
+    }
+    kinds[job.kind](parse_spec(job.spec), attempt)
+
+
+def _train(spec: JobSpec, attempt: Attempt) -> None:
+    context = attempt.context
     earlier = context.output / "init_from.safetensors" if spec.init_from else None
     if spec.init_from and earlier and not earlier.exists():  # Else an earlier attempt left it.
-        despite_outages(partial(_pin_model, service, spec.init_from, earlier))
-    if held.attempt > 1 and not Checkpoints(context.output).folder.exists():
+        _pin_model(attempt.service, spec.init_from, earlier)
+    if attempt.held.attempt > 1 and not Checkpoints(context.output).folder.exists():
         context.emit(Resumed(step=-1))
-    trained = train(spec, context, PatientSplits(service.database), earlier)
-    register(service, held, trained, context, recorder)
+    trained = train(spec, context, attempt.splits, earlier)
+    register(attempt.service, attempt.held, trained, context, attempt.recorder)
 
 
-def _evaluate(
-    spec: JobSpec, service: Service, held: Claim, context: RunContext, recorder: Recorder
-) -> None:
-    bundle = context.output / ".model.safetensors"
-    source = despite_outages(partial(_pin_model, service, str(spec.model), bundle))
-
-    def note_model() -> None:
-        with held.locked() as (_, job):
-            job.model = {"name": source.name, "version": source.version, "job_id": source.job_id}
-
-    despite_outages(note_model)
-    evaluate(spec, bundle, context, PatientSplits(service.database))
+def _evaluate(spec: JobSpec, attempt: Attempt) -> None:
+    bundle = attempt.context.output / BORROWED_MODEL
+    source = _pin_model(attempt.service, str(spec.model), bundle)
+    attempt.note(model={"name": source.name, "version": source.version, "job_id": source.job_id})
+    evaluate(spec, bundle, attempt.context, attempt.splits)
     bundle.unlink()
-    recorder.flush()
-    despite_outages(lambda: held.finish("succeeded"))
+    attempt.note(is_done=True)
+
+
+def _check(spec: JobSpec, attempt: Attempt) -> None:
+    attempt.note(
+        is_done=True, report=check(spec, attempt.context, attempt.splits).model_dump(mode="json")
+    )
+
+
+def _dry_run(device: torch.device, spec: JobSpec, attempt: Attempt) -> None:
+    reference = spec.model or spec.init_from
+    bundle = attempt.context.output / BORROWED_MODEL if reference else None
+    if reference and bundle:
+        _pin_model(attempt.service, reference, bundle)
+    spec, report = dry_run(spec, device, attempt.context, attempt.splits, bundle)
+    attempt.note(is_done=True, spec=spec.as_json(), report=report.model_dump(mode="json"))
 
 
 def _pin_model(service: Service, reference: str, target: Path) -> registry.ModelSource:
     """Take a copy, as a running job's best checkpoint is soon replaced."""
-    return fetch_model(service, reference, lambda key: service.store.copy_out(key, target))[0]
+    copy = partial(service.store.copy_out, target=target)
+    return despite_outages(lambda: fetch_model(service, reference, copy))[0]

@@ -15,4 +15,7 @@ class Order(BaseModel):
     job_id: str
     attempt: int
     gpus: list[str]
-    threads: int | None
+    threads: int | None = None
+    # A check is lent no GPU, but resolves a spec as a job here would.
+    is_light: bool = False
+    has_gpus: bool = False

@@ -35,5 +35,8 @@ class PatientSplits(StoredSplits):
     def recall(self, scheme: str, digests: list[str]) -> dict[str, Split]:
         return despite_outages(partial(super().recall, scheme, digests))
 
+    def stamp(self) -> object:
+        return despite_outages(super().stamp)
+
     def remember(self, scheme: str, assignments: dict[str, Split]) -> None:
         despite_outages(partial(super().remember, scheme, assignments))

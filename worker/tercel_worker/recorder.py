@@ -4,12 +4,13 @@ import logging
 import queue
 import threading
 from collections import deque
+from collections.abc import Callable
 from functools import partial
 
 from tercel_core.errors import Unavailable
 from tercel_core.spec import events
 from tercel_core.spec.results import scalars
-from tercel_core.state.claims import Claim
+from tercel_core.state.claims import Claim, ClaimLost
 from tercel_core.state.keys import log_key
 from tercel_core.state.recording import record
 from tercel_core.state.store import Store
@@ -19,8 +20,8 @@ log = logging.getLogger("tercel")
 
 
 class Recorder:
-    def __init__(self, held: Claim, store: Store) -> None:
-        self._held, self._store = held, store
+    def __init__(self, held: Claim, store: Store, on_claim_lost: Callable[[], object]) -> None:
+        self._held, self._store, self._on_claim_lost = held, store, on_claim_lost
         self._send_files = store.sender(held.folder)
         self._log_key, self._log_sent = log_key(held.job_id, held.attempt), 0
         # None stands for no event: it has only the files sent.
@@ -56,6 +57,8 @@ class Recorder:
             try:
                 despite_outages(self._send)  # Files go before the rows that name them.
                 despite_outages(partial(self._write, [event for event in batch if event]))
+            except ClaimLost:  # Its worker may be frozen, and then nobody else ends the run.
+                self._on_claim_lost()
             except Exception as error:
                 self._failure = error
             for _ in batch:

@@ -20,7 +20,8 @@ from tercel_core.state.logs import SecretFree
 from tercel_core.state.service import Service
 from tercel_worker.failures import explain
 from tercel_worker.inheritance import inherit_files
-from tercel_worker.kinds import run_job
+from tercel_worker.kinds import Attempt, run_job
+from tercel_worker.library import StoredDatasets
 from tercel_worker.orders import (
     HAND_BACK_SIGNAL,
     RANK_LOST,
@@ -32,7 +33,7 @@ from tercel_worker.patience import despite_outages
 from tercel_worker.recorder import Recorder
 
 # Below the API and the predictor, which must stay quick while every core trains.
-NICENESS = 5
+NICENESS, CHECK_NICENESS = 5, 1
 FIRST_TO_GO_WHEN_MEMORY_RUNS_OUT = "1000"
 
 log = logging.getLogger("tercel")
@@ -43,7 +44,7 @@ def run(order: Order) -> int:
     _take_place(order)
     service = Service.connect()
     held = Claim(service.database, order.job_id, order.attempt)
-    recorder = Recorder(held, service.store)
+    recorder = Recorder(held, service.store, on_claim_lost=partial(os._exit, 0))
     context = _context(service, held, recorder)
     signal.signal(HAND_BACK_SIGNAL, lambda *_: context.interrupt.set())
     signal.signal(STOP_SIGNAL, lambda *_: context.stop.set())
@@ -53,7 +54,7 @@ def run(order: Order) -> int:
             _log_to(service.store.path(log_key(held.job_id, held.attempt)))
             log.info("attempt %d", held.attempt)
             despite_outages(partial(inherit_files, service.store, held))
-            run_job(service, held, context, recorder)
+            run_job(Attempt(service, held, context, recorder), order.has_gpus)
         except (Interrupted, Unavailable) as error:
             log.info("the job goes back to the queue: %s", str(error) or "it was interrupted")
             recorder.flush()
@@ -76,11 +77,11 @@ def run(order: Order) -> int:
 
 
 def _take_place(order: Order) -> None:
-    os.nice(NICENESS)
+    os.nice(CHECK_NICENESS if order.is_light else NICENESS)
     keep_beating()
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text(FIRST_TO_GO_WHEN_MEMORY_RUNS_OUT)
-    if order.gpus:  # CUDA reads this at its first call, which is yet to come.
+    if order.gpus or order.is_light:  # CUDA reads this at its first call, which is yet to come.
         os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(order.gpus)
     if order.threads:
         torch.set_num_threads(order.threads)
@@ -96,6 +97,8 @@ def _context(service: Service, held: Claim, recorder: Recorder) -> RunContext:
         cache_limit_bytes=int(settings.cache_gb * 2**30),
         weights=settings.weights_dir,
         data_roots=settings.data_roots,
+        library=StoredDatasets(service),
+        largest_dataset_bytes=int(settings.max_dataset_gb * 2**30),
         checkpoint_seconds=settings.checkpoint_seconds,
         silence_seconds=settings.lease_seconds,
     )

@@ -6,38 +6,57 @@ from functools import cache
 from typing import Annotated
 
 from fastapi import APIRouter, BackgroundTasks, Header, Query, Response
+from pydantic import BaseModel
+from starlette.concurrency import run_in_threadpool
 
+from tercel_api import submission
+from tercel_api.dataset_views import DatasetView, DryRun
 from tercel_api.parameters import Page, Paged, TheService
 from tercel_api.views import JobView
-from tercel_core.data.roots import locate, require_folder
-from tercel_core.errors import InvalidInput, Unavailable
+from tercel_core.errors import Unavailable
 from tercel_core.spec.job import JobSpec
 from tercel_core.state import jobs, workers
 from tercel_core.state.keys import job_key
 from tercel_core.state.service import Service
-from tercel_core.state.settings import Settings
 from tercel_core.state.tables import Job, Status, Worker
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
 
-@router.post("", status_code=202)
-def post_job(
+@router.post(
+    "",
+    status_code=202,
+    response_model=JobView,
+    responses={200: {"model": DryRun, "description": "The result of a dry run."}},
+)
+async def post_job(
     spec: JobSpec,
     service: TheService,
-    response: Response,
     afterwards: BackgroundTasks,
     idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
-    dry_run: Annotated[bool, Query(include_in_schema=False)] = False,
-) -> JobView:
-    """Queue a job. Posting again with the same `Idempotency-Key` gives the same job."""
-    if dry_run:  # Ignoring it would start a job that was not meant.
-        raise InvalidInput("not_supported", "dry_run is not supported. Nothing was queued.")
-    located, most = _located(spec, service.settings), service.settings.max_queued_jobs
-    job = jobs.submit(service.database, located, idempotency_key or None, most)
+    dry_run: Annotated[
+        bool, Query(description="Check the data and resolve the spec only.")
+    ] = False,
+) -> Response:
+    """Queue a job. Posting again with the same `Idempotency-Key` gives the same job.
+
+    A dry run that takes over 10 seconds answers 202 with a data set and its `Location`.
+    """
+    if dry_run:
+        view = DatasetView.of(await submission.dry_run(service, spec))
+        if view.status == "checking":
+            return _answer(view, 202, f"/datasets/{view.id}")
+        return _answer(DryRun.model_validate(view, from_attributes=True), 200)
+
+    def submit() -> JobView:
+        located, most = submission.located(spec, service.settings), service.settings.max_queued_jobs
+        return _viewer(service)(
+            jobs.submit(service.database, located, idempotency_key or None, most)
+        )
+
+    job = await run_in_threadpool(submit)
     afterwards.add_task(service.broker.publish, job.id)
-    response.headers["Location"] = f"/jobs/{job.id}"
-    return _viewer(service)(job)
+    return _answer(job, 202, f"/jobs/{job.id}")
 
 
 @router.get("")
@@ -105,9 +124,6 @@ def _viewer(service: Service) -> Callable[[Job], JobView]:
     return view
 
 
-def _located(spec: JobSpec, settings: Settings) -> JobSpec:
-    """Refuse a wrong path at once. Where this machine lacks the roots, the worker finds it."""
-    folder = locate(spec.dataset.path, settings.data_roots)
-    if not all(root.is_dir() for root in settings.data_roots):
-        return spec
-    return spec.replace(dataset=spec.dataset.replace(path=str(require_folder(folder))))
+def _answer(body: BaseModel, status: int, location: str | None = None) -> Response:
+    headers = {"Location": location} if location else None
+    return Response(body.model_dump_json(), status, headers, "application/json")

@@ -2,24 +2,30 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tercel_core.context import RunContext
 from tercel_core.data.images import Range, read_picture
 from tercel_core.data.manifest import Manifest, Sample, Target
+from tercel_core.data.stamps import Memo, stamp_of
 from tercel_core.errors import InvalidInput, TercelError, listing
 from tercel_core.hardware import cpu_count
 from tercel_core.parallel import map_ahead
 from tercel_core.spec.results import Finding
 
 Facts = TypeVar("Facts")
-Inspector = Callable[[Sample[Target]], tuple[Sample[Target], Facts]]
+# Values for a sample's fields, and whatever else was learnt of it.
+Inspected = tuple[dict[str, Any], Facts]
+Inspector = Callable[[Sample[Target]], Inspected[Facts]]
+# Small files go to the threads several at a time, as handing one over costs as much as reading it.
+MOST_PER_TASK, FEWEST_TASKS = 64, 200
 LEFT_OUT = {
     "unreadable_files": "Files that cannot be read are left out",
     "mask_size_differs": "Images whose masks have another size are left out",
+    "image_too_large": "Images past the size limit are left out",
     "volume_too_large": "Volumes past the size limit are left out",
 }
 
@@ -35,26 +41,22 @@ def digest_of(path: Path) -> str:
 
 
 def inspect_all(
-    manifest: Manifest[Target], inspect: Inspector[Target, Facts], context: RunContext
+    manifest: Manifest[Target],
+    inspect: Inspector[Target, Facts],
+    paths_of: Callable[[Sample[Target]], Iterable[Path]],
+    context: RunContext,
 ) -> tuple[Manifest[Target], list[Facts]]:
-    """The samples that pass `inspect`, each as it returned them, and the facts it gathered."""
-
-    def attempt(sample: Sample[Target]) -> tuple[Sample[Target], Facts | TercelError]:
-        try:
-            return inspect(sample)
-        except TercelError as error:
-            return sample, error
-
+    """The samples that pass `inspect`, with their fields filled in, and the facts it gathered."""
     samples, facts = [], []
     refused: dict[str, dict[str, str]] = defaultdict(dict)
-    results = map_ahead(attempt, manifest.samples, cpu_count())
-    for sample, result in context.track("checking", results, len(manifest.samples)):
+    results = _inspected(manifest.samples, inspect, paths_of, context)
+    for sample, result in zip(manifest.samples, results, strict=True):
         if isinstance(result, TercelError):
             code = result.code if result.code in LEFT_OUT else "unreadable_files"
             refused[code][sample.name] = result.detail
         else:
-            samples.append(sample)
-            facts.append(result)
+            samples.append(replace(sample, **result[0]))
+            facts.append(result[1])
     findings = [_left_out(code, reasons) for code, reasons in refused.items()]
     if not samples:
         reasons = " ".join(finding.detail for finding in findings)
@@ -62,14 +64,51 @@ def inspect_all(
     return replace(manifest, samples=samples, findings=manifest.findings + findings), facts
 
 
+def _inspected(
+    samples: list[Sample[Target]],
+    inspect: Inspector[Target, Facts],
+    paths_of: Callable[[Sample[Target]], Iterable[Path]],
+    context: RunContext,
+) -> list[Inspected[Facts] | TercelError]:
+    """Files that have not changed since they last passed are not opened."""
+
+    def attempt(positions: list[int]) -> list[Inspected[Facts] | TercelError]:
+        found: list[Inspected[Facts] | TercelError] = []
+        for position in positions:
+            try:
+                found.append(inspect(samples[position]))
+            except TercelError as error:
+                found.append(type(error)(error.code, error.detail))  # Without its frames' pixels.
+        return found
+
+    top = samples[0].path.parents[: samples[0].name.count("/") + 1][-1] if samples else None
+    memo = Memo([inspect.__module__, str(top)], context)
+    known = memo.read() or {}
+    stamps = [stamp_of(paths_of(sample)) for sample in samples]
+    results: list[Any] = [known.get(stamp) for stamp in stamps]
+    due = [position for position, result in enumerate(results) if result is None]
+    size = min(MOST_PER_TASK, 1 + len(due) // FEWEST_TASKS)
+    chunks = [due[start : start + size] for start in range(0, len(due), size)]
+    try:
+        done = context.track("checking", map_ahead(attempt, chunks, cpu_count()), len(chunks))
+        for chunk, found in zip(chunks, done, strict=True):
+            for position, result in zip(chunk, found, strict=True):
+                results[position] = result
+    finally:
+        pairs = zip(stamps, results, strict=True)
+        passed = {stamp: result for stamp, result in pairs if stamp and isinstance(result, tuple)}
+        if not passed.keys() <= known.keys():
+            memo.write(passed)
+    return results
+
+
 def check_images(manifest: Manifest[Target], context: RunContext) -> Manifest[Target]:
-    def inspect(sample: Sample[Target]) -> tuple[Sample[Target], Range | None]:
+    def inspect(sample: Sample[Target]) -> Inspected[Range | None]:
         digest = digest_of(sample.path)
         picture = read_picture(sample.path, at_least=1)
-        shape = (picture.height, picture.width)
-        return replace(sample, digest=digest, shape=shape), picture.deep_range
+        return {"digest": digest, "shape": (picture.height, picture.width)}, picture.deep_range
 
-    checked, ranges = inspect_all(manifest, inspect, context)
+    checked, ranges = inspect_all(manifest, inspect, lambda sample: [sample.path], context)
     return note_leaks(replace(checked, intensity=shared_range(ranges)))
 
 

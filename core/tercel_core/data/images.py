@@ -17,13 +17,22 @@ Range = tuple[float, float]
 
 MAX_PIXELS = 100_000_000
 # Pillow knows many more, some of which it hands to outside programs.
-FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM", "JPEG2000")
+FORMATS: tuple[str, ...] = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM", "JPEG2000")
+HEIF_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
 BACKGROUND = (255, 255, 255)
 DEEP_MODES = ("I", "I;16", "I;16B", "I;16L", "I;16N", "F")
 SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
 
 # Our own, stricter limit applies; Pillow's warning would only repeat it in the log.
 warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+
+try:
+    from pi_heif import register_heif_opener
+except ImportError:  # An extra, as its wheels bundle LGPL libraries.
+    pass
+else:
+    register_heif_opener()
+    FORMATS += ("HEIF",)
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,10 @@ def opened(source: Source) -> Iterator[Image.Image]:
     except Image.DecompressionBombError:
         raise _too_many_pixels() from None
     except UnidentifiedImageError:
+        if "HEIF" not in FORMATS and _start(source)[4:12] in HEIF_BRANDS:
+            raise InvalidInput(
+                "unreadable_image", "it is HEIC; install 'tercel[heic]', or save it as JPEG"
+            ) from None
         raise InvalidInput(
             "unreadable_image",
             "it is not an image that can be read; save it as JPEG, PNG, WebP, AVIF, TIFF or BMP",
@@ -103,6 +116,13 @@ def _as_file(source: Source) -> Path | BytesIO:
     return BytesIO(source) if isinstance(source, bytes) else source
 
 
+def _start(source: Source) -> bytes:
+    if isinstance(source, bytes):
+        return source[:32]
+    with source.open("rb") as file:
+        return file.read(32)
+
+
 def _orientation(image: Image.Image) -> int | None:
     try:
         return image.getexif().get(ExifTags.Base.Orientation)
@@ -120,6 +140,8 @@ def _as_rgb(image: Image.Image) -> Image.Image:
 def _nominal_range(values: np.ndarray, mode: str) -> Range:
     """For a model that has no range of its own: the smallest usual scale that holds the values."""
     low, high = min(0.0, float(values.min())), float(values.max())
+    if low < 0 and mode == "F":  # No usual scale has negative floats.
+        return low, high
     scales = (1, 255, 4095, 65535) if mode == "F" else (255, 4095, 65535)
     return low, next((scale for scale in scales if high <= scale), high)
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from tercel_core.errors import InvalidInput, listing
+from tercel_core.spec.dataset import PACKED
 
 
 def is_inside(path: Path, roots: list[Path] | None) -> bool:
@@ -29,9 +30,9 @@ def locate(path: str, roots: list[Path] | None) -> Path:
     return folder or allowed[0]
 
 
-def require_folder(folder: Path) -> Path:
-    if not folder.is_dir():
-        problem = "is a file" if folder.exists() else "does not exist"
+def require_dataset(folder: Path) -> Path:
+    if not folder.is_dir() and not (folder.is_file() and PACKED.search(folder.name)):
+        problem = "is no zip, tar or parquet file" if folder.exists() else "does not exist"
         raise InvalidInput(
             "dataset_not_found", f"dataset.path: {folder} {problem}. Name the data set's folder."
         )

@@ -12,11 +12,31 @@ from tercel_core.spec.dataset import SPLITS, Split, SplitSpec
 
 
 class SplitMemory(Protocol):
-    """Assignments by content hash. A `scheme` stands for the ratios and the seed."""
+    """Assignments by content hash. A `scheme` stands for the ratios, seed and grouping."""
 
     def recall(self, scheme: str, digests: list[str]) -> dict[str, Split]: ...
 
     def remember(self, scheme: str, assignments: dict[str, Split]) -> None: ...
+
+    def stamp(self) -> object:
+        """A value that changes whenever any assignment does."""
+
+
+class ReadOnly:
+    """For a look at the splits that a job would get, which must not settle them."""
+
+    def __init__(self, memory: SplitMemory | None) -> None:
+        self._memory, self.was_asked = memory, False
+
+    def recall(self, scheme: str, digests: list[str]) -> dict[str, Split]:
+        self.was_asked = True
+        return self._memory.recall(scheme, digests) if self._memory else {}
+
+    def remember(self, scheme: str, assignments: dict[str, Split]) -> None:
+        pass
+
+    def stamp(self) -> object:
+        return self._memory and self._memory.stamp()
 
 
 @dataclass
@@ -40,7 +60,7 @@ def assign_splits(
     if "test" in given:
         spec = spec.replace(test=0)
     open_samples = [sample for sample in manifest.samples if sample.split != "test"]
-    scheme = fingerprint(spec.model_dump())
+    scheme = fingerprint(spec.model_dump(exclude_none=True))
     digests = [sample.digest for sample in open_samples]
     known = {} if memory is None else memory.recall(scheme, digests)
     units = _units(open_samples, known)

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from tercel_core.data.roots import is_inside
@@ -15,7 +16,7 @@ LITTER = {"__macosx", "thumbs.db", "desktop.ini", "__pycache__", "@eadir", "$rec
 NOT_IMAGES = {
     ".txt", ".md", ".rst", ".pdf", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".yaml", ".yml",
     ".html", ".py", ".ipynb", ".zip", ".tar", ".xlsx", ".docx", ".xmp", ".log", ".cache", ".names",
-    ".data",
+    ".data", ".parquet", ".ndjson", ".tgz",
 }  # fmt: skip
 SPLIT_NAMES: dict[str, Split] = {
     "train": "train", "training": "train",
@@ -34,17 +35,27 @@ class File:
         """The path inside the data set."""
         return "/".join(self.parts)
 
-    @property
+    @cached_property
     def is_document(self) -> bool:
         """Images are known by content, so only what is plainly something else is ruled out."""
         stem, suffix = os.path.splitext(self.parts[-1].lower())  # noqa: PTH122
-        return suffix in NOT_IMAGES or (not suffix and stem in ("license", "licence", "readme"))
+        return (
+            suffix in NOT_IMAGES
+            or stem.endswith(".tar")
+            or (not suffix and stem in ("license", "licence", "readme"))
+        )
 
 
 def list_files(folder: Path, roots: list[Path] | None) -> list[File]:
-    return sorted(_walk(folder, (), {folder.resolve()}, roots), key=lambda file: file.parts)
+    found = (File(Path(e.path), (*above, _printable(e.name))) for e, above in walk(folder, roots))
+    return sorted(found, key=lambda file: file.parts)
 
 
+def is_litter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in LITTER
+
+
+@lru_cache(maxsize=4096)
 def split_named(folder: str) -> Split | None:
     return SPLIT_NAMES.get(re.sub(r"[-_ ]?(set|data)$", "", folder.lower()))
 
@@ -61,23 +72,26 @@ def natural_order(name: str) -> list[tuple[int, str]]:
     return [(int(piece), piece) if i % 2 else (0, piece) for i, piece in enumerate(pieces)]
 
 
-def _walk(
-    folder: Path, parts: tuple[str, ...], above: set[Path], roots: list[Path] | None
-) -> Iterator[File]:
-    for entry in _entries(folder):
-        if entry.name.startswith(".") or entry.name.lower() in LITTER:
-            continue
-        file = File(Path(entry.path), (*parts, _printable(entry.name)))
-        if entry.is_symlink() and not is_inside(Path(os.path.realpath(entry)), roots):
-            raise InvalidInput(
-                "path_outside_data_roots",
-                f"{file.name} is a link that leaves the data roots. Copy the files in, or add "
-                "its target with --data-root.",
-            )
-        if not file.path.is_dir():
-            yield file
-        elif (real := file.path.resolve()) not in above:
-            yield from _walk(file.path, file.parts, above | {real}, roots)
+def walk(
+    folder: Path, roots: list[Path] | None
+) -> Iterator[tuple[os.DirEntry[str], tuple[str, ...]]]:
+    """Each file, with the names of the folders above it. A link that loops is not followed."""
+    waiting: list[tuple[Path, tuple[str, ...], set[Path]]] = [(folder, (), {folder.resolve()})]
+    while waiting:
+        folder, parts, above = waiting.pop()
+        for entry in _entries(folder):
+            if is_litter(entry.name):
+                continue
+            if entry.is_symlink() and not is_inside(Path(os.path.realpath(entry)), roots):
+                raise InvalidInput(
+                    "path_outside_data_roots",
+                    f"{'/'.join((*parts, _printable(entry.name)))} is a link that leaves the data "
+                    "roots. Copy the files in, or add its target with --data-root.",
+                )
+            if not (os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()):  # noqa: PTH112
+                yield entry, parts
+            elif (real := Path(entry.path).resolve()) not in above:
+                waiting.append((Path(entry.path), (*parts, _printable(entry.name)), above | {real}))
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:

@@ -5,14 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from tercel_core.context import RunContext
-from tercel_core.data.roots import locate, require_folder
-from tercel_core.data.split import SplitMemory, assign_splits
-from tercel_core.data.walk import list_files
+from tercel_core.data.manifest import Manifest
+from tercel_core.data.sources.opening import open_source
+from tercel_core.data.split import SplitMemory
 from tercel_core.errors import InvalidInput
-from tercel_core.inference.bundle import load_bundle
+from tercel_core.inference.bundle import Bundle, load_bundle
 from tercel_core.inference.scoring import draw_bad_cases, score
 from tercel_core.runs import closing
 from tercel_core.runs.announce import announce_findings, announce_plan
+from tercel_core.runs.reading import as_laid_out, split_up
 from tercel_core.runs.resolve import require_fit
 from tercel_core.spec.dataset import SplitSpec
 from tercel_core.spec.events import Scored
@@ -34,27 +35,11 @@ def evaluate(
     context: RunContext,
     memory: SplitMemory | None = None,
 ) -> Evaluated:
-    spec = parse_spec(spec)
-    context.report("checking")
     loaded = load_bundle(bundle, context.device)
-    model, task = loaded.model, task_named(loaded.model.task)
-    if spec.task not in (None, task.name):
-        raise InvalidInput("invalid_spec", f"task: the model is for {task.name}. Drop the field.")
-    require_fit(spec, task)
-    folder = require_folder(locate(spec.dataset.path, context.data_roots))
-    manifest = task.read_for(model, list_files(folder, context.data_roots), spec, context)
-    announce_findings(manifest, context)
-
-    split = spec.split or ("test" if manifest.of("test") else "all")
-    dataset = spec.dataset
-    if split != "all":
-        # Split as the model's training did, so that "test" means what it never saw.
-        ratios = dataset.split or SplitSpec.model_validate(loaded.spec["dataset"]["split"])
-        manifest, dataset = assign_splits(manifest, ratios, memory), dataset.replace(split=ratios)
+    spec, manifest = plan_evaluation(parse_spec(spec), loaded, context, memory)
+    model, task, split = loaded.model, task_named(loaded.model.task), str(spec.split)
     samples = manifest.of(split)
-    if not samples:
-        raise InvalidInput("empty_split", f"split: the data set has no '{split}' split. Use 'all'.")
-    announce_plan(spec.replace(task=task.name, split=split, dataset=dataset), manifest, context)
+    announce_plan(spec, manifest, context)
 
     scorer = score(model, manifest, samples, context)
     scores = scorer.scores()
@@ -67,3 +52,28 @@ def evaluate(
     if spec.require:
         closing.conclude([closing.meets_require(spec.require, result.scores)], context)
     return result
+
+
+def plan_evaluation(
+    spec: JobSpec, loaded: Bundle, context: RunContext, memory: SplitMemory | None
+) -> tuple[JobSpec, Manifest[Any]]:
+    task = task_named(loaded.model.task)
+    if spec.task not in (None, task.name):
+        raise InvalidInput("invalid_spec", f"task: the model is for {task.name}. Drop the field.")
+    require_fit(spec, task)
+    source = open_source(spec.dataset, context)
+    dataset, contents = source.dataset, source.contents()
+    manifest = task.read_for(loaded.model, contents.files, as_laid_out(spec, contents), context)
+
+    split = spec.split or ("test" if manifest.of("test") else "all")
+    if split != "all":
+        # Split as the model's training did, so that "test" means what it never saw.
+        trained = SplitSpec.model_validate(loaded.spec["dataset"]["split"])
+        if manifest.of(split) and split != "train":  # It is given, so no group matters.
+            trained = trained.replace(group_pattern=None, group_column=None)
+        dataset = dataset.with_defaults(split=trained)
+        manifest = split_up(manifest, contents, dataset, memory)
+    announce_findings(manifest, context)
+    if not manifest.of(split):
+        raise InvalidInput("empty_split", f"split: the data set has no '{split}' split. Use 'all'.")
+    return spec.replace(task=task.name, split=split, dataset=dataset), manifest

@@ -88,7 +88,7 @@ def _started(size: int, folder: Path) -> Iterator[PContext]:
 
 def _for_ranks(context: RunContext) -> dict[str, Any]:
     """The context's plain fields. All processes of a host share the monotonic clock."""
-    unshared = ("listener", "stop", "interrupt", "unrecorded")
+    unshared = ("listener", "stop", "interrupt", "unrecorded", "library", "holds")
     return {k: v for k, v in vars(context).items() if k not in unshared and k[0] != "_"}
 
 

@@ -1,7 +1,6 @@
 """Turns a spec with open fields into one that states every choice."""
 
 from operator import attrgetter
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -46,8 +45,10 @@ def resolve(
 ) -> JobSpec:
     train = spec.train.with_defaults(
         monitor=task.metrics[0], loader_workers=min(8, max(1, cpu_count() // 2))
-    ).replace(precision=resolve_precision(spec.train.precision, device))
+    )
+    if device.type != "cuda" or torch.cuda.is_available():  # A dry run is lent no GPU to ask.
+        train = train.replace(precision=resolve_precision(train.precision, device))
     spec = spec.replace(task=task.name, classes=manifest.classes, train=train).with_defaults(
-        name=name_from_folder(Path(spec.dataset.path).resolve().name)
+        name=name_from_folder(spec.dataset.title)
     )
     return task.resolve(spec, manifest, device, context)

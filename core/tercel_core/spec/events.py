@@ -5,7 +5,15 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from tercel_core.spec.dataset import DatasetSpec
 from tercel_core.spec.results import BadCase, Best, Finding, Notice, Progress, Scores, Verification
+
+
+class Pinned(BaseModel):
+    """A remote source has been given the revision that it is read at from now on."""
+
+    type: Literal["pinned"] = "pinned"
+    dataset: DatasetSpec
 
 
 class Resolved(BaseModel):
@@ -81,6 +89,15 @@ class Warned(BaseModel):
 
 
 Event = (
-    Resolved | Resumed | Progressed | Measured | Previewed | Improved | Scored | Verified | Warned
+    Pinned
+    | Resolved
+    | Resumed
+    | Progressed
+    | Measured
+    | Previewed
+    | Improved
+    | Scored
+    | Verified
+    | Warned
 )
 Listener = Callable[[Event], None]

@@ -22,7 +22,7 @@ ONLY_FOR = {
 }
 
 
-def _model_name(name: str) -> str:
+def model_name(name: str) -> str:
     name = unicodedata.normalize("NFC", name)
     if not MODEL_NAME.fullmatch(name):
         raise ValueError(
@@ -58,7 +58,7 @@ class JobSpec(SpecPart):
     )
 
     kind: Literal["train", "evaluate"] = "train"
-    name: Annotated[str, AfterValidator(_model_name)] | None = Field(
+    name: Annotated[str, AfterValidator(model_name)] | None = Field(
         None, description="The model that the job adds a version to."
     )
     task: TaskName | None = None

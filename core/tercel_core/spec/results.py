@@ -33,8 +33,8 @@ Scores = Annotated[
     ),
 ]
 Phase = Literal[
-    "queued", "starting", "checking", "caching", "fitting_head", "training", "validating",
-    "verifying", "scoring", "done",
+    "queued", "starting", "downloading", "unpacking", "checking", "caching", "fitting_head",
+    "training", "validating", "verifying", "scoring", "done",
 ]  # fmt: skip
 
 

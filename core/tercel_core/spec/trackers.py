@@ -6,15 +6,19 @@ from pydantic import Field, model_validator
 
 from tercel_core.spec.base import SpecPart, Text
 
-WandbName = Annotated[Text, Field(max_length=128)]
+ShortName = Annotated[Text, Field(max_length=128)]
 
 
 class WandbSpec(SpecPart):
-    project: WandbName = "tercel"
-    entity: WandbName | None = None
+    project: ShortName = "tercel"
+    entity: ShortName | None = None
     mode: Literal["online", "offline"] | None = Field(
         None, description="Left out: the worker's WANDB_MODE, else online."
     )
+
+
+class ClearMLSpec(SpecPart):
+    project: ShortName = "tercel"
 
 
 class TensorBoardSpec(SpecPart):
@@ -25,6 +29,7 @@ class TrackersSpec(SpecPart):
     """Also written as a list of names, or with `true` in place of a tracker's settings."""
 
     wandb: WandbSpec | None = None
+    clearml: ClearMLSpec | None = None
     tensorboard: TensorBoardSpec | None = None
 
     @model_validator(mode="before")

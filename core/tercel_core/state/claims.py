@@ -14,7 +14,7 @@ from tercel_core.spec.results import Notice
 from tercel_core.state import history
 from tercel_core.state.database import Database
 from tercel_core.state.keys import attempt_key
-from tercel_core.state.tables import CLAIMED, Job, Status, now
+from tercel_core.state.tables import CLAIMED, LIGHT_KINDS, Job, Status, now
 
 MOST_CRASHES = 3
 
@@ -78,9 +78,10 @@ def claim(database: Database, job_id: str, worker: str, lease_seconds: float) ->
     return Claim(database, job.id, job.attempt)
 
 
-def first_waiting(database: Database, most_devices: int) -> Job | None:
+def first_waiting(database: Database, most_devices: int, is_light: bool = False) -> Job | None:
     """The most urgent queued job that fits, and of equals the oldest."""
     fitting = select(Job).where(Job.status == "queued", Job.devices <= most_devices)
+    fitting = fitting.where(Job.kind.in_(LIGHT_KINDS) if is_light else Job.kind.not_in(LIGHT_KINDS))
     with database.read() as session:
         return session.scalar(fitting.order_by(Job.priority.desc(), Job.number).limit(1))
 

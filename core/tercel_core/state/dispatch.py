@@ -21,7 +21,7 @@ SQLITE_PREFIX = "sqla+sqlite:///"
 
 log = logging.getLogger(__name__)
 # The default is a second. It cannot be an option, as this transport hands those to SQLAlchemy.
-sql_transport.Transport.polling_interval = 0.2
+sql_transport.Transport.polling_interval = 0.1
 
 
 class Broker:

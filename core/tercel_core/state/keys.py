@@ -18,6 +18,14 @@ def log_key(job_id: str, attempt: int) -> str:
     return f"{job_key(job_id)}/logs/attempt-{attempt}.txt"
 
 
+def dataset_key(dataset_id: str) -> str:
+    return f"datasets/{dataset_id}"
+
+
+def upload_key(dataset_id: str) -> str:
+    return f"{dataset_key(dataset_id)}/upload"
+
+
 def key_within(folder: str, name: str) -> str:
     """A key by a name that a user gave, which must not lead out of its folder."""
     is_plain = name.isprintable() and len(name.encode()) <= LONGEST_NAME_BYTES

@@ -20,6 +20,8 @@ def record(session: Session, job: Job, event: events.Event) -> None:
         case events.Warned():
             history.add_warning(session, job, data["warning"])
             return
+        case events.Pinned():
+            job.spec = {**job.spec, "dataset": event.dataset.model_dump(exclude_none=True)}
         case events.Resolved():
             job.spec, job.classes, job.splits = event.spec, event.classes, event.splits
             job.task, job.samples = event.spec["task"], f"{folder}/{SAMPLES_FILE}"

@@ -1,6 +1,7 @@
 """Frees the space of what can no longer be needed. Model versions have files of their own."""
 
 import re
+import time
 from contextlib import suppress
 from datetime import timedelta
 
@@ -11,6 +12,7 @@ from tercel_core.state.service import Service
 from tercel_core.state.tables import CLAIMED, Job, now
 
 JOBS_PER_ROUND = 200
+ABANDONED_SECONDS = 3600
 ATTEMPT = re.compile(r"jobs/(\w+)/(?:logs/)?\.?attempt-(\d+)(?:\.txt)?")
 
 
@@ -32,6 +34,14 @@ def drop_old_checkpoints(service: Service) -> None:
 def drop_earlier_attempts(service: Service, job_id: str, attempt: int) -> None:
     for earlier in range(1, attempt):
         service.store.remove(attempt_key(job_id, earlier))
+
+
+def drop_broken_uploads(service: Service) -> None:
+    """An API that was killed leaves the part that it had received."""
+    for path in service.store.path("incoming").glob(".*"):
+        with suppress(FileNotFoundError):
+            if time.time() - path.stat().st_mtime > ABANDONED_SECONDS:
+                path.unlink()
 
 
 def release_abandoned_work(service: Service) -> None:

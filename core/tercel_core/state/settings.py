@@ -44,6 +44,7 @@ class Settings(BaseSettings):
     serve_device: str = "cpu"
     serve_cache_mb: float = Field(2048, gt=0)
     max_upload_mb: float = Field(512, gt=0)
+    max_dataset_gb: float = Field(100, gt=0)
     max_queued_jobs: int = Field(1000, ge=1)
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["info", "warning", "error"] = "warning"

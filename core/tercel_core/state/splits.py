@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TypeVar, cast
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from tercel_core.spec.dataset import Split
@@ -41,6 +41,12 @@ class StoredSplits:
         with self._database.write() as session:
             for chunk in _chunks(rows):
                 session.execute(upsert, chunk)
+
+    def stamp(self) -> object:
+        """Rows are only added, or moved further out, so their numbers tell."""
+        by_split = select(SplitAssignment.split, func.count()).group_by(SplitAssignment.split)
+        with self._database.read() as session:
+            return sorted(map(tuple, session.execute(by_split)))
 
 
 def _chunks(items: list[Item]) -> Iterator[list[Item]]:

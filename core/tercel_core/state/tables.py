@@ -10,6 +10,8 @@ Status = Literal["queued", "running", "cancelling", "succeeded", "failed", "canc
 Scope = Literal["read", "predict", "write"]
 CLAIMED: tuple[Status, ...] = ("running", "cancelling")
 FINISHED: tuple[Status, ...] = ("succeeded", "failed", "cancelled")
+# Data set checks, which run beside training and are not shown as jobs.
+LIGHT_KINDS = ("check", "dry_run")
 Json = dict[str, Any]
 
 
@@ -57,6 +59,7 @@ class Job(Base):
     devices: Mapped[int] = mapped_column(default=1)
     idempotency_key: Mapped[str | None] = mapped_column(unique=True)
     request_hash: Mapped[str]
+    dataset_id: Mapped[str | None]
 
     attempt: Mapped[int] = mapped_column(default=0)
     crashes: Mapped[int] = mapped_column(default=0)
@@ -75,6 +78,7 @@ class Job(Base):
     bundle: Mapped[str | None]
     samples: Mapped[str | None]
     bad_cases: Mapped[list[Json]] = mapped_column(default=list)
+    report: Mapped[Json | None]
     verification: Mapped[Json | None]
     model: Mapped[Json | None]
     trackers: Mapped[Json] = mapped_column(default=dict)

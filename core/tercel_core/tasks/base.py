@@ -1,6 +1,7 @@
 """What a task supplies. A new task is a folder that implements this, and one registration."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -127,6 +128,12 @@ class Task(ABC, Generic[Target]):
     ) -> dict[str, list[Sample[Target]]]:
         """The samples under each further condition that an evaluation asks for."""
         return {}
+
+    @abstractmethod
+    def count_classes(
+        self, manifest: Manifest[Target], samples: list[Sample[Target]]
+    ) -> Counter[str]:
+        """How much of each class these samples hold."""
 
     @abstractmethod
     def review(self, manifest: Manifest[Target]) -> Manifest[Target]:

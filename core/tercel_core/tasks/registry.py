@@ -9,7 +9,7 @@ from tercel_core.tasks.classification.task import Classification
 from tercel_core.tasks.detection.task import Detection
 from tercel_core.tasks.segmentation.task import Segmentation
 
-# A layout goes to the first task that recognises it, so the least particular comes last.
+# The last takes whatever no other recognises.
 _IN_ORDER: list[Task[Any]] = [Segmentation(), Detection(), Classification()]
 TASKS = {task.name: task for task in _IN_ORDER}
 
@@ -21,4 +21,14 @@ def task_named(name: str) -> Task[Any]:
 
 
 def task_for(name: str | None, files: list[File]) -> Task[Any]:
-    return task_named(name) if name else next(t for t in TASKS.values() if t.recognises(files))
+    if name:
+        return task_named(name)
+    *particular, fallback = _IN_ORDER
+    fitting = [task for task in particular if task.recognises(files)]
+    if len(fitting) > 1:
+        raise InvalidInput(
+            "ambiguous_layout",
+            f"The data set has labels for {' and for '.join(task.name for task in fitting)}, and a "
+            "job learns one kind. Choose it in the spec's task.",
+        )
+    return fitting[0] if fitting else fallback

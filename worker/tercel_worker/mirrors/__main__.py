@@ -13,12 +13,14 @@ from tercel_core.state import history
 from tercel_core.state.claims import Claim, ClaimLost
 from tercel_core.state.service import Service
 from tercel_worker.mirrors.base import Mirror, MirroredJob
+from tercel_worker.mirrors.clearml_mirror import ClearMLMirror
 from tercel_worker.mirrors.relay import Relay
 from tercel_worker.mirrors.tensorboard_mirror import TensorBoardMirror
 from tercel_worker.mirrors.wandb_mirror import WandbMirror
 from tercel_worker.patience import despite_outages
 
 MIRRORS: dict[str, Callable[[MirroredJob], Mirror]] = {
+    "clearml": ClearMLMirror,
     "tensorboard": TensorBoardMirror,
     "wandb": WandbMirror,
 }

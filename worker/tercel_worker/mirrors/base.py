@@ -35,4 +35,7 @@ class Mirror(Protocol):
     def pictures(self, name: str, pictures: list[tuple[Path, str]], step: int) -> None:
         """Each picture is a file with its caption."""
 
+    def keep_model(self, bundle: Path) -> None:
+        """The model that the job has added, for a tracker that keeps models."""
+
     def finish(self, succeeded: bool) -> None: ...

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from tercel_core.errors import NotFound, Unavailable
 from tercel_core.spec.results import BadCase, scalars
-from tercel_core.state import history, jobs
+from tercel_core.state import history, jobs, registry
 from tercel_core.state.claims import Claim
 from tercel_core.state.recording import key_of_url
 from tercel_core.state.store import Store
@@ -26,6 +26,8 @@ class Relay:
     def run(self, mirror: Mirror) -> None:
         for event in self._events():
             if event["type"] == "status" and event["status"] not in CLAIMED:
+                if event["status"] == "succeeded":
+                    self._hand_over_model(mirror)
                 mirror.finish(succeeded=event["status"] == "succeeded")
                 return
             self._hand_over(event, mirror)
@@ -66,6 +68,14 @@ class Relay:
             case "scores":
                 mirror.scalars(_prefixed(f"final_{event['split']}", event["scores"]), self._step)
                 self._show("bad_cases", _captions(event), self._step, mirror)
+
+    def _hand_over_model(self, mirror: Mirror) -> None:
+        with self._held.database.read() as session:
+            job = jobs.get(session, self._held.job_id)
+            if job.kind != "train":
+                return
+            bundle = registry.resolve(session, job.id).bundle
+        mirror.keep_model(self._store.fetch(bundle))
 
     def _show(self, name: str, captions: dict[str, str], step: int, mirror: Mirror) -> None:
         # A mirror that lags finds the pictures of superseded checkpoints gone.

@@ -49,6 +49,9 @@ class TensorBoardMirror:
             captions.append(f"{rank:02} {caption}")
         self._text(f"{name}/captions", "\n".join(captions), step)
 
+    def keep_model(self, bundle: Path) -> None:
+        pass
+
     def finish(self, succeeded: bool) -> None:
         self._writer.close()
         self._send()

@@ -54,5 +54,8 @@ class WandbMirror:
         images = [self._image(str(path), caption=caption) for path, caption in pictures]
         self._run.log({name: images, "step": step})
 
+    def keep_model(self, bundle: Path) -> None:
+        pass
+
     def finish(self, succeeded: bool) -> None:
         self._run.finish(exit_code=0 if succeeded else 1)

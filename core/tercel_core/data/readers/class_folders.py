@@ -4,7 +4,10 @@ from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.walk import File, natural_order, split_named
 from tercel_core.errors import InvalidInput
 
-EXPECTED = "Put each class's images in a folder named after it: leaves/healthy/1.jpg."
+EXPECTED = (
+    "Put each class's images in a folder named after it, as in leaves/healthy/1.jpg, or list their "
+    "classes in a table, which dataset.table can name. If there are masks or boxes, set task."
+)
 
 
 def read_class_folders(files: list[File]) -> Manifest[str]:

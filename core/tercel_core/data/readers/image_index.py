@@ -29,12 +29,19 @@ class ImageIndex:
         self.images = [file for file in files if not file.is_document]
         self._by_stem: dict[str, list[File]] = defaultdict(list)
         for image in self.images:
-            self._by_stem[stem_of(image.parts[-1])].append(image)
+            for stem in _stems(image.parts[-1]):
+                self._by_stem[stem].append(image)
+                self._by_stem[f"{'/'.join(image.parts[-2:-1]).lower()}/{stem}"].append(image)
+
+    def any_named(self, path: str) -> File | None:
+        return next(iter(self._candidates(parts_of(path))), None)
 
     def find(self, path: str, named_in: File) -> File | None:
         """Of the images of that name, the one whose folders agree best. None if two do equally."""
-        parts, split = parts_of(path), split_in(named_in.parts)
-        found = self._by_stem.get(parts[-1]) or self._by_stem.get(stem_of(parts[-1]), [])
+        parts = parts_of(path)
+        if len(found := self._candidates(parts)) == 1:
+            return found[0]
+        split = split_in(named_in.parts)
 
         def likeness(image: File) -> tuple[int, ...]:
             folders = image.parts[:-1]
@@ -49,3 +56,16 @@ class ImageIndex:
         ranked = sorted(found, key=likeness, reverse=True)
         is_tie = len(ranked) > 1 and likeness(ranked[0]) == likeness(ranked[1])
         return None if is_tie or not ranked else ranked[0]
+
+    def _candidates(self, parts: tuple[str, ...]) -> list[File]:
+        """Those in a folder of the same name come first, as every class may have a 1.jpg."""
+        has_suffix = parts[-1].rpartition(".")[2].isalnum()
+        for stem in (parts[-1], stem_of(parts[-1]))[: 1 + has_suffix]:
+            if stem in self._by_stem:
+                in_folder = self._by_stem.get(f"{parts[-2]}/{stem}") if parts[1:] else None
+                return in_folder or self._by_stem[stem]
+        return []
+
+
+def _stems(name: str) -> set[str]:
+    return {stem_of(name), stem_of(name).removesuffix(".nii")}

@@ -7,6 +7,7 @@ from tercel_core.data.walk import File
 from tercel_core.errors import InvalidInput
 
 LARGEST_TEXT = 2**26
+LONGEST_CLASS_NAME = 255
 
 
 def read_text(file: File, largest: int = LARGEST_TEXT) -> str:
@@ -33,4 +34,6 @@ def class_name(given: object) -> str:
     name = " ".join(str(given if given is not None else "").split())
     if not name or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
         raise ValueError("a class has no printable name")
+    if len(name) > LONGEST_CLASS_NAME:
+        raise ValueError(f"a class's name is over {LONGEST_CLASS_NAME} letters long")
     return name

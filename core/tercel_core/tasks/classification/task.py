@@ -1,13 +1,14 @@
 """Classification, as the runs see it."""
 
+from collections import Counter
 from typing import Any
 
 import torch
 
 from tercel_core.context import RunContext
 from tercel_core.data.check import check_images
-from tercel_core.data.manifest import Manifest
-from tercel_core.data.readers.class_folders import read_class_folders
+from tercel_core.data.manifest import Manifest, Sample
+from tercel_core.data.readers.classification import read_classes
 from tercel_core.data.walk import File
 from tercel_core.engine.precision import place
 from tercel_core.spec.job import JobSpec
@@ -36,19 +37,22 @@ class Classification(Task[str]):
         return True
 
     def read(self, files: list[File], spec: JobSpec, context: RunContext) -> Manifest[str]:
-        manifest = labels.name_classes(read_class_folders(files), spec.classes)
+        manifest = labels.name_classes(read_classes(files, spec.dataset), spec.classes)
         return labels.require_two_classes(check_images(manifest, context))
 
     def read_for(
         self, model: AnyModel, files: list[File], spec: JobSpec, context: RunContext
     ) -> Manifest[str]:
         known = labels.keep_classes(
-            read_class_folders(files),
+            read_classes(files, spec.dataset),
             model.classes,
             "unknown_classes",
             "Classes that the model lacks",
         )
         return check_images(known, context)
+
+    def count_classes(self, manifest: Manifest[str], samples: list[Sample[str]]) -> Counter[str]:
+        return Counter(sample.target for sample in samples)
 
     def review(self, manifest: Manifest[str]) -> Manifest[str]:
         return labels.review_classes(manifest)

@@ -21,7 +21,8 @@ FEW_TRAINING_BOXES = 10
 
 def read_checked(files: list[File], context: RunContext) -> Manifest[Boxes]:
     manifest = fit_to_images(check_images(read_boxes(files), context))
-    results = map_ahead(_with_checked_partner, manifest.samples, cpu_count())
+    threads = cpu_count() if any(sample.target.clean for sample in manifest.samples) else 0
+    results = map_ahead(_with_checked_partner, manifest.samples, threads)
     samples = list(context.track("checking", results, len(manifest.samples)))
     pairs = zip(manifest.samples, samples, strict=True)
     return replace(manifest, samples=samples).noting(
@@ -42,7 +43,7 @@ def name_classes(manifest: Manifest[Boxes], names: list[str] | None) -> Manifest
         unknown = _trailing_numbers(strays)
         names = [name for name in manifest.classes if name not in unknown]
     manifest = keep_classes(manifest, names, "Classes that the class list lacks")
-    counts = _counts(manifest.samples)
+    counts = box_counts(manifest.samples)
     return _stratified(replace(manifest, classes=[n for n in names if counts[n]]), counts).noting(
         "empty_classes",
         "Classes with no box are left out",
@@ -66,7 +67,7 @@ def renamed(manifest: Manifest[Boxes], names: dict[str, str]) -> Manifest[Boxes]
 
 
 def keep_classes(manifest: Manifest[Boxes], names: list[str], what: str) -> Manifest[Boxes]:
-    counts = _counts(manifest.samples)
+    counts = box_counts(manifest.samples)
     if not counts:
         raise InvalidInput("too_few_classes", "No image has a usable box. Check the annotations.")
     if not any(counts[name] for name in names):
@@ -90,7 +91,7 @@ def keep_classes(manifest: Manifest[Boxes], names: list[str], what: str) -> Mani
 
 
 def review_classes(manifest: Manifest[Boxes]) -> Manifest[Boxes]:
-    counts = {split: _counts(manifest.of(split)) for split in SPLITS if manifest.of(split)}
+    counts = {split: box_counts(manifest.of(split)) for split in SPLITS if manifest.of(split)}
     if "val" in counts and not counts["val"]:
         raise InvalidInput(
             "too_few_samples", "No validation image has a box, so nothing can be scored. Add some."
@@ -113,14 +114,14 @@ def _trailing_numbers(classes: list[str]) -> list[str]:
     return [name for name in classes[last_named + 1 :] if int(name) > last_named]
 
 
-def _counts(samples: list[Sample[Boxes]]) -> Counter[str]:
+def box_counts(samples: list[Sample[Boxes]]) -> Counter[str]:
     return Counter(box.label for s in samples for box in s.target.boxes if not box.ignored)
 
 
 def _stratified(manifest: Manifest[Boxes], counts: Counter[str]) -> Manifest[Boxes]:
     """Each image counts as one of its rarest class, so that rare classes reach every split."""
     samples = [
-        replace(s, stratum=min(_counts([s]), key=lambda name: (counts[name], name), default=""))
+        replace(s, stratum=min(box_counts([s]), key=lambda name: (counts[name], name), default=""))
         for s in manifest.samples
     ]
     return replace(manifest, samples=samples)

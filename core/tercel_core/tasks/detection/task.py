@@ -1,5 +1,6 @@
 """Detection, as the runs see it."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -50,6 +51,11 @@ class Detection(Task[Boxes]):
             f"fog {density:g}": [replace(s, target=replace(s.target, fog=density)) for s in samples]
             for density in spec.fog or []
         }
+
+    def count_classes(
+        self, manifest: Manifest[Boxes], samples: list[Sample[Boxes]]
+    ) -> Counter[str]:
+        return labels.box_counts(samples)
 
     def review(self, manifest: Manifest[Boxes]) -> Manifest[Boxes]:
         return labels.review_classes(manifest)

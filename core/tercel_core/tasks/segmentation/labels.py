@@ -89,7 +89,6 @@ def keep_known(manifest: Manifest[Truth], known: list[str]) -> Manifest[Truth]:
 def review_classes(manifest: Manifest[Truth]) -> Manifest[Truth]:
     present = {(s.split, index) for s in manifest.samples for index in _foreground(s)}
     splits = [split for split in SPLITS if manifest.of(split)]
-    sides = Counter(group for group, _ in {(s.group, s.split) for s in manifest.samples if s.group})
     return manifest.noting(
         "class_missing_from_split",
         "Classes are absent from a split",
@@ -100,12 +99,12 @@ def review_classes(manifest: Manifest[Truth]) -> Manifest[Truth]:
             if (split, index) not in present
         ],
         "They cannot be learnt or scored there; add masks that have them.",
-    ).noting(
-        "groups_across_splits",
-        "Patients are in more than one of the given splits, which flatters the scores",
-        sorted(str(group) for group, count in sides.items() if count > 1),
-        "Keep each patient's slices in one split.",
     )
+
+
+def masks_by_class(samples: list[Sample[Truth]], classes: list[str]) -> Counter[str]:
+    present = (set(class_pixels(sample.target)) - {IGNORE} for sample in samples)
+    return Counter(classes[index] for indices in present for index in indices)
 
 
 def _foreground(sample: Sample[Truth]) -> set[int]:

@@ -1,12 +1,12 @@
 """Opens every image and mask once, and keeps the facts that defaults are chosen from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from tercel_core.context import RunContext
-from tercel_core.data.check import digest_of, inspect_all, note_leaks, shared_range
+from tercel_core.data.check import Inspected, digest_of, inspect_all, note_leaks, shared_range
 from tercel_core.data.images import Range
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.mask_coding import Census, MaskCoding
@@ -45,7 +45,7 @@ class Truth:
 
 
 def survey(manifest: Manifest[Pair], context: RunContext) -> Manifest[Truth]:
-    checked, facts = inspect_all(manifest, _inspect, context)
+    checked, facts = inspect_all(manifest, _inspect, _paths, context)
     samples = [
         Sample(**{**vars(sample), "target": Truth(sample.target, found)})
         for sample, found in zip(checked.samples, facts, strict=True)
@@ -60,7 +60,11 @@ def survey(manifest: Manifest[Pair], context: RunContext) -> Manifest[Truth]:
     )
 
 
-def _inspect(sample: Sample[Pair]) -> tuple[Sample[Pair], Facts]:
+def _paths(sample: Sample[Pair]) -> tuple[Path, ...]:
+    return *paths_of(sample.target.image), *paths_of(sample.target.mask)
+
+
+def _inspect(sample: Sample[Pair]) -> Inspected[Facts]:
     pair = sample.target
     digest = _digest(pair.image)
     scan = read_scan(pair.image)
@@ -69,8 +73,8 @@ def _inspect(sample: Sample[Pair]) -> tuple[Sample[Pair], Facts]:
         mask = read_mask(pair.mask, scan)
     except TercelError as error:
         raise type(error)(error.code, f"with {pair.mask_name}, {error.detail}") from None
-    checked = replace(sample, digest=digest, target_digest=mask_digest, shape=scan.shape)
-    return checked, _facts(scan, mask)
+    fields = {"digest": digest, "target_digest": mask_digest, "shape": scan.shape}
+    return fields, _facts(scan, mask)
 
 
 def _digest(source: Path | Stack) -> str:

@@ -1,12 +1,13 @@
 """Segmentation, as the runs see it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from tercel_core.context import RunContext
-from tercel_core.data.manifest import Manifest
+from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.mask_coding import MaskCoding, infer_coding
 from tercel_core.data.mask_images import code_of
 from tercel_core.data.readers.dataset_json import named_labels
@@ -66,6 +67,11 @@ class Segmentation(Task[Truth]):
         if coding is None and seen <= set(trained.codes):
             coding = trained
         return labels.label(manifest, model.classes, coding)
+
+    def count_classes(
+        self, manifest: Manifest[Truth], samples: list[Sample[Truth]]
+    ) -> Counter[str]:
+        return labels.masks_by_class(samples, manifest.classes)
 
     def review(self, manifest: Manifest[Truth]) -> Manifest[Truth]:
         return labels.review_classes(manifest)

@@ -1,0 +1,82 @@
+"""How data sets and dry runs are posted, and how they look from outside."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from tercel_core.spec.base import Text
+from tercel_core.spec.dataset import DatasetSpec
+from tercel_core.spec.job import JobSpec, TaskName, model_name, parse_spec
+from tercel_core.spec.report import Report, Sizes
+from tercel_core.spec.results import Finding, Notice, Progress
+from tercel_core.state.tables import FINISHED, Job
+
+OF_THE_JOB = {"name", "task", "classes"}
+
+
+class NewDataset(DatasetSpec):
+    """A job's `dataset`, bare or under that key, with what else decides how it is read."""
+
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"path": "/data/leaves"}, {"hub": "owner/leaves"}]}
+    )
+
+    name: Annotated[str, AfterValidator(model_name)] | None = None
+    task: TaskName | None = None
+    classes: list[Text] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _unwrap(cls, given: Any) -> Any:
+        return flattened(given)
+
+    def as_job(self) -> JobSpec:
+        dataset = self.model_dump(exclude=OF_THE_JOB)
+        return parse_spec({"dataset": dataset, **self.model_dump(include=OF_THE_JOB)})
+
+
+def flattened(given: Any) -> Any:
+    if not isinstance(given, dict) or not isinstance(given.get("dataset"), dict):
+        return given
+    return {name: value for name, value in given.items() if name != "dataset"} | given["dataset"]
+
+
+class DatasetView(BaseModel):
+    id: str = Field(examples=["9b1e0c2f8e6d7b4c3aa1e09b6a4f1d2c"])
+    name: str = Field(examples=["leaves"])
+    status: Literal["checking", "ready", "failed"]
+    source: dict[str, Any] = Field(description="As posted; a remote one with its revision.")
+    progress: Progress
+    task: str | None = Field(None, examples=["classification"])
+    format: str | None = Field(None, examples=["class_folders"])
+    classes: list[str] | None = None
+    splits: dict[str, int] | None = None
+    class_counts: dict[str, dict[str, int]] | None = None
+    sizes: Sizes | None = None
+    findings: list[Finding] = []
+    spec: dict[str, Any] | None = Field(description="For a dry run that took long: its result.")
+    warnings: list[Notice] = Field(description="What concerns the check, and not the data.")
+    error: Notice | None
+    created_at: datetime
+
+    @classmethod
+    def of(cls, row: Job) -> Self:
+        ended = "ready" if row.status == "succeeded" else "failed"
+        return cls.model_validate(
+            {
+                **{name: getattr(row, name) for name in ("id", "name", "progress", "error")},
+                "status": ended if row.status in FINISHED else "checking",
+                "source": row.spec["dataset"],
+                "spec": row.spec if row.kind == "dry_run" and row.report else None,
+                "warnings": [warning for warning in row.warnings if "count" not in warning],
+                "findings": [warning for warning in row.warnings if "count" in warning],
+                "created_at": row.created_at,
+                **(row.report or {}),
+            }
+        )
+
+
+class DryRun(Report):
+    spec: dict[str, Any] = Field(description="With every choice filled in.")
+    warnings: list[Notice] = Field(description="What the job would warn of, beside the findings.")

@@ -1,0 +1,115 @@
+"""Writes an uploaded data set to disk as it arrives, so that memory does not grow with it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+from fastapi import Request
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
+from starlette.concurrency import run_in_threadpool
+
+from tercel_core.errors import InvalidInput, TooLarge
+
+LARGEST_FIELDS = 2**20
+MOST_PARTS = 20
+WRITE_BYTES = 2**20
+SEND = "Send one zip, tar or parquet file, as in curl -F file=@leaves.zip"
+
+
+@dataclass
+class Upload:
+    filename: str | None = None
+    fields: dict[str, bytes] = field(default_factory=dict)
+
+
+async def receive(request: Request, target: Path) -> Upload:
+    kind, options = parse_options_header(request.headers.get("content-type", ""))
+    with target.open("wb") as file:
+        if kind.lower() == b"multipart/form-data":
+            form = _Form(file, options.get(b"boundary", b""))
+            await _pour(request, form.write)
+            upload = form.finished()
+        else:
+            await _pour(request, file.write)
+            upload = Upload("")
+    if upload.filename is None or not target.stat().st_size:
+        raise InvalidInput("no_files", f"The request holds no file, or an empty one. {SEND}.")
+    return upload
+
+
+async def _pour(request: Request, write: Any) -> None:
+    waiting = bytearray()
+    async for chunk in request.stream():
+        waiting += chunk
+        if len(waiting) >= WRITE_BYTES:
+            await run_in_threadpool(write, bytes(waiting))
+            waiting.clear()
+    await run_in_threadpool(write, bytes(waiting))
+
+
+class _Form:
+    def __init__(self, file: IO[bytes], boundary: bytes) -> None:
+        self._file, self._upload, self._has_ended = file, Upload(), False
+        self._header = self._disposition = b""
+        self._field: str | None = None
+        self._parts = self._held_bytes = 0
+        callbacks: Any = {
+            "on_header_field": self._on_header,
+            "on_header_value": self._on_header,
+            "on_header_end": self._on_header_end,
+            "on_headers_finished": self._on_part,
+            "on_part_data": self._on_data,
+            "on_end": lambda: setattr(self, "_has_ended", True),
+        }
+        try:
+            self._parser = MultipartParser(boundary, callbacks)
+        except FormParserError:
+            raise _malformed() from None
+
+    def write(self, data: bytes) -> None:
+        try:
+            self._parser.write(data)
+        except FormParserError:
+            raise _malformed() from None
+
+    def finished(self) -> Upload:
+        if not self._has_ended:
+            raise _malformed()
+        return self._upload
+
+    def _on_header(self, data: bytes, start: int, end: int) -> None:
+        self._header += self._held(data[start:end])
+
+    def _on_header_end(self) -> None:
+        if self._header.lower().startswith(name := b"content-disposition"):
+            self._disposition = self._header[len(name) :]
+        self._header = b""
+
+    def _on_part(self) -> None:
+        _, options = parse_options_header(self._disposition)
+        name, self._disposition = options.get(b"name", b"").decode(errors="replace"), b""
+        is_file = name == "file" or (b"filename" in options and name != "spec")
+        self._field, self._parts = None if is_file else name, self._parts + 1
+        if (is_file and self._upload.filename is not None) or self._parts > MOST_PARTS:
+            raise InvalidInput("too_many_files", f"The form holds several files. {SEND}.")
+        if is_file:
+            self._upload.filename = options.get(b"filename", b"").decode(errors="replace")
+        else:
+            self._upload.fields[name] = b""
+
+    def _on_data(self, data: bytes, start: int, end: int) -> None:
+        if self._field is None:
+            self._file.write(data[start:end])
+        else:
+            self._upload.fields[self._field] += self._held(data[start:end])
+
+    def _held(self, data: bytes) -> bytes:
+        self._held_bytes += len(data)
+        if self._held_bytes > LARGEST_FIELDS:
+            raise TooLarge("body_too_large", f"The form's other fields are over 1 MB. {SEND}.")
+        return data
+
+
+def _malformed() -> InvalidInput:
+    return InvalidInput("invalid_request", f"The multipart body is malformed or cut short. {SEND}.")

@@ -1,0 +1,63 @@
+"""What posting a job, a dry run and a data set have in common."""
+
+import asyncio
+import time
+
+from starlette.concurrency import run_in_threadpool
+
+from tercel_core.data.roots import locate, require_dataset
+from tercel_core.errors import InvalidInput, TooLarge
+from tercel_core.spec.job import JobSpec
+from tercel_core.state import datasets, jobs
+from tercel_core.state.keys import dataset_key, job_key
+from tercel_core.state.service import Service
+from tercel_core.state.settings import Settings
+from tercel_core.state.tables import FINISHED, Job
+
+DRY_RUN_SECONDS = 10
+POLL_SECONDS = 0.05
+
+
+def located(spec: JobSpec, settings: Settings) -> JobSpec:
+    """Refuse a wrong path at once. Where this machine lacks the roots, the worker finds it."""
+    if spec.dataset.path is None:
+        return spec
+    folder = locate(spec.dataset.path, settings.data_roots)
+    if not all(root.is_dir() for root in settings.data_roots):
+        return spec
+    return spec.replace(dataset=spec.dataset.replace(path=str(require_dataset(folder))))
+
+
+def start_check(service: Service, spec: JobSpec, kind: str, upload_id: str | None = None) -> Job:
+    spec, most = located(spec, service.settings), service.settings.max_queued_jobs
+    return jobs.submit(service.database, spec, None, most, light_kind=kind, upload_id=upload_id)
+
+
+async def dry_run(service: Service, spec: JobSpec) -> Job:
+    """One that ends in time leaves no trace. A slower one stays, as a data set to ask about."""
+
+    def read() -> Job:
+        with service.database.read() as session:
+            return datasets.get(session, row.id)
+
+    deadline = time.monotonic() + DRY_RUN_SECONDS
+    row = await run_in_threadpool(start_check, service, spec, "dry_run")
+    asyncio.get_running_loop().run_in_executor(None, service.broker.publish, row.id)
+    while row.status not in FINISHED and time.monotonic() < deadline:
+        await asyncio.sleep(POLL_SECONDS)
+        row = await run_in_threadpool(read)
+    if row.status in FINISHED:
+        await run_in_threadpool(remove_dataset, service, row.id)
+    if row.error:
+        refusal = TooLarge if row.error["code"].endswith("too_large") else InvalidInput
+        raise refusal(row.error["code"], row.error["detail"])
+    return row
+
+
+def remove_dataset(service: Service, dataset_id: str) -> None:
+    service.store.require_reachable()
+    with service.database.write() as session:
+        gone = datasets.remove(session, dataset_id)
+    for each in gone:
+        service.store.remove(job_key(each))
+        service.store.remove(dataset_key(each))

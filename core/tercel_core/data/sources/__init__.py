@@ -1,0 +1,1 @@
+"""From where a spec says that the data is, to a list of plain files."""

@@ -1,0 +1,112 @@
+"""The real clients, against stand-ins on loopback."""
+
+import shutil
+
+import pytest
+
+from benchmarks.packing import as_shards
+from tests.support.reading import essence, read, refusal
+from tests.support.stand_ins import ClearML, Hub
+
+ON_HUB = {"hub": "lab/leaves"}
+ON_CLEARML = {"clearml": {"project": "lab", "name": "leaves"}}
+
+
+def served(stand_in, monkeypatch):
+    with stand_in.serving():
+        for name, value in stand_in.environment().items():
+            monkeypatch.setenv(name, value)
+        yield stand_in
+    assert stand_in.proxied == []
+
+
+@pytest.fixture
+def hub(monkeypatch, colours, tmp_path):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
+    for split in ("train", "val", "test"):
+        images = sorted((colours / split).rglob("*.png"))
+        as_shards(images, ["blue", "green", "red"], tmp_path / "repository/data" / split, 1)
+    (stand_in := Hub()).publish(tmp_path / "repository")
+    yield from served(stand_in, monkeypatch)
+
+
+@pytest.fixture
+def clearml(monkeypatch, colours, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for stand_in in served(ClearML(), monkeypatch):
+        stand_in.dataset_id = stand_in.publish(colours)
+        yield stand_in
+
+
+def test_a_hub_revision_is_downloaded_once_and_stays_what_it_was(hub, colours, tmp_path):
+    first, cache = hub.main, tmp_path / "cache"
+    assert essence(read(ON_HUB, cache)) == essence(read(ON_HUB, cache)) == essence(read(colours))
+    assert list(hub.downloads.values()) == [1, 1, 1]
+    next((tmp_path / "repository").rglob("test-*")).unlink()
+    hub.publish(tmp_path / "repository")
+    assert read(ON_HUB, cache).counts()["test"] == 0
+    hub.fault = "rate limit"
+    assert read({"hub": {"name": "lab/leaves", "revision": first}}, cache).counts()["test"] == 15
+
+
+def test_a_config_chooses_files_and_their_splits(hub, colours, tmp_path):
+    shutil.copytree(colours, tmp_path / "repository/photos")
+    hub.publish(tmp_path / "repository")
+    files = [{"split": "train", "path": "data/train-*"}, {"split": "test", "path": ["data/val-*"]}]
+    configs = {"packed": {"data_files": files}, "loose": {"data_dir": "photos"}}
+    hub.card = {"configs": [{"config_name": name, **rest} for name, rest in configs.items()]}
+    assert "packed, loose. Name one of them in dataset.hub.config" in refusal(ON_HUB).detail
+    assert read({"hub": {"name": "lab/leaves", "config": "packed"}}).counts()["test"] == 18
+    assert len(hub.downloads) == 2
+    loose = read({"hub": {"name": "lab/leaves", "config": "loose"}})
+    assert essence(loose) == essence(read(colours))
+
+
+def test_a_missing_set_or_revision_and_a_refused_token_are_told_apart(hub, monkeypatch):
+    assert "not on the hub" in refusal({"hub": "lab/other"}).detail
+    assert "no revision" in refusal({"hub": {"name": "lab/leaves", "revision": "v9"}}).detail
+    monkeypatch.setenv("HF_TOKEN", "a-wrong-token")
+    assert refusal(ON_HUB).code == "source_refused"
+
+
+@pytest.mark.parametrize(
+    ("fault", "code"),
+    [("rate limit", "source_rate_limited"), ("broken download", "download_failed")],
+)
+def test_a_lasting_hub_fault_is_named_and_a_passing_one_is_outlived(hub, tmp_path, fault, code):
+    hub.fault = fault
+    assert refusal(ON_HUB, tmp_path / "cache").code == code
+    hub.faults_left = 1
+    assert read(ON_HUB, tmp_path / "cache").counts()["train"] == 48
+
+
+def test_a_hub_download_that_breaks_off_goes_on(hub):
+    hub.fault, hub.faults_left = "cut download", 1
+    assert read(ON_HUB).counts()["train"] == 48
+
+
+def test_a_clearml_set_is_found_by_name_and_downloaded_once(clearml, colours, tmp_path):
+    assert essence(read(ON_CLEARML, tmp_path / "cache")) == essence(read(colours))
+    clearml.fault, downloads = "rate limit", clearml.downloads.copy()
+    assert essence(read({"clearml": clearml.dataset_id}, tmp_path / "cache")) == essence(
+        read(colours)
+    )
+    assert clearml.downloads == downloads
+
+
+def test_a_missing_clearml_set_and_refused_keys_are_told_apart(clearml, monkeypatch):
+    assert refusal({"clearml": {"project": "lab", "name": "other"}}).code == "source_not_found"
+    assert refusal({"clearml": "0" * 32}).code == "source_not_found"
+    monkeypatch.setenv("CLEARML_API_SECRET_KEY", "a-wrong-token")
+    assert refusal(ON_CLEARML).code == "source_refused"
+
+
+@pytest.mark.parametrize(
+    ("fault", "code"),
+    [("rate limit", "source_rate_limited"), ("broken download", "download_failed")],
+)
+def test_a_clearml_fault_is_named_and_leaves_nothing_half_done(clearml, tmp_path, fault, code):
+    clearml.fault, source = fault, {"clearml": clearml.dataset_id}
+    assert refusal(source, tmp_path / "cache").code == code
+    clearml.fault = None
+    assert read(source, tmp_path / "cache").counts()["train"] == 48
