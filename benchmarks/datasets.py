@@ -7,6 +7,7 @@ from benchmarks.common import conclude, is_small, real_data, scratch
 from benchmarks.deployments import Deployment, deployed
 from benchmarks.packing import as_shards, zipped
 from benchmarks.tiny_jobs import tiny_specs
+from tercel_core.hardware import cpu_count
 
 # What each set's publishers left in it: a finding's code, and how often.
 FLAWS = {
@@ -55,7 +56,7 @@ def main() -> None:
     small, checks = is_small(__doc__), {}
     with scratch() as folder:
         sets = {name: real_data(name) for name in (["bccd"] if small else FLAWS)}
-        with deployed("embedded", real_data("."), workers=1, OMP_NUM_THREADS="") as at:
+        with deployed("embedded", real_data("."), workers=1, OMP_NUM_THREADS=str(cpu_count())) as at:
             for name, path in sets.items():
                 by_path, first = checked(at, json={"path": str(path)})
                 _, again = checked(at, json={"path": str(path)})

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from tercel_core.data.boxes import Boxes
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.readers.image_index import ImageIndex
-from tercel_core.data.readers.text import read_text
+from tercel_core.data.readers.text import class_name, read_text
 from tercel_core.data.walk import File, natural_order
 from tercel_core.errors import InvalidInput, listing
 from tercel_core.spec.dataset import SPLITS, Split
@@ -82,8 +82,15 @@ class Annotated:
 def listed_classes(files: list[File]) -> list[str]:
     """The names in a classes.txt or its like, one for each line."""
     lists = [file for file in files if is_class_list(file)]
-    lines = read_text(min(lists, key=lambda f: len(f.parts))).splitlines() if lists else []
-    return [line.strip() for line in lines if line.strip()]
+    if not lists:
+        return []
+    file = min(lists, key=lambda file: len(file.parts))
+    try:
+        return [class_name(line) for line in read_text(file).splitlines() if line.strip()]
+    except ValueError as error:
+        raise InvalidInput(
+            "unreadable_annotations", f"In {file.name}, {error}. List one name on each line."
+        ) from None
 
 
 def is_class_list(file: File) -> bool:
