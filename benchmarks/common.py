@@ -24,6 +24,7 @@ DATA = Path(os.environ.get("TERCEL_TEST_DATA", REPOSITORY.parent / "shared" / "d
 NO_TELEMETRY = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "DO_NOT_TRACK": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
     "WANDB_ERROR_REPORTING": "false",
 }
 OWN_STATE = dict.fromkeys(("TERCEL_DATABASE_URL", "TERCEL_BROKER_URL", "TERCEL_STORAGE_URL"), "")

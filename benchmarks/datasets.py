@@ -56,7 +56,9 @@ def main() -> None:
     small, checks = is_small(__doc__), {}
     with scratch() as folder:
         sets = {name: real_data(name) for name in (["bccd"] if small else FLAWS)}
-        with deployed("embedded", real_data("."), workers=1, OMP_NUM_THREADS=str(cpu_count())) as at:
+        with deployed(
+            "embedded", real_data("."), workers=1, OMP_NUM_THREADS=str(cpu_count())
+        ) as at:
             for name, path in sets.items():
                 by_path, first = checked(at, json={"path": str(path)})
                 _, again = checked(at, json={"path": str(path)})

@@ -9,7 +9,12 @@ from hypothesis import settings
 from tests.support.data import paint_classes
 from tests.support.missing import lacks
 
-os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1", WANDB_ERROR_REPORTING="false")
+os.environ.update(
+    ORT_DISABLE_TELEMETRY="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    DO_NOT_TRACK="1",
+    WANDB_ERROR_REPORTING="false",
+)
 for name in [
     name for name in os.environ if name.startswith("TERCEL_") and name != "TERCEL_TEST_DATA"
 ]:

@@ -23,6 +23,7 @@ def main(host: str, port: str) -> None:
         host=host,
         port=int(port),
         log_config=None,
+        access_log=False,
         timeout_graceful_shutdown=SHUTDOWN_SECONDS,
     )
 

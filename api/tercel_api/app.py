@@ -11,7 +11,17 @@ from prometheus_client import CollectorRegistry
 from tercel_api import problems
 from tercel_api.guard import Guard
 from tercel_api.observe import Observer
-from tercel_api.routes import datasets, health, job_outputs, jobs, metrics, models, predict
+from tercel_api.routes import (
+    datasets,
+    exchange,
+    health,
+    job_outputs,
+    jobs,
+    metrics,
+    models,
+    open_inference,
+    predict,
+)
 from tercel_api.serving.pool import InferencePool
 from tercel_core.state.reconcile import Reconciler, repeat
 from tercel_core.state.retention import drop_broken_uploads
@@ -28,6 +38,7 @@ def create_app(service: Service, exposed: bool = False) -> FastAPI:
         repeat("The reconciler", Reconciler(service.database), closing)
         drop_broken_uploads(service)
         app.state.inference = InferencePool(service.settings)
+        repeat("Watching the predictor", app.state.inference.end_if_frozen, closing)
         yield
         closing.set()
         app.state.inference.close()
@@ -47,6 +58,16 @@ def create_app(service: Service, exposed: bool = False) -> FastAPI:
     app.state.registry = CollectorRegistry()
     app.state.registry.register(metrics.RecordGauges(service))
     app.add_middleware(Observer, registry=app.state.registry)
-    for routes in (health, metrics, datasets, jobs, job_outputs, predict, models):
+    for routes in (
+        predict,
+        health,
+        metrics,
+        datasets,
+        jobs,
+        job_outputs,
+        exchange,
+        models,
+        open_inference,
+    ):
         app.include_router(routes.router)
     return app

@@ -16,6 +16,7 @@ from tercel_core.state.service import Service
 OPEN_PATHS = ("/healthz", "/readyz")
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 LARGEST_JSON = 2**20
+LARGEST_BUNDLE = 2**33
 # `curl -d` labels JSON as a form. Web pages can send that too, but fail the Origin check.
 CURL_DEFAULT_TYPE = "application/x-www-form-urlencoded"
 
@@ -27,6 +28,10 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def is_prediction(path: str) -> bool:
+    return path == "/predict" or (path.startswith("/v2/models/") and path.endswith("/infer"))
+
+
 def is_dataset_upload(headers: Headers) -> bool:
     kind = headers.get("content-type", "").partition(";")[0].strip().lower()
     return kind not in ("", "text/plain", CURL_DEFAULT_TYPE) and not kind.endswith("json")
@@ -34,7 +39,7 @@ def is_dataset_upload(headers: Headers) -> bool:
 
 class Guard:
     def __init__(self, app: ASGIApp, service: Service, exposed: bool) -> None:
-        self._app, self._service, self._exposed = app, service, exposed
+        self._app, self._service, self._needs_token = app, service, exposed
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"] in OPEN_PATHS:
@@ -44,6 +49,10 @@ class Guard:
         upload_limit = self._upload_limit(scope["path"], headers)
         is_upload, limit = upload_limit is not None, upload_limit or LARGEST_JSON
         try:
+            if is_prediction(
+                scope["path"]
+            ):  # First, so that under overload a refusal costs little.
+                scope["app"].state.inference.admission.require_room(0)
             await run_in_threadpool(self._admit, scope["method"], scope["path"], headers)
             _require_within(int(headers.get("content-length", 0)), limit)
         except TercelError as error:
@@ -54,7 +63,9 @@ class Guard:
         await self._app(scope, _limited(receive, limit, is_json=not is_upload), send)
 
     def _upload_limit(self, path: str, headers: Headers) -> int | None:
-        if path == "/predict":
+        if path == "/models/import":
+            return LARGEST_BUNDLE
+        if is_prediction(path):
             return int(self._service.settings.max_upload_mb * 2**20)
         if path == "/datasets" and is_dataset_upload(headers):
             return int(self._service.settings.max_dataset_gb * 2**30)
@@ -63,7 +74,7 @@ class Guard:
     def _admit(self, method: str, path: str, headers: Headers) -> None:
         scheme, _, secret = headers.get("authorization", "").partition(" ")
         with self._service.database.read() as session:
-            needs_token = self._exposed or tokens.any_ever_made(session)
+            self._needs_token = needs_token = self._needs_token or tokens.any_ever_made(session)
             bears_one = needs_token and scheme.lower() == "bearer"
             held = tokens.scope_of(session, secret.strip()) if bears_one else None
         if not needs_token:
@@ -74,7 +85,7 @@ class Guard:
                 "token_required",
                 "Send a valid token as `Authorization: Bearer …`. `tercel token create` makes one.",
             )
-        needed = "read" if method in SAFE_METHODS else "predict" if path == "/predict" else "write"
+        needed = "read" if method in SAFE_METHODS else "predict" if is_prediction(path) else "write"
         if held not in (needed, "write"):
             raise Forbidden("wrong_scope", f"This needs a '{needed}' token; yours is for '{held}'.")
 

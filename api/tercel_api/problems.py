@@ -55,6 +55,7 @@ def problem(
 ) -> Response:
     title = HTTPStatus(status).phrase
     body = {"type": "about:blank", "title": title, "status": status, "code": code, "detail": detail}
+    body["error"] = detail  # Where clients of the Open Inference Protocol look.
     return Response(json.dumps(body), status, headers or HEADERS.get(status), MEDIA_TYPE)
 
 

@@ -1,5 +1,9 @@
-"""Writes an uploaded data set to disk as it arrives, so that memory does not grow with it."""
+"""Writes an uploaded data set or model to disk as it arrives, so that memory does not grow."""
 
+import errno
+import uuid
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
@@ -9,12 +13,13 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.concurrency import run_in_threadpool
 
-from tercel_core.errors import InvalidInput, TooLarge
+from tercel_core.errors import InvalidInput, TooLarge, Unavailable
+from tercel_core.state.store import Store
 
 LARGEST_FIELDS = 2**20
 MOST_PARTS = 20
 WRITE_BYTES = 2**20
-SEND = "Send one zip, tar or parquet file, as in curl -F file=@leaves.zip"
+SEND = "Send one file, as in curl -F file=@leaves.zip"
 
 
 @dataclass
@@ -23,7 +28,22 @@ class Upload:
     fields: dict[str, bytes] = field(default_factory=dict)
 
 
-async def receive(request: Request, target: Path) -> Upload:
+@asynccontextmanager
+async def received(request: Request, store: Store) -> AsyncIterator[tuple[Path, Upload]]:
+    """The file lies beside the store, for as long as the block lasts."""
+    path = store.path(f"incoming/.{uuid.uuid4().hex}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield path, await _receive(request, path)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise Unavailable("disk_full", "The API's disk is full. Free some space.") from None
+    finally:
+        path.unlink(missing_ok=True)
+
+
+async def _receive(request: Request, target: Path) -> Upload:
     kind, options = parse_options_header(request.headers.get("content-type", ""))
     with target.open("wb") as file:
         if kind.lower() == b"multipart/form-data":

@@ -40,6 +40,10 @@ async def dry_run(service: Service, spec: JobSpec) -> Job:
         with service.database.read() as session:
             return datasets.get(session, row.id)
 
+    if spec.kind == "predict":
+        raise InvalidInput(
+            "invalid_spec", "dry_run checks labels, so it is not for kind 'predict'."
+        )
     deadline = time.monotonic() + DRY_RUN_SECONDS
     row = await run_in_threadpool(start_check, service, spec, "dry_run")
     asyncio.get_running_loop().run_in_executor(None, service.broker.publish, row.id)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from tercel_core.spec.dataset import Split
+from tercel_core.spec.predictions import BatchOutput
 from tercel_core.spec.results import (
     BadCase,
     Best,
@@ -16,7 +17,8 @@ from tercel_core.spec.results import (
     Scores,
     Verification,
 )
-from tercel_core.state.tables import Status
+from tercel_core.spec.serving import RuntimeCheck
+from tercel_core.state.tables import Change, Status
 
 
 class View(BaseModel):
@@ -32,7 +34,7 @@ class Metrics(View):
 
 
 class JobModel(View):
-    """The version that a training job added, or the model that an evaluation scored."""
+    """The version that a training job added, or the model that another kind ran."""
 
     name: str = Field(examples=["leaves"])
     version: int | None = Field(examples=[3])
@@ -61,6 +63,7 @@ class JobView(View):
     bad_cases: list[BadCase]
     verification: Verification | None
     model: JobModel | None
+    output: BatchOutput | None = Field(description="Of a prediction job.")
     trackers: dict[str, TrackerState]
     warnings: list[Finding | Notice]
     error: Notice | None
@@ -92,12 +95,28 @@ class Artifact(View):
 
 class VersionView(View):
     version: int = Field(examples=[3])
-    job_id: str
+    job_id: str = Field(description="For an imported version, an id of no job.")
+    is_imported: bool
     task: str = Field(examples=["classification"])
     classes: list[str]
+    spec: dict[str, Any]
+    data_revision: str | None = Field(description="A hash of the samples, labels and splits.")
+    runtimes: list[RuntimeCheck]
     metrics: dict[Literal["val", "test"], Scores | None]
     promotion: Promotion
     created_at: datetime
+
+
+class ImportedView(VersionView):
+    name: str = Field(examples=["leaves"])
+
+
+class ChangeView(View):
+    version: int
+    previous: int | None
+    how: Change
+    detail: str
+    time: datetime
 
 
 class ModelView(View):

@@ -40,6 +40,8 @@ class RunContext:
     library: Library | None = None
     largest_dataset_bytes: int = 100 * 2**30
     device: str | None = None
+    # Without, a trained model has no ONNX graphs and PyTorch serves it.
+    exports: bool = True
     checkpoint_seconds: float = 60.0
     # How long a rank may be frozen.
     silence_seconds: float = 60.0

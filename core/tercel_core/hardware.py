@@ -4,6 +4,7 @@ import math
 import os
 import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 CGROUP_CPU_LIMIT = Path("/sys/fs/cgroup/cpu.max")
@@ -47,3 +48,10 @@ def memory_kills() -> int:
         return int(counters["oom_kill"])
     except (OSError, KeyError, ValueError):
         return 0
+
+
+def give_way(niceness: int) -> None:
+    """Let other processes go first. Linux shares time out by session before it looks at nice."""
+    niceness = os.nice(niceness)
+    with suppress(OSError):
+        Path("/proc/self/autogroup").write_text(str(niceness))

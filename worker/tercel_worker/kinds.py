@@ -1,6 +1,7 @@
 """What each kind of job does, from its claim to its success."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,7 @@ import torch
 
 from tercel_core.context import RunContext
 from tercel_core.engine.checkpoints import Checkpoints
+from tercel_core.runs.batch import predict_all
 from tercel_core.runs.check import check, dry_run
 from tercel_core.runs.evaluate import evaluate
 from tercel_core.runs.train import train
@@ -17,6 +19,7 @@ from tercel_core.spec.job import JobSpec, parse_spec
 from tercel_core.state import registry
 from tercel_core.state.claims import Claim, conclude
 from tercel_core.state.model_files import fetch_model
+from tercel_core.state.recording import artifact_url
 from tercel_core.state.service import Service
 from tercel_worker.patience import PatientSplits, despite_outages
 from tercel_worker.recorder import Recorder
@@ -54,6 +57,7 @@ def run_job(attempt: Attempt, has_gpus: bool) -> None:
     kinds: dict[str, Callable[[JobSpec, Attempt], None]] = {
         "train": _train,
         "evaluate": _evaluate,
+        "predict": _predict,
         "check": _check,
         "dry_run": partial(_dry_run, torch.device("cuda" if has_gpus else "cpu")),
     }
@@ -72,12 +76,30 @@ def _train(spec: JobSpec, attempt: Attempt) -> None:
 
 
 def _evaluate(spec: JobSpec, attempt: Attempt) -> None:
+    with _borrowed_model(spec, attempt) as bundle:
+        evaluate(spec, bundle, attempt.context, attempt.splits)
+    attempt.note(is_done=True)
+
+
+def _predict(spec: JobSpec, attempt: Attempt) -> None:
+    with _borrowed_model(spec, attempt) as bundle:
+        output = predict_all(spec, bundle, attempt.context)
+    held = attempt.held
+    output.files = [artifact_url(held.job_id, f"attempt-{held.attempt}/{n}") for n in output.files]
+    attempt.note(is_done=True, output=output.model_dump())
+
+
+@contextmanager
+def _borrowed_model(spec: JobSpec, attempt: Attempt) -> Iterator[Path]:
     bundle = attempt.context.output / BORROWED_MODEL
     source = _pin_model(attempt.service, str(spec.model), bundle)
-    attempt.note(model={"name": source.name, "version": source.version, "job_id": source.job_id})
-    evaluate(spec, bundle, attempt.context, attempt.splits)
-    bundle.unlink()
-    attempt.note(is_done=True)
+    try:
+        attempt.note(
+            model={"name": source.name, "version": source.version, "job_id": source.job_id}
+        )
+        yield bundle
+    finally:
+        bundle.unlink()
 
 
 def _check(spec: JobSpec, attempt: Attempt) -> None:

@@ -8,18 +8,17 @@ from sqlalchemy.exc import IntegrityError
 
 from tercel_core.context import RunContext
 from tercel_core.errors import NotFound
-from tercel_core.runs.challenge import challenge
+from tercel_core.runs.challenge import Verdict, challenge
 from tercel_core.runs.fit import Trained
-from tercel_core.spec.results import SAMPLES_FILE, Promotion
+from tercel_core.spec.results import Promotion
 from tercel_core.state import registry
 from tercel_core.state.claims import Claim, conclude
 from tercel_core.state.retention import drop_earlier_attempts
 from tercel_core.state.service import Service
 from tercel_core.state.tables import ModelVersion
+from tercel_core.state.versions import VersionFiles
 from tercel_worker.patience import despite_outages
 from tercel_worker.recorder import Recorder
-
-BUNDLE_FILE = "model.safetensors"
 
 log = logging.getLogger("tercel")
 
@@ -35,10 +34,11 @@ def register(
     despite_outages(partial(drop_earlier_attempts, service, held.job_id, held.attempt))
     while True:
         champion = despite_outages(read_champion)
-        promotion = despite_outages(partial(_compare, service, trained, champion, context))
+        verdict = despite_outages(partial(_compare, service, trained, champion, context))
+        promotion = verdict.promotion
         log.info("%s: %s", "promoted" if promotion.promoted else "not promoted", promotion.detail)
         recorder.flush()
-        commit = partial(_commit, service, held, trained, champion, promotion)
+        commit = partial(_commit, service, held, trained, champion, verdict)
         with suppress(IntegrityError):  # Another job has just made the first version.
             if despite_outages(commit):
                 return
@@ -47,36 +47,39 @@ def register(
 
 def _compare(
     service: Service, trained: Trained, champion: ModelVersion | None, context: RunContext
-) -> Promotion:
+) -> Verdict:
     if champion is None:
-        return Promotion(promoted=True, detail="It is the first version.")
+        return Verdict(Promotion(promoted=True, detail="It is the first version."))
     try:
-        files = service.store.fetch(champion.bundle), service.store.fetch(champion.samples)
+        return challenge(trained, service.store.fetch(champion.bundle), context)
     except NotFound:
-        return Promotion(promoted=False, detail="The champion's files are gone from the store.")
-    return challenge(trained, *files, context)
+        return Verdict(
+            Promotion(promoted=False, detail="The champion's file is gone from the store.")
+        )
 
 
 def _commit(
-    service: Service,
-    held: Claim,
-    trained: Trained,
-    champion: ModelVersion | None,
-    promotion: Promotion,
+    service: Service, held: Claim, trained: Trained, champion: ModelVersion | None, verdict: Verdict
 ) -> bool:
     """False if the champion is no longer the one that was compared with."""
-    # A version has its own names for its files, so that deleting the job leaves it whole.
-    store, folder = service.store, f"models/{held.job_id}-{held.attempt}"
-    bundle, samples = f"{folder}/{BUNDLE_FILE}", f"{folder}/{SAMPLES_FILE}"
-    store.put(trained.bundle, bundle)
-    store.put(store.path(held.folder) / SAMPLES_FILE, samples)
+    store, files = service.store, VersionFiles(f"models/{held.job_id}-{held.attempt}")
+    store.put(trained.bundle, files.bundle)
+    store.write(files.results(), trained.results.model_dump_json(exclude_defaults=True).encode())
+    if champion and verdict.results:
+        content = verdict.results.model_dump_json(exclude_defaults=True).encode()
+        store.write(files.results(champion.version), content)
+    spec, classes = trained.spec, trained.manifest.classes
+    new = registry.NewVersion(
+        str(spec.name), held.job_id, str(spec.task), classes, spec, trained.release, files.bundle
+    )
     with held.locked() as (session, job):
         current = registry.champion(session, job.name, lock=True)
         if (current and current.version) != (champion and champion.version):
             return False
         if job.status == "cancelling":
-            store.remove(folder)
+            store.remove(files.folder)
         else:
-            registry.add_version(session, job, bundle, samples, promotion)
+            added = registry.add_version(session, new, verdict.promotion)
+            job.model = {"name": job.name, "version": added.version, "promotion": added.promotion}
         conclude(session, job, "succeeded")
     return True

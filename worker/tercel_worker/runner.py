@@ -13,6 +13,7 @@ import torch
 
 from tercel_core.context import RunContext
 from tercel_core.errors import Crashed, Interrupted, Unavailable
+from tercel_core.hardware import give_way
 from tercel_core.pulse import keep_beating
 from tercel_core.state.claims import Claim, ClaimLost
 from tercel_core.state.keys import log_key
@@ -33,7 +34,7 @@ from tercel_worker.patience import despite_outages
 from tercel_worker.recorder import Recorder
 
 # Below the API and the predictor, which must stay quick while every core trains.
-NICENESS, CHECK_NICENESS = 5, 1
+NICENESS, CHECK_NICENESS = 10, 2
 FIRST_TO_GO_WHEN_MEMORY_RUNS_OUT = "1000"
 
 log = logging.getLogger("tercel")
@@ -77,7 +78,7 @@ def run(order: Order) -> int:
 
 
 def _take_place(order: Order) -> None:
-    os.nice(CHECK_NICENESS if order.is_light else NICENESS)
+    give_way(CHECK_NICENESS if order.is_light else NICENESS)
     keep_beating()
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text(FIRST_TO_GO_WHEN_MEMORY_RUNS_OUT)

@@ -20,7 +20,13 @@ from tercel_core.pulse import BEAT_SECONDS
 from tercel_worker.orders import HAND_BACK_SIGNAL, STOP_SIGNAL, Order
 
 # Beside the runner, what torch and the service would load only once a job is under way.
-PRELOADED = ("tercel_worker.runner", "torch._dynamo", "psycopg", "tercel_core.state.s3_store")
+PRELOADED = (
+    "tercel_worker.runner",
+    "torch._dynamo",
+    "psycopg",
+    "torch.onnx._internal.torchscript_exporter.utils",
+    "tercel_core.state.s3_store",
+)
 LONGEST_ORDER = 2**16
 REAP_SECONDS = 0.05
 

@@ -1,6 +1,5 @@
 """Posting, reading and deleting data sets."""
 
-import errno
 import json
 import uuid
 from typing import Any
@@ -16,7 +15,7 @@ from tercel_api.json_depth import require_shallow
 from tercel_api.parameters import Page, Paged, TheService
 from tercel_api.submission import remove_dataset, start_check
 from tercel_api.uploads import BINARY
-from tercel_core.errors import InvalidInput, Unavailable
+from tercel_core.errors import InvalidInput
 from tercel_core.spec.base import describe_errors
 from tercel_core.spec.dataset import PACKED
 from tercel_core.spec.job import JobSpec, name_from_folder
@@ -85,21 +84,12 @@ def delete_dataset(dataset_id: str, service: TheService) -> None:
 
 async def _store_upload(request: Request, service: Service) -> Job:
     store, dataset_id = service.store, uuid.uuid4().hex
-    arriving = store.path(f"incoming/.{dataset_id}")
-    try:
-        arriving.parent.mkdir(parents=True, exist_ok=True)
-        upload = await streaming.receive(request, arriving)
+    async with streaming.received(request, store) as (arriving, upload):
         given = flattened(_object_in(upload.fields.pop("spec", b"") or b"{}"))
         given |= {name: v.decode(errors="replace") for name, v in upload.fields.items() if v}
         title = PACKED.sub("", str(upload.filename).replace("\\", "/").rpartition("/")[2])
         spec = _spec_of({"name": name_from_folder(title), **given, "id": dataset_id})
         await run_in_threadpool(store.put, arriving, upload_key(dataset_id))
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-            raise
-        raise Unavailable("disk_full", "The API's disk is full. Free some space.") from None
-    finally:
-        arriving.unlink(missing_ok=True)
     try:
         return await run_in_threadpool(start_check, service, spec, "check", dataset_id)
     except Exception:

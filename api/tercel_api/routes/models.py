@@ -1,13 +1,24 @@
 """The model registry."""
 
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
 from pydantic import Field
 from sqlalchemy.orm import Session
+from starlette.concurrency import run_in_threadpool
 
 from tercel_api.parameters import Page, Paged, TheService
-from tercel_api.views import ModelView, VersionView
+from tercel_api.serving.messages import Wanted
+from tercel_api.views import ChangeView, ModelView, VersionView
+from tercel_core.errors import Conflict
+from tercel_core.inference.comparison import Comparison
 from tercel_core.spec.base import SpecPart
-from tercel_core.state import registry
+from tercel_core.state import champions, registry
+from tercel_core.state.service import Service
+from tercel_core.state.tables import Change
+from tercel_core.state.versions import compare_versions
+
+Version = Annotated[str | None, Query(pattern=r"^(.+@)?[0-9]{1,9}$", max_length=200)]
 
 router = APIRouter(prefix="/models", tags=["models"])
 
@@ -16,27 +27,61 @@ class ChosenVersion(SpecPart):
     version: int = Field(ge=1, lt=2**31, examples=[2])
 
 
+class Compared(Comparison):
+    versions: tuple[int, int] = Field(description="a and b.")
+
+
 @router.get("")
 def list_models(service: TheService, paging: Paged) -> Page[ModelView]:
     with service.database.read() as session:
-        return paging.sliced(registry.names(session), lambda name: _view(session, name))
+        return paging.sliced(registry.names(session), lambda name: model_view(session, name))
 
 
 @router.get("/{name}")
 def get_model(name: str, service: TheService) -> ModelView:
     with service.database.read() as session:
-        return _view(session, name)
+        return model_view(session, name)
+
+
+@router.get("/{name}/history")
+def list_changes(name: str, service: TheService, paging: Paged) -> Page[ChangeView]:
+    """Each change of the champion, the newest first."""
+    with service.database.read() as session:
+        model = registry.named(session, name)
+        rows = champions.history(session, model.name, paging.position, paging.limit + 1)
+        return paging.keyed(rows, lambda row: row.number, ChangeView.model_validate)
+
+
+@router.get("/{name}/compare")
+def compare(name: str, service: TheService, a: Version = None, b: Version = None) -> Compared:
+    """How version `b` differs from `a`. By default `b` is the latest, and `a` the champion."""
+    with service.database.read() as session:
+        model = registry.named(session, name)
+        second = int(b.rpartition("@")[2]) if b else model.latest
+        usual = model.champion if model.champion != second else max(1, second - 1)
+        first = int(a.rpartition("@")[2]) if a else usual
+        rows = [registry.version_of(session, name, number) for number in (first, second)]
+    return Compared(**dict(compare_versions(service.store, *rows)), versions=(first, second))
 
 
 @router.post("/{name}/promote")
-def promote(name: str, chosen: ChosenVersion, service: TheService) -> ModelView:
-    """Make a version the champion, whatever its scores."""
-    with service.database.write() as session:
-        registry.promote(session, name, chosen.version)
-        return _view(session, name)
+async def promote(name: str, chosen: ChosenVersion, request: Request) -> ModelView:
+    """Make a version the champion, whatever its scores. It is loaded first."""
+    return await _swap(request, name, chosen.version, "promotion")
 
 
-def _view(session: Session, name: str) -> ModelView:
+@router.post("/{name}/rollback")
+async def roll_back(name: str, request: Request, service: TheService) -> ModelView:
+    """Undo the latest promotion that has not been undone."""
+
+    def find() -> int:
+        with service.database.read() as session:
+            return champions.predecessor(session, registry.named(session, name).name)
+
+    return await _swap(request, name, await run_in_threadpool(find), "rollback")
+
+
+def model_view(session: Session, name: str) -> ModelView:
     model = registry.named(session, name)
     versions = [VersionView.model_validate(row) for row in registry.versions(session, model.name)]
     task = next(row.task for row in versions if row.version == model.champion)
@@ -47,3 +92,24 @@ def _view(session: Session, name: str) -> ModelView:
         versions=versions,
         created_at=model.created_at,
     )
+
+
+async def _swap(request: Request, name: str, version: int, how: Change) -> ModelView:
+    """A version that does not load never becomes the champion."""
+    service: Service = request.app.state.service
+
+    def find() -> Wanted:
+        with service.database.read() as session:
+            key = registry.version_of(session, name, version).bundle
+        return Wanted(service.store.fetch(key))
+
+    def commit() -> ModelView:
+        with service.database.write() as session:
+            model = registry.named(session, name, lock=True)
+            if how == "rollback" and champions.predecessor(session, model.name) != version:
+                raise Conflict("champion_changed", "The champion has just changed. Look again.")
+            champions.crown(session, model, version, how, "By hand.")
+            return model_view(session, name)
+
+    await request.app.state.inference.warm(await run_in_threadpool(find))
+    return await run_in_threadpool(commit)

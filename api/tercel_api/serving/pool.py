@@ -1,72 +1,154 @@
-"""Hands predictions to the inference process, and replaces that process when it dies."""
+"""Queues predictions, and hands them to the inference process in batches, one for each core."""
 
 import asyncio
-import multiprocessing
-from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from contextlib import contextmanager
-from pathlib import Path
+import math
+import time
+from collections import deque
+from dataclasses import dataclass, field, replace
 
-from tercel_api.serving import process
-from tercel_core.errors import Unavailable
+from tercel_api.serving.admission import Admission
+from tercel_api.serving.handle import Handle, ProcessLost
+from tercel_api.serving.messages import Answers, Files, Wanted
+from tercel_core.errors import TercelError, Unavailable
+from tercel_core.hardware import cpu_count
 from tercel_core.state.settings import Settings
 
-MOST_WAITING = 128
-LONGEST_PREDICTION_SECONDS = 1800
+# A GPU needs few threads to keep it busy, and gains more from large batches.
+LANES_ON_A_GPU = 2
+MOST_LANES = 32
+BATCH_FILES = {"cpu": 4, "gpu": 32}
+# Requests slower than this are not batched, as each would then wait for the others.
+QUICK_SECONDS = 0.08
+MOST_REMEMBERED = 256
+RESTARTED = Unavailable(
+    "predictor_restarted",
+    "The inference process died or hung, and was restarted. Try again, with fewer or smaller "
+    "files; if it repeats, check TERCEL_SERVE_DEVICE and the API's log.",
+)
+
+
+@dataclass(eq=False)
+class Call:
+    wanted: Wanted
+    files: Files
+    result: asyncio.Future[Answers] = field(default_factory=asyncio.Future)
+    is_retry: bool = False
 
 
 class InferencePool:
     def __init__(self, settings: Settings) -> None:
-        self._options = (settings.serve_device, int(settings.serve_cache_mb * 2**20))
-        self.runtime = f"torch-fp32-{settings.serve_device}"
-        self._waiting = 0
-        # One request is in the process at a time, so a crash costs only the one that caused it.
-        self._turn = asyncio.Lock()
-        self._executor = self._start()
+        self._settings, on_cpu = settings, settings.serve_device == "cpu"
+        self._lanes = min(MOST_LANES, cpu_count()) if on_cpu else LANES_ON_A_GPU
+        self._batch_files = BATCH_FILES["cpu" if on_cpu else "gpu"]
+        self.admission = Admission(self._lanes, int(2 * settings.max_upload_mb * 2**20))
+        self._waiting: deque[Call] = deque()
+        self._arrival, self._loading = asyncio.Event(), asyncio.Lock()
+        self._seconds_per_file: dict[Wanted, float] = {}
+        self._warmed: dict[Wanted, asyncio.Task[None]] = {}
+        self._start_process()
+        self._tasks = [asyncio.create_task(self._work(lane)) for lane in range(self._lanes)]
 
-    @contextmanager
-    def admitted(self) -> Iterator[None]:
-        """A place in the queue, taken before the upload is read so that memory stays bounded."""
-        if self._waiting >= MOST_WAITING:
-            raise Unavailable("overloaded", "Too many predictions are waiting. Try again shortly.")
-        self._waiting += 1
+    async def warm(self, wanted: Wanted) -> None:
+        """On a line of its own, so that loaded models go on answering meanwhile."""
+        wanted = replace(wanted, min_score=None)
+        self._process()
+        if wanted not in self._warmed:
+            if len(self._warmed) >= MOST_REMEMBERED:
+                self._warmed, self._seconds_per_file = {}, {}
+            self._warmed[wanted] = asyncio.create_task(self._load(wanted))
         try:
-            yield
-        finally:
-            self._waiting -= 1
+            await asyncio.shield(self._warmed[wanted])
+        except TercelError:
+            self._warmed.pop(wanted, None)
+            raise
 
-    async def predict(
-        self, bundle: Path, files: list[tuple[str, bytes]], min_score: float | None
-    ) -> process.Answers:
-        async with self._turn:
-            try:
-                future = self._executor.submit(process.predict, bundle, files, min_score)
-            except BrokenExecutor:  # It died while idle, which is not this request's doing.
-                self._restart()
-                future = self._executor.submit(process.predict, bundle, files, min_score)
-            try:
-                return await asyncio.wait_for(
-                    asyncio.wrap_future(future), LONGEST_PREDICTION_SECONDS
-                )
-            except (BrokenExecutor, TimeoutError, MemoryError):
-                self._restart()
-                raise Unavailable(
-                    "predictor_restarted",
-                    "The inference process died or hung, and was restarted. Try again, with fewer "
-                    "or smaller files; if it repeats, check TERCEL_SERVE_DEVICE and the API's log.",
-                ) from None
+    async def predict(self, wanted: Wanted, files: Files) -> Answers:
+        """If this is cancelled while it waits, its files are never looked at."""
+        await self.warm(wanted)
+        self._waiting.append(call := Call(wanted, files))
+        self._arrival.set()
+        try:
+            return await call.result
+        except asyncio.CancelledError:
+            if call in self._waiting:
+                self._waiting.remove(call)
+            raise
+
+    def end_if_frozen(self) -> None:
+        if (handle := self._handle).pulse.is_frozen_for(self._settings.lease_seconds):
+            handle.kill()
 
     def close(self) -> None:
-        for child in multiprocessing.active_children():
-            child.kill()
-        self._executor.shutdown(cancel_futures=True)
+        for task in self._tasks:
+            task.cancel()
+        self._handle.close()
 
-    def _restart(self) -> None:
-        self.close()
-        self._executor = self._start()
+    def _start_process(self) -> None:
+        self._handle = Handle(self._settings, self._lanes + 1)
+        self._warmed = {}
 
-    def _start(self) -> ProcessPoolExecutor:
-        context = multiprocessing.get_context("spawn")
-        executor = ProcessPoolExecutor(1, context, process.start, self._options)
-        executor.submit(int)  # Starts the process now, so that no request waits for torch to load.
-        return executor
+    def _process(self) -> Handle:
+        if not self._handle.is_alive:
+            self._handle.close()
+            self._start_process()
+        return self._handle
+
+    async def _load(self, wanted: Wanted) -> None:
+        async with self._loading:
+            for _ in range(2):
+                try:
+                    await self._process().ask(self._lanes, wanted, [])
+                    return
+                except ProcessLost:
+                    continue
+        raise Unavailable(*RESTARTED.args)
+
+    async def _work(self, lane: int) -> None:
+        while True:
+            while not self._waiting:
+                self._arrival.clear()
+                await self._arrival.wait()
+            await self._serve(lane, self._next_batch())
+
+    def _next_batch(self) -> list[Call]:
+        """Only of what already waits, and of that no more than this lane's share."""
+        batch = [first := self._waiting.popleft()]
+        if first.is_retry or self._seconds_per_file.get(first.wanted, 1) > QUICK_SECONDS:
+            return batch
+        room = min(self._batch_files, math.ceil((1 + len(self._waiting)) / self._lanes))
+        room -= len(first.files)
+        for call in [c for c in self._waiting if c.wanted == first.wanted and not c.is_retry]:
+            if (room := room - len(call.files)) < 0:
+                break
+            self._waiting.remove(call)
+            batch.append(call)
+        return batch
+
+    async def _serve(self, lane: int, batch: list[Call]) -> None:
+        wanted, began = batch[0].wanted, time.monotonic()
+        files = [file for call in batch for file in call.files]
+        try:
+            answers = await self._process().ask(lane, wanted, files)
+        except Exception as error:
+            self._fail(batch, error)
+            return
+        seconds = time.monotonic() - began
+        self.admission.note(seconds / len(batch))
+        if len(self._seconds_per_file) < MOST_REMEMBERED or wanted in self._seconds_per_file:
+            self._seconds_per_file[wanted] = seconds / len(files)
+        items = iter(answers.items)
+        for call in batch:
+            own = [next(items) for _ in call.files]
+            if not call.result.done():
+                call.result.set_result(Answers(answers.runtime, own))
+
+    def _fail(self, batch: list[Call], error: Exception) -> None:
+        """One request may have been the cause, so the others get another try, each alone."""
+        is_lost = isinstance(error, ProcessLost)
+        for call in (call for call in batch if not call.result.done()):
+            if not call.is_retry and (is_lost or len(batch) > 1):
+                call.is_retry = True
+                self._waiting.appendleft(call)
+                self._arrival.set()
+            else:
+                call.result.set_exception(Unavailable(*RESTARTED.args) if is_lost else error)

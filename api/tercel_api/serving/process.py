@@ -1,40 +1,77 @@
-"""What runs inside the inference process. Importing this module loads no torch."""
+"""The inference process: python -m tercel_api.serving.process DEVICE CACHE_BYTES SOCKET…
 
-import multiprocessing
+It has a thread for each socket. A message with no files loads and warms its model.
+"""
+
+import logging
 import os
-import signal
+import pickle
+import socket
+import sys
 import threading
-from pathlib import Path
-from typing import TYPE_CHECKING
 
+import torch
+
+from tercel_api.serving.messages import LENGTH, Answers, Files, Wanted, framed
+from tercel_core import lifeline
+from tercel_core.engine.memory import is_out_of_memory
+from tercel_core.errors import RunFailed, TercelError, TooLarge
 from tercel_core.hardware import cpu_count
-from tercel_core.spec.predictions import FailedPrediction, Prediction
+from tercel_core.inference.model_cache import ModelCache
+from tercel_core.spec.predictions import FailedPrediction
 
-if TYPE_CHECKING:
-    from tercel_core.inference.model_cache import ModelCache
-
-Answers = list[Prediction | FailedPrediction]
-_models: "ModelCache"
+log = logging.getLogger(__name__)
 
 
-def start(device: str, cache_bytes: int) -> None:
-    global _models
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    import torch
+def answer(models: ModelCache, wanted: Wanted, files: Files) -> Answers:
+    predictor = models.get(wanted.bundle)
+    runtime = predictor.runtime(wanted.mode)
+    if not files:
+        models.trim()
+        return Answers(runtime.name, [])
+    with models.crowd:
+        found = predictor.predict(files, wanted.min_score, wanted.mode)
+    errors = (each.error if isinstance(each, FailedPrediction) else None for each in found)
+    return Answers(
+        runtime.name, [(a.model_dump_json(), e) for a, e in zip(found, errors, strict=True)]
+    )
 
-    from tercel_core.inference.model_cache import ModelCache
 
+def serve(models: ModelCache, descriptor: int) -> None:
+    with socket.socket(fileno=descriptor) as line, line.makefile("rb") as incoming:
+        while head := incoming.read(LENGTH.size):
+            reply: Answers | TercelError
+            try:
+                reply = answer(models, *pickle.loads(incoming.read(*LENGTH.unpack(head))))
+            except Exception as error:
+                reply = _ours(error)
+            line.sendall(b"".join(framed(reply)))
+
+
+def _ours(error: Exception) -> TercelError:
+    if isinstance(error, TercelError):
+        return type(error)(error.code, error.detail)
+    if is_out_of_memory(error):
+        return TooLarge("out_of_memory", "Memory ran out. Send fewer or smaller files at a time.")
+    log.error("A prediction failed.", exc_info=error)
+    return RunFailed(
+        "model_failed",
+        f"The model could not run ({type(error).__name__}). Check TERCEL_SERVE_DEVICE; the API's "
+        "log has the traceback.",
+    )
+
+
+def main(device: str, cache_bytes: str, *descriptors: str) -> None:
+    lifeline.when_orphaned(lambda: os._exit(0))
     torch.set_num_threads(min(torch.get_num_threads(), cpu_count()))
-    _models = ModelCache(device, cache_bytes)
+    torch.backends.cudnn.allow_tf32 = False  # For good: threads would undo each other's setting.
+    models = ModelCache(device, int(cache_bytes))
+    threads = [threading.Thread(target=serve, args=(models, int(d))) for d in descriptors]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
 
 
-def predict(bundle: Path, files: list[tuple[str, bytes]], min_score: float | None) -> Answers:
-    return _models.get(bundle).predict(files, min_score)
-
-
-def _end_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent
-    parent.join()
-    os._exit(0)
+if __name__ == "__main__":
+    main(*sys.argv[1:])

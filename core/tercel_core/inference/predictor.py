@@ -1,23 +1,43 @@
 """Runs a model on files. Scoring and serving share this path, so they cannot disagree."""
 
+import copy
+import logging
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from tercel_core.data.images import Source
 from tercel_core.engine.memory import in_halves_if_needed
 from tercel_core.engine.precision import exact_inference
 from tercel_core.errors import TercelError
 from tercel_core.inference.bundle import load_bundle
+from tercel_core.inference.bundle_file import BundleFile
+from tercel_core.inference.runtimes import (
+    Crowd,
+    Runtime,
+    approximate_runtimes,
+    plain_runtime,
+    quickest,
+)
 from tercel_core.spec.predictions import AnswerOptions, FailedPrediction, Prediction
 from tercel_core.spec.results import Notice
+from tercel_core.spec.serving import Mode
 from tercel_core.tasks.base import AnyModel
+
+# A runtime keeps two sessions, each with the weights in its own layout.
+COPIES_PER_RUNTIME = 2
+
+log = logging.getLogger(__name__)
 
 
 def infer_all(model: AnyModel, inputs: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
     """Each input with its output, in evaluation mode and in fp32."""
-    model.network.eval()
+    if model.runtime is None:
+        model.network.eval()
     remaining = iter(inputs)
     while batch := list(islice(remaining, model.batch_size)):
         with exact_inference(model.device):
@@ -25,26 +45,55 @@ def infer_all(model: AnyModel, inputs: Iterable[Any]) -> Iterator[tuple[Any, Any
         yield from zip(batch, outputs, strict=True)
 
 
+def running_on(model: AnyModel, runtime: Any) -> AnyModel:
+    """The same model, with its graph run by something else."""
+    twin = copy.copy(model)
+    twin.runtime = runtime
+    return twin
+
+
 class Predictor:
-    def __init__(self, bundle: Path | str, device: str = "cpu") -> None:
-        self.model = load_bundle(Path(bundle), device).model
+    """Any number of threads may predict at once. With a `crowd`, they then share the cores."""
+
+    def __init__(self, bundle: Path | str, device: str = "cpu", crowd: Crowd | None = None) -> None:
+        self._file, self._crowd = BundleFile(Path(bundle)), crowd
+        loaded = load_bundle(self._file, device)
+        self.model, self._release = loaded.model, loaded.release
+        self._chosen: dict[Mode, Runtime] = {}
+        self._choosing = threading.RLock()
 
     @property
     def size_in_bytes(self) -> int:
-        return sum(value.nbytes for value in self.model.network.state_dict().values())
+        weights = sum(value.nbytes for value in self.model.network.state_dict().values())
+        names = {runtime.name for runtime in list(self._chosen.values())}
+        return weights * (1 + COPIES_PER_RUNTIME * sum("torch" not in name for name in names))
+
+    def runtime(self, mode: Mode = "exact") -> Runtime:
+        """The quickest on this machine of those that passed their checks, timed at first use."""
+        if mode not in self._chosen:
+            with self._choosing:
+                if mode not in self._chosen:
+                    self._chosen[mode] = self._choose(mode)
+        return self._chosen[mode]
 
     def predict(
-        self, files: Sequence[tuple[str, Source]], min_score: float | None = None
+        self,
+        files: Sequence[tuple[str, Source]],
+        min_score: float | None = None,
+        mode: Mode = "exact",
     ) -> list[Prediction | FailedPrediction]:
         """An answer for each (name, path or bytes), in order. An unreadable one gets its error."""
         answers: dict[int, Prediction | FailedPrediction] = {}
         readable: list[int] = []
-        options = AnswerOptions(min_score=min_score)
+        model, options = (
+            running_on(self.model, self.runtime(mode)),
+            AnswerOptions(min_score=min_score),
+        )
 
         def inputs() -> Iterator[Any]:
             for position, (name, source) in enumerate(files):
                 try:
-                    given = self.model.read(source)
+                    given = model.read(source)
                 except TercelError as error:
                     notice = Notice(code=error.code, detail=f"{name}: {error.detail}.")
                     answers[position] = FailedPrediction(filename=name, error=notice)
@@ -52,7 +101,35 @@ class Predictor:
                     readable.append(position)
                     yield given
 
-        for done, (given, output) in enumerate(infer_all(self.model, inputs())):
+        for done, (given, output) in enumerate(infer_all(model, inputs())):
             position = readable[done]
-            answers[position] = self.model.answer(files[position][0], given, output, options)
+            answers[position] = model.answer(files[position][0], given, output, options)
         return [answers[position] for position in range(len(files))]
+
+    def _choose(self, mode: Mode) -> Runtime:
+        device, graph = self.model.device, self.model.graph()
+        usable = [c.name for c in self._release.runtimes if c.passed and c.mode == mode]
+        usable = [name for name in usable if name.endswith(device.type)]
+        if mode == "fast":
+            usable = [name for name in usable if name in approximate_runtimes(device)]
+            if not usable:
+                return self.runtime("exact")
+        plain = Runtime(plain_runtime(device), self.model, self._file.graph, self._crowd)
+        if not usable:
+            return plain
+        example = torch.zeros(self._release.example_shape, dtype=graph.input_type, device=device)
+        working = list(self._working(usable, example))
+        candidates = [*working, plain] if mode == "exact" else [self.runtime("exact"), *working]
+        best = quickest(candidates, example)
+        if self._crowd and best is not self._chosen.get("exact"):
+            best.expect_crowds()
+        return best
+
+    def _working(self, names: list[str], example: torch.Tensor) -> Iterator[Runtime]:
+        for name in names:
+            try:
+                (runtime := Runtime(name, self.model, self._file.graph, self._crowd))(example)
+            except Exception as error:  # It passed on the worker, which is another machine.
+                log.warning("%s cannot run this model here: %.300s", name, error)
+            else:
+                yield runtime

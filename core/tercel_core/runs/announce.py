@@ -6,6 +6,7 @@ from typing import Any
 from tercel_core.context import RunContext
 from tercel_core.data.manifest import Manifest
 from tercel_core.files import write_atomically
+from tercel_core.inference.scoring import AnyScorer
 from tercel_core.spec.events import Resolved, Warned
 from tercel_core.spec.job import JobSpec
 from tercel_core.spec.results import SAMPLES_FILE
@@ -14,6 +15,11 @@ from tercel_core.spec.results import SAMPLES_FILE
 def announce_findings(manifest: Manifest[Any], context: RunContext) -> None:
     for finding in manifest.findings:
         context.emit(Warned(warning=finding))
+
+
+def announce_warnings(scorer: AnyScorer, context: RunContext, is_validation: bool = False) -> None:
+    for warning in scorer.warnings(is_validation):
+        context.emit(Warned(warning=warning))
 
 
 def announce_plan(spec: JobSpec, manifest: Manifest[Any], context: RunContext) -> None:

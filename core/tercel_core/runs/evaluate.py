@@ -12,7 +12,7 @@ from tercel_core.errors import InvalidInput
 from tercel_core.inference.bundle import Bundle, load_bundle
 from tercel_core.inference.scoring import draw_bad_cases, score
 from tercel_core.runs import closing
-from tercel_core.runs.announce import announce_findings, announce_plan
+from tercel_core.runs.announce import announce_findings, announce_plan, announce_warnings
 from tercel_core.runs.reading import as_laid_out, split_up
 from tercel_core.runs.resolve import require_fit
 from tercel_core.spec.dataset import SplitSpec
@@ -43,6 +43,7 @@ def evaluate(
 
     scorer = score(model, manifest, samples, context)
     scores = scorer.scores()
+    announce_warnings(scorer, context)
     for name, altered in task.conditions(spec, samples).items():
         scores.setdefault("conditions", {})[name] = score(
             model, manifest, altered, context

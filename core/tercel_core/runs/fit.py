@@ -13,14 +13,18 @@ from tercel_core.engine.team import ALONE, Team
 from tercel_core.engine.trainer import Trainer
 from tercel_core.errors import NotFound, RunFailed
 from tercel_core.inference.bundle import load_bundle
+from tercel_core.inference.predictor import infer_all
 from tercel_core.inference.scoring import score
 from tercel_core.runs import closing
+from tercel_core.runs.announce import announce_warnings
 from tercel_core.runs.judge import ValidationJudge, forget_bests
+from tercel_core.runs.release import release
 from tercel_core.runs.resume import find_state, identity_of
 from tercel_core.runs.warm_start import take_weights
 from tercel_core.spec.events import Scored
 from tercel_core.spec.job import JobSpec
 from tercel_core.spec.results import BadCase, Best, Check, Scores, Verification
+from tercel_core.spec.serving import Release, Results
 from tercel_core.tasks.registry import task_named
 
 TOLERATED_OVERRUN = 1.1
@@ -44,6 +48,8 @@ class Trained:
     test: Scores | None
     bad_cases: list[BadCase]
     verification: Verification
+    release: Release
+    results: Results
 
 
 def fit(
@@ -71,10 +77,11 @@ def fit(
     try:
         model = load_bundle(bundle, str(device)).model
     except (RunFailed, NotFound) as error:
-        model, val = setup.model, leader.scores
+        model, val, scorer = setup.model, leader.scores, None
         reloads = Check(name="best_reloads", passed=False, detail=error.detail)
     else:
-        val = score(model, manifest, manifest.of("val"), context, "verifying").scores()
+        scorer = score(model, manifest, manifest.of("val"), context, "verifying")
+        val = scorer.scores()
         reloads = closing.best_reloads(leader.scores, val, settings.monitor)
         context.emit(Scored(split="val", scores=val))
     checks = [
@@ -85,14 +92,20 @@ def fit(
     ]
     verification = closing.conclude(checks, context)
 
+    assert scorer, "a model that does not load has failed its check"
+    announce_warnings(scorer, context, is_validation=True)
+    model.learn_references(manifest, infer_all, context)
     test = None
     if manifest.of("test"):
-        test = score(model, manifest, manifest.of("test"), context).scores()
-        context.emit(Scored(split="test", scores=test))
+        tested = score(model, manifest, manifest.of("test"), context)
+        context.emit(Scored(split="test", scores=(test := tested.scores())))
+        announce_warnings(tested, context)
+    final, record = release(model, bundle, spec, manifest, (val, test), plan.earlier_model, context)
     forget_bests(context.output, leader.best.step, keep=1)
     trainer.checkpoints.previous.unlink(missing_ok=True)
     _warn_of_overrun(settings.max_minutes, context)
-    return Trained(spec, manifest, bundle, leader.best, val, test, leader.bad_cases, verification)
+    found = (leader.bad_cases, verification, record, scorer.results())
+    return Trained(spec, manifest, final, leader.best, val, test, *found)
 
 
 def _warn_of_overrun(max_minutes: float | None, context: RunContext) -> None:

@@ -12,6 +12,7 @@ from tercel_core.engine.team import Team
 from tercel_core.inference.bundle import Bundle, save_bundle
 from tercel_core.inference.predictor import infer_all
 from tercel_core.inference.scoring import AnyScorer, draw_bad_cases, score
+from tercel_core.runs.vetting import vetting_passes
 from tercel_core.spec.events import Improved
 from tercel_core.spec.job import JobSpec
 from tercel_core.spec.results import Best, Scores
@@ -23,6 +24,7 @@ PROBE_SECONDS = 0.5
 # Saving, reloading and drawing, and a margin on the measured time to score.
 CLOSING_OVERHEAD_SECONDS = 2.0
 CLOSING_MARGIN = 1.25
+EXPORT_SECONDS, EXPORT_SECONDS_PER_WEIGHT = 2.0, 5e-7
 
 
 class ValidationJudge:
@@ -33,6 +35,12 @@ class ValidationJudge:
         self._setup, self._manifest, self._spec, self._context = setup, manifest, spec, context
         self._samples = manifest.of("val")
         self._closing_samples = 2 * len(self._samples) + len(manifest.of("test"))
+        self._closing_samples += setup.model.reference_samples(manifest)
+        self._overhead = CLOSING_OVERHEAD_SECONDS
+        if context.exports:
+            weights = sum(parameter.numel() for parameter in setup.model.network.parameters())
+            self._overhead += EXPORT_SECONDS + weights * EXPORT_SECONDS_PER_WEIGHT
+            self._closing_samples += vetting_passes(len(self._samples))
         self._latest: AnyScorer | None = None
         self._probed = self._probe() if spec.train.max_minutes else 0.0
         self._seconds_per_sample = self._probed
@@ -63,7 +71,7 @@ class ValidationJudge:
 
     def closing_seconds(self) -> float:
         scoring = self._seconds_per_sample * self._closing_samples
-        return CLOSING_OVERHEAD_SECONDS + CLOSING_MARGIN * scoring
+        return self._overhead + CLOSING_MARGIN * scoring
 
     def _probe(self) -> float:
         """Seconds to read and predict one file, as a budget must allow for it from the start."""

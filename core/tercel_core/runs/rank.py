@@ -13,6 +13,7 @@ from typing import Any
 from tercel_core import lifeline
 from tercel_core.context import RunContext
 from tercel_core.errors import Crashed, Interrupted, TercelError
+from tercel_core.hardware import give_way
 from tercel_core.pulse import keep_beating
 
 
@@ -49,6 +50,7 @@ class Launcher:
 
 def main(folder: Path, size: int, rank: int) -> None:
     lifeline.die_with_parent()
+    give_way(0)  # It has its launcher's niceness, but a session of its own.
     keep_beating()
     faulthandler.enable()
     # Late, so that the launcher never waits with its order while torch loads.

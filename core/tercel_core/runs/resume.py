@@ -25,11 +25,12 @@ def identity_of(spec: JobSpec, manifest: Manifest[Any]) -> dict[str, str]:
     shaping = spec.model_dump(
         mode="json", include=SHAPING_FIELDS, exclude=MACHINE_FIELDS, exclude_none=True
     )
-    data = [
-        manifest.classes,
-        [(s.digest, s.target_digest, s.split, s.stratum) for s in manifest.samples],
-    ]
-    return {"spec": fingerprint(shaping), "data": fingerprint(data)}
+    return {"spec": fingerprint(shaping), "data": data_revision(manifest)}
+
+
+def data_revision(manifest: Manifest[Any]) -> str:
+    samples = [(s.digest, s.target_digest, s.split, s.stratum) for s in manifest.samples]
+    return fingerprint([manifest.classes, samples])
 
 
 def find_state(identity: dict[str, str], context: RunContext) -> State | None:

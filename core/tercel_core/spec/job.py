@@ -16,9 +16,14 @@ from tercel_core.spec.training import Metric, NetworkSpec, TrainSpec
 TaskName = Literal["classification", "segmentation", "detection"]
 JOB_ID = re.compile(r"[0-9a-f]{32}")
 MODEL_NAME = re.compile(r"\w[\w.\- ]{0,99}")
+# The kinds of job that a field is for, where it is not for all.
 ONLY_FOR = {
-    "train": ("recipe", "network", "train", "classes", "init_from"),
-    "evaluate": ("model", "split", "fog"),
+    **dict.fromkeys(("recipe", "network", "train", "classes"), ("train",)),
+    **dict.fromkeys(("init_from", "max_error_rate"), ("train",)),
+    **dict.fromkeys(("split", "fog"), ("evaluate",)),
+    **dict.fromkeys(("mode", "min_score"), ("predict",)),
+    "require": ("train", "evaluate"),
+    "model": ("evaluate", "predict"),
 }
 
 
@@ -57,7 +62,7 @@ class JobSpec(SpecPart):
         }
     )
 
-    kind: Literal["train", "evaluate"] = "train"
+    kind: Literal["train", "evaluate", "predict"] = "train"
     name: Annotated[str, AfterValidator(model_name)] | None = Field(
         None, description="The model that the job adds a version to."
     )
@@ -79,15 +84,20 @@ class JobSpec(SpecPart):
     require: dict[Metric, float] = Field(
         {}, description="Floors for validation scores; ceilings where lower is better."
     )
+    max_error_rate: float | None = Field(
+        None, gt=0, lt=1, description="Classification: /predict abstains to keep errors below it."
+    )
     trackers: TrackersSpec = TrackersSpec()
     priority: int = Field(0, ge=-1000, le=1000, description="Among queued jobs, higher goes first.")
-    model: Text | None = Field(None, description="What to evaluate: name, name@3 or a job's id.")
+    model: Text | None = Field(None, description="What to run: name, name@3 or a job's id.")
     split: Literal["train", "val", "test", "all"] | None = Field(
         None, description="What to evaluate on. Left out: a given test split, else all."
     )
     fog: list[Annotated[float, Field(ge=0, le=1)]] | None = Field(
         None, max_length=20, description="Detection: also score under fog of these densities."
     )
+    mode: Literal["exact", "fast"] | None = Field(None, description="As for /predict.")
+    min_score: float | None = Field(None, ge=0, le=1, description="As for /predict.")
 
     @model_validator(mode="before")
     @classmethod
@@ -97,17 +107,15 @@ class JobSpec(SpecPart):
 
     @model_validator(mode="after")
     def _fields_agree(self) -> Self:
-        for kind, fields in ONLY_FOR.items():
-            for field in fields:
-                if (
-                    kind != self.kind
-                    and getattr(self, field) != JobSpec.model_fields[field].default
-                ):
-                    raise ValueError(
-                        f"{field}: only for jobs of kind '{kind}'; set kind or drop it"
-                    )
-        if self.kind == "evaluate" and self.model is None:
-            raise ValueError("model: name the model to evaluate (name, name@3 or a job's id)")
+        for field, kinds in ONLY_FOR.items():
+            is_given = getattr(self, field) != JobSpec.model_fields[field].default
+            if is_given and self.kind not in kinds:
+                named = " or ".join(map(repr, kinds))
+                raise ValueError(f"{field}: only for jobs of kind {named}; set kind or drop it")
+        if self.kind != "train" and self.model is None:
+            raise ValueError(
+                f"model: name the model to {self.kind} with: name, name@3 or a job's id"
+            )
         if self.classes and len(set(self.classes)) < len(self.classes):
             raise ValueError("classes: a name appears twice; list each class once")
         if self.train.batch_size and self.train.batch_size < self.train.devices:
@@ -124,7 +132,7 @@ class JobSpec(SpecPart):
 
     def as_json(self) -> dict[str, Any]:
         """The fields that have a value and apply to this kind of job."""
-        unused = {f for kind, fields in ONLY_FOR.items() if kind != self.kind for f in fields}
+        unused = {field for field, kinds in ONLY_FOR.items() if self.kind not in kinds}
         return self.model_dump(mode="json", exclude_none=True, exclude=unused)
 
 

@@ -25,7 +25,7 @@ class ImageAnswer(BaseModel):
 class ClassPrediction(ClassScore, ImageAnswer):
     top: list[ClassScore] = Field(description="Up to five classes, the likeliest first.")
     abstain: bool = Field(False, description="False for a model with no tolerated error rate.")
-    unfamiliar: bool | None = Field(None, description="Null for a model that cannot tell.")
+    unfamiliar: bool | None = Field(None, description="Null while the model is still training.")
 
 
 class MaskPrediction(ImageAnswer):
@@ -43,6 +43,13 @@ class FoundBox(ClassScore):
 
 class BoxPrediction(ImageAnswer):
     boxes: list[FoundBox] = Field(description="The highest score first.")
+
+
+class BatchOutput(BaseModel):
+    files: list[str] = Field(description="Where to get the results.")
+    predicted: int
+    failed: int
+    runtime: str
 
 
 class FailedPrediction(BaseModel):

@@ -10,6 +10,7 @@ from tercel_core.errors import listing
 
 MOST_BAD_CASES = 20
 EXAMPLES_PER_FINDING = 20
+MODEL_FILE = "model.safetensors"
 SAMPLES_FILE = "samples.jsonl"
 
 
@@ -34,7 +35,7 @@ Scores = Annotated[
 ]
 Phase = Literal[
     "queued", "starting", "downloading", "unpacking", "checking", "caching", "fitting_head",
-    "training", "validating", "verifying", "scoring", "done",
+    "training", "validating", "verifying", "exporting", "scoring", "predicting", "done",
 ]  # fmt: skip
 
 

@@ -2,14 +2,16 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from tercel_core.errors import Conflict, InvalidInput, NotFound, did_you_mean, listing
-from tercel_core.spec.job import JOB_ID, MODEL_NAME
+from tercel_core.spec.job import JOB_ID, MODEL_NAME, JobSpec
 from tercel_core.spec.results import Promotion
+from tercel_core.spec.serving import Release
+from tercel_core.state import champions
 from tercel_core.state.tables import FINISHED, Job, ModelVersion, NamedModel
 
 VERSIONED = re.compile(r"(.+)@([0-9]{1,9})")
@@ -28,13 +30,36 @@ class ModelSource:
         return f"{self.name}@{self.version}" if self.version else self.job_id
 
 
+@dataclass(frozen=True)
+class NewVersion:
+    name: str
+    job_id: str
+    task: str
+    classes: list[str]
+    spec: JobSpec
+    release: Release
+    bundle: str
+    is_imported: bool = False
+
+
+# Every prediction asks this, so it is built once and leaves the large columns alone.
+SOURCES = select(*(getattr(ModelVersion, field.name) for field in fields(ModelSource)))
+CHAMPION = SOURCES.join(
+    NamedModel,
+    (NamedModel.name == ModelVersion.name) & (NamedModel.champion == ModelVersion.version),
+).where(NamedModel.name == bindparam("name"))
+
+
 def resolve(session: Session, reference: str) -> ModelSource:
     """`name` is the champion, `name@3` a version, and a job's id that job's best checkpoint."""
     if JOB_ID.fullmatch(reference):
-        found = session.scalar(select(ModelVersion).filter_by(job_id=reference))
-        if found is None:
-            return _best_of_job(session, reference)
-    elif match := VERSIONED.fullmatch(reference):
+        row = session.execute(SOURCES.where(ModelVersion.job_id == reference)).first()
+        return ModelSource(*row) if row else _best_of_job(session, reference)
+    if MODEL_NAME.fullmatch(reference) and (
+        row := session.execute(CHAMPION, {"name": reference}).first()
+    ):
+        return ModelSource(*row)
+    if match := VERSIONED.fullmatch(reference):
         found = version_of(session, match[1], int(match[2]))
     else:
         found = version_of(session, reference, named(session, reference).champion)
@@ -87,35 +112,23 @@ def champion(session: Session, name: str, lock: bool = False) -> ModelVersion | 
     return session.get(ModelVersion, (name, model.champion)) if model else None
 
 
-def add_version(
-    session: Session, job: Job, bundle: str, samples: str, promotion: Promotion
-) -> ModelVersion:
-    model = session.get(NamedModel, job.name, with_for_update=True)
+def add_version(session: Session, new: NewVersion, promotion: Promotion) -> ModelVersion:
+    model = session.get(NamedModel, new.name, with_for_update=True)
     if model is None:
-        session.add(model := NamedModel(name=job.name, champion=1, latest=0))
+        session.add(model := NamedModel(name=new.name, champion=0, latest=0))
     model.latest += 1
     if promotion.promoted:
-        model.champion = model.latest
+        champions.crown(session, model, model.latest, "automatic", promotion.detail)
     version = ModelVersion(
-        name=job.name,
+        **{name: getattr(new, name) for name in ("name", "job_id", "task", "classes", "bundle")},
+        **new.release.model_dump(mode="json", include={"data_revision", "metrics", "runtimes"}),
         version=model.latest,
-        job_id=job.id,
-        task=job.task,
-        classes=job.classes,
-        metrics={split: job.metrics.get(split) for split in ("val", "test")},
+        spec=new.spec.as_json(),
         promotion=promotion.model_dump(),
-        bundle=bundle,
-        samples=samples,
+        is_imported=new.is_imported,
     )
     session.add(version)
-    job.model = {"name": job.name, "version": version.version, "promotion": version.promotion}
     return version
-
-
-def promote(session: Session, name: str, version: int) -> NamedModel:
-    model = named(session, name, lock=True)
-    model.champion = version_of(session, name, version).version
-    return model
 
 
 def _best_of_job(session: Session, job_id: str) -> ModelSource:

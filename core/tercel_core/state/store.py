@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from tercel_core.errors import Unavailable
-from tercel_core.files import link_or_copy, visible_files
+from tercel_core.files import link_or_copy, visible_files, write_atomically
 from tercel_core.state.keys import no_artifact
 
 CHUNK_BYTES = 2**18
@@ -60,6 +60,11 @@ class Store(ABC):
 
     @abstractmethod
     def require_writable(self) -> None: ...
+
+    def write(self, key: str, content: bytes) -> None:
+        write_atomically(self.path(key), content)
+        self.put(self.path(key), key)
+        self.release(key)
 
     def require_reachable(self) -> None:
         self.sizes("none")

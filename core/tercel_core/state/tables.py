@@ -7,6 +7,7 @@ from sqlalchemy import JSON, DateTime, Dialect, Index, String, TypeDecorator
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 Status = Literal["queued", "running", "cancelling", "succeeded", "failed", "cancelled"]
+Change = Literal["automatic", "promotion", "rollback"]
 Scope = Literal["read", "predict", "write"]
 CLAIMED: tuple[Status, ...] = ("running", "cancelling")
 FINISHED: tuple[Status, ...] = ("succeeded", "failed", "cancelled")
@@ -39,6 +40,7 @@ class Base(DeclarativeBase):
         list[str]: JSON,
         Status: String,
         Scope: String,
+        Change: String,
     }
 
 
@@ -78,6 +80,7 @@ class Job(Base):
     bundle: Mapped[str | None]
     samples: Mapped[str | None]
     bad_cases: Mapped[list[Json]] = mapped_column(default=list)
+    output: Mapped[Json | None]
     report: Mapped[Json | None]
     verification: Mapped[Json | None]
     model: Mapped[Json | None]
@@ -124,8 +127,23 @@ class ModelVersion(Base):
     metrics: Mapped[Json]
     promotion: Mapped[Json]
     bundle: Mapped[str]
-    samples: Mapped[str]
+    spec: Mapped[Json]
+    data_revision: Mapped[str | None]
+    runtimes: Mapped[list[Json]]
+    is_imported: Mapped[bool]
     created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class ChampionChange(Base):
+    __tablename__ = "champion_changes"
+
+    number: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(index=True)
+    version: Mapped[int]
+    previous: Mapped[int | None]
+    how: Mapped[Change]
+    detail: Mapped[str]
+    time: Mapped[datetime] = mapped_column(default=now)
 
 
 class SplitAssignment(Base):

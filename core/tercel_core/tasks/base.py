@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
+import numpy as np
 import torch
 from PIL import Image
-from torch import nn
+from torch import Tensor, nn
 
 from tercel_core.context import RunContext
 from tercel_core.data.images import Source
@@ -17,7 +18,8 @@ from tercel_core.data.walk import File
 from tercel_core.engine.workload import Workload
 from tercel_core.spec.job import JobSpec
 from tercel_core.spec.predictions import AnswerOptions, Prediction
-from tercel_core.spec.results import BadCase, Scores
+from tercel_core.spec.results import BadCase, Notice, Scores
+from tercel_core.spec.serving import Results
 
 Input = TypeVar("Input")
 Output = TypeVar("Output")
@@ -51,6 +53,31 @@ class Scorer(ABC, Generic[Target, Input, Output]):
     def worst(self) -> list[Mistake]:
         """The worst mistakes, the worst first."""
 
+    @abstractmethod
+    def results(self) -> Results: ...
+
+    def warnings(self, is_validation: bool) -> list[Notice]:
+        """What a user should know that the scores do not show."""
+        return []
+
+
+Axes = dict[int, str]
+Infer = Callable[[Any, Iterable[Any]], Iterator[tuple[Any, Any]]]
+
+
+class Graph(nn.Module):
+    """The part of a model that is exported: from one tensor to a tuple of them."""
+
+    input_type = torch.float32
+
+    def __init__(self, network: nn.Module, free_axes: Axes, outputs: dict[str, Axes]) -> None:
+        """The input's axes whose size may vary, and each output's."""
+        super().__init__()
+        self.network, self.free_axes, self.outputs = network, free_axes, outputs
+        self.training = network.training
+        # What a free axis's size must be a multiple of.
+        self.size_steps: dict[int, int] = {}
+
 
 class Model(ABC, Generic[Target, Input, Output]):
     """A network with its preprocessing and decoding. Validation, evaluation and serving use it."""
@@ -62,6 +89,10 @@ class Model(ABC, Generic[Target, Input, Output]):
     batch_size: int
     classes: list[str]
     network: nn.Module
+    # What it keeps of its training data, beside the weights.
+    references: dict[str, np.ndarray] = {}  # noqa: RUF012
+    # Runs the graph in PyTorch's place.
+    runtime: Callable[[Tensor], list[Tensor]] | None = None
 
     @property
     def device(self) -> torch.device:
@@ -70,6 +101,25 @@ class Model(ABC, Generic[Target, Input, Output]):
     @abstractmethod
     def settings(self) -> dict[str, Any]:
         """What `Task.load` needs, beside the classes, to build this model again. Plain JSON."""
+
+    def describe(self) -> dict[str, Any]:
+        """What a program needs beside the exported graph, to answer as this model does."""
+        return self.settings()
+
+    @abstractmethod
+    def graph(self) -> Graph: ...
+
+    def run(self, inputs: Tensor) -> list[Tensor]:
+        return self.runtime(inputs) if self.runtime else list(self.graph()(inputs))
+
+    def reference_samples(self, manifest: Manifest[Target]) -> int:
+        """How many samples `learn_references` goes through."""
+        return 0
+
+    def learn_references(
+        self, manifest: Manifest[Target], infer: Infer, context: RunContext
+    ) -> None:
+        """Fill `references`, once the weights are final."""
 
     @abstractmethod
     def read(self, source: Source) -> Input:

@@ -21,7 +21,11 @@ class Normalize(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         shape = (-1,) + (1,) * (images.ndim - 2)
-        return (images - self.mean.view(shape)) / self.std.view(shape)
+        values = (images - self.mean.view(shape)) / self.std.view(shape)
+        if torch.onnx.is_in_onnx_export():  # Its runtimes choose their own layout.
+            return values
+        layout = torch.channels_last if images.ndim == 4 else torch.channels_last_3d
+        return values.contiguous(memory_format=layout)
 
     def adopt(self, rule: str | None, backbone: str, examples: Iterable[np.ndarray]) -> None:
         """Take the statistics that a rule names. `examples` are inputs as (channel, pixel)."""

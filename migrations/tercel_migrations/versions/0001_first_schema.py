@@ -31,7 +31,17 @@ def upgrade() -> None:
         *required(sa.Integer, "attempt", "crashes", "furthest_step", "event_count"),
         *required(sa.Boolean, "stop_requested", "is_pruned"),
         *required(sa.JSON, "spec", "progress", "metrics", "bad_cases", "trackers", "warnings"),
-        *optional(sa.JSON, "classes", "splits", "best", "verification", "model", "report", "error"),
+        *optional(
+            sa.JSON,
+            "classes",
+            "splits",
+            "best",
+            "verification",
+            "model",
+            "report",
+            "output",
+            "error",
+        ),
         *required(TIME, "created_at"),
         *optional(TIME, "lease_until", "started_at", "finished_at"),
     )
@@ -57,9 +67,20 @@ def upgrade() -> None:
         *required(sa.String, "name", primary_key=True),
         *required(sa.Integer, "version", primary_key=True, autoincrement=False),
         *required(sa.String, "job_id", unique=True),
-        *required(sa.String, "task", "bundle", "samples"),
-        *required(sa.JSON, "classes", "metrics", "promotion"),
+        *required(sa.String, "task", "bundle"),
+        *optional(sa.String, "data_revision"),
+        *required(sa.JSON, "classes", "metrics", "promotion", "spec", "runtimes"),
+        *required(sa.Boolean, "is_imported"),
         *required(TIME, "created_at"),
+    )
+    op.create_table(
+        "champion_changes",
+        *required(sa.Integer, "number", primary_key=True),
+        *required(sa.String, "name", index=True),
+        *required(sa.Integer, "version"),
+        *optional(sa.Integer, "previous"),
+        *required(sa.String, "how", "detail"),
+        *required(TIME, "time"),
     )
     op.create_table(
         "split_assignments",

@@ -1,6 +1,5 @@
 """One tracker's process for one attempt. A failure or a hang becomes a warning on the job."""
 
-import os
 import sys
 import threading
 import time
@@ -8,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from tercel_core import lifeline
+from tercel_core.hardware import give_way
 from tercel_core.secrecy import without_secrets
 from tercel_core.state import history
 from tercel_core.state.claims import Claim, ClaimLost
@@ -74,7 +74,7 @@ class WatchedMirror:
 
 def main(tracker: str, job_id: str, attempt: str) -> None:
     lifeline.when_orphaned(lifeline.die_with_children)
-    os.nice(NICENESS)
+    give_way(NICENESS)
     service = Service.connect()
     WatchedMirror(service, Claim(service.database, job_id, int(attempt)), tracker).run()
     # A tracker's threads and exit handlers may be just what hangs.

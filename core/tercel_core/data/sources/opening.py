@@ -52,14 +52,16 @@ class Source:
             return self.path.name
         return tree_stamp(self.path, self.roots)
 
-    def contents(self) -> Contents:
+    def contents(self, needs_labels: bool = True) -> Contents:
         self.context.report("checking")
         is_folder = self.path.is_dir()
         files = (
             list_files(self.path, self.roots) if is_folder else [File(self.path, (self.path.name,))]
         )
         # Twice, as a download is often one archive that holds one for each split.
-        return self._without_shards(self._without_archives(self._without_archives(files)))
+        return self._without_shards(
+            self._without_archives(self._without_archives(files)), needs_labels
+        )
 
     def _without_archives(self, files: list[File]) -> list[File]:
         archives = [f for f in _packed_among(files) if not f.name.lower().endswith(".parquet")]
@@ -85,14 +87,19 @@ class Source:
                 )
         return sorted(found, key=lambda file: file.parts)
 
-    def _without_shards(self, files: list[File]) -> Contents:
+    def _without_shards(self, files: list[File], needs_labels: bool) -> Contents:
         shards = [f for f in _packed_among(files) if f.name.lower().endswith(".parquet")]
         if not (shards := [shard for shard in shards if parquet.holds_images(shard)]):
             return Contents(files)
         spec = self.dataset
-        columns = [spec.image_column, spec.label_column]
+        columns = [spec.image_column, spec.label_column, needs_labels]
         fill = partial(
-            parquet.lay_out, shards, spec, allowed=self._allowance(shards), context=self.context
+            parquet.lay_out,
+            shards,
+            spec,
+            needs_labels,
+            allowed=self._allowance(shards),
+            context=self.context,
         )
         folder = self._derived(["parquet", columns], shards, fill)
         return Contents(list_files(folder, [folder]), "parquet")

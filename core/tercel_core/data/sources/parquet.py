@@ -37,7 +37,7 @@ KEPT_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gi
 @dataclass(frozen=True)
 class _Columns:
     image: str
-    label: str
+    label: str | None
     is_mask: bool
     class_names: list[str]
     others: list[str]
@@ -54,7 +54,12 @@ def holds_images(shard: File) -> bool:
 
 
 def lay_out(
-    shards: list[File], spec: DatasetSpec, folder: Path, allowed: Allowance, context: RunContext
+    shards: list[File],
+    spec: DatasetSpec,
+    needs_labels: bool,
+    folder: Path,
+    allowed: Allowance,
+    context: RunContext,
 ) -> None:
     total, columns = 0, {}
     for shard in shards:
@@ -62,7 +67,7 @@ def lay_out(
             groups = [table.metadata.row_group(n) for n in range(table.num_row_groups)]
             total += table.metadata.num_rows
             allowed.require(sum(group.total_byte_size for group in groups), total)
-            columns[shard] = _columns(shard, table.schema_arrow, spec)
+            columns[shard] = _columns(shard, table.schema_arrow, spec, needs_labels)
     rows = ((shard, cells) for shard in shards for cells in _rows(shard, columns[shard]))
     with (folder / TABLE).open("w") as table:
         for number, (shard, cells) in enumerate(context.track("unpacking", rows, max(1, total))):
@@ -75,7 +80,7 @@ def lay_out(
 
 
 def _rows(shard: File, columns: _Columns) -> Iterator[dict[str, Any]]:
-    wanted = list(dict.fromkeys([columns.image, columns.label, *columns.others]))
+    wanted = list(dict.fromkeys(filter(None, [columns.image, columns.label, *columns.others])))
     with _opened(shard) as table:
         for batch in table.iter_batches(ROWS_PER_READ, columns=wanted, use_threads=False):
             yield from batch.to_pylist()
@@ -89,7 +94,7 @@ def _write_row(
     folder: Path,
     allowed: Allowance,
 ) -> dict[str, Any]:
-    picture, label = cells[columns.image], cells[columns.label]
+    picture, label = cells[columns.image], cells.get(columns.label or "")
     given = re.split(r"[/\\]", str(_part(picture, "path") or ""))[-1]
     stem, suffix = UNSAFE_IN_NAME.sub("_", Path(given).stem), Path(given).suffix
     stated = (split_named(str(cells[c])) for c in columns.others if c.lower() in SPLIT_COLUMNS)
@@ -128,10 +133,12 @@ def _part(cell: Any, name: str) -> Any:
     return cell.get(name) if isinstance(cell, dict) else None
 
 
-def _columns(shard: File, schema: Any, spec: DatasetSpec) -> _Columns:
+def _columns(shard: File, schema: Any, spec: DatasetSpec, needs_labels: bool) -> _Columns:
     pictures, features = _picture_columns(schema), _features(schema)
     unmasked = [name for name in pictures if name.lower() not in MASK_COLUMNS] or pictures
     image = choose("image_column", spec.image_column, unmasked, IMAGE_COLUMNS, shard.name, pictures)
+    if not needs_labels:
+        return _Columns(image, None, False, [], [])
     plain = [field.name for field in schema if not pyarrow.types.is_nested(field.type)]
     possible = [name for name in dict.fromkeys(pictures + plain) if name != image]
     others = [name for name in plain if name not in pictures]

@@ -1,36 +1,42 @@
 """From a file to class probabilities."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
+from torch import Tensor
 
+from tercel_core.context import RunContext
 from tercel_core.data.images import Source, read_picture
 from tercel_core.data.manifest import Manifest
+from tercel_core.parallel import map_ahead
 from tercel_core.spec.predictions import AnswerOptions, ClassPrediction, ClassScore
-from tercel_core.tasks.augment.geometry import to_unit_floats
-from tercel_core.tasks.base import Model
+from tercel_core.tasks.base import Graph, Infer, Model
+from tercel_core.tasks.classification import familiarity
 from tercel_core.tasks.classification.network import Classifier, ClassifierSettings
+from tercel_core.tasks.classification.records import Guess, SquareImage
 from tercel_core.tasks.classification.scorer import ClassScorer
 
 TOP = 5
 PIXELS_PER_BATCH = 16 * 224 * 224
 
 
-@dataclass(frozen=True)
-class SquareImage:
-    pixels: np.ndarray
-    height: int
-    width: int
+class ClassGraph(Graph):
+    network: Classifier
+    input_type = torch.uint8
+
+    def __init__(self, network: Classifier) -> None:
+        super().__init__(network, {0: "image"}, {"logits": {0: "image"}, "features": {0: "image"}})
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.network.pooled_features(pixels.permute(0, 3, 1, 2).float() / 255)
+        return self.network.classify(features), features
 
 
-class ClassModel(Model[str, SquareImage, np.ndarray]):
-    """Its outputs are log-probabilities."""
-
+class ClassModel(Model[str, SquareImage, Guess]):
     task = "classification"
     class_layer = "linear"
     network: Classifier
@@ -38,36 +44,76 @@ class ClassModel(Model[str, SquareImage, np.ndarray]):
     def __init__(
         self, classes: list[str], settings: ClassifierSettings, weights: Path | None = None
     ) -> None:
-        self.classes = classes
+        self.classes, self.config, self.references = classes, settings, {}
         self.network = Classifier(settings, len(classes), weights)
         self.batch_size = min(64, max(1, PIXELS_PER_BATCH // settings.image_size**2))
-        self._settings = settings
 
     def settings(self) -> dict[str, Any]:
-        return self._settings.model_dump(mode="json")
+        return self.config.model_dump(mode="json")
+
+    def describe(self) -> dict[str, Any]:
+        sizes = dict.fromkeys([self.config.image_size, int(self.network.working_size)])
+        return {**self.settings(), "resize": list(sizes)}
+
+    def graph(self) -> ClassGraph:
+        return ClassGraph(self.network)
 
     def read(self, source: Source) -> SquareImage:
         # Squashed, not cropped: what decides the class may lie at the edge.
-        size = self._settings.image_size
-        picture = read_picture(source, self._settings.intensity, at_least=2 * size)
-        square = picture.image.resize((size, size), Image.Resampling.BILINEAR)
-        return SquareImage(np.asarray(square), picture.height, picture.width)
+        size = self.config.image_size
+        picture = read_picture(source, self.config.intensity, at_least=2 * size)
+        return SquareImage(_squashed(picture.image, size), picture.height, picture.width)
 
-    def infer(self, inputs: Sequence[SquareImage]) -> list[np.ndarray]:
-        pixels = torch.from_numpy(np.stack([given.pixels for given in inputs])).to(self.device)
-        logits = self.network(to_unit_floats(pixels, int(self.network.working_size)))
-        return list(logits.log_softmax(1).cpu().numpy())
+    def infer(self, inputs: Sequence[SquareImage]) -> list[Guess]:
+        size, squares = int(self.network.working_size), [given.pixels for given in inputs]
+        if size != self.config.image_size:
+            squares = [_squashed(Image.fromarray(pixels), size) for pixels in squares]
+        logits, pooled = self.run(torch.from_numpy(np.stack(squares)).to(self.device))
+        features = pooled.cpu().numpy()
+        flags = familiarity.are_unfamiliar(self.references, features)
+        return list(map(Guess, logits.log_softmax(1).cpu().numpy(), features, flags))
 
     def answer(
-        self, filename: str, given: SquareImage, output: np.ndarray, options: AnswerOptions
+        self, filename: str, given: SquareImage, output: Guess, options: AnswerOptions
     ) -> ClassPrediction:
+        odds = np.exp(
+            (output.log_chances - output.log_chances.max()).astype(float) / self.config.temperature
+        )
         top = [
-            ClassScore(label=self.classes[index], score=float(np.exp(output[index])))
-            for index in np.argsort(-output, kind="stable")[:TOP]
+            ClassScore(label=self.classes[index], score=odds[index] / odds.sum())
+            for index in np.argsort(-odds, kind="stable")[:TOP]
         ]
         return ClassPrediction(
-            filename=filename, width=given.width, height=given.height, top=top, **dict(top[0])
+            **dict(top[0]),
+            filename=filename,
+            width=given.width,
+            height=given.height,
+            top=top,
+            abstain=top[0].score < self.config.abstain_below,
+            unfamiliar=output.is_unfamiliar,
         )
 
     def scorer(self, manifest: Manifest[str]) -> ClassScorer:
-        return ClassScorer(self.classes, self._settings.intensity)
+        return ClassScorer(self.classes, self.config)
+
+    def reference_samples(self, manifest: Manifest[str]) -> int:
+        counts = manifest.counts()
+        return sum(min(counts[split], familiarity.MOST_REFERENCES) for split in ("train", "val"))
+
+    def learn_references(self, manifest: Manifest[str], infer: Infer, context: RunContext) -> None:
+        def features_of(split: str) -> np.ndarray:
+            samples = sorted(manifest.of(split), key=lambda sample: sample.digest)
+            turns = {name: iter(range(len(samples))) for name in self.classes}
+            if split == "train":  # From each class in turn, so that a rare one is known too.
+                samples.sort(key=lambda sample: next(turns[sample.target]))
+            samples = samples[: familiarity.MOST_REFERENCES]
+            guesses = infer(self, map_ahead(lambda sample: self.read(sample.path), samples, 1))
+            return np.stack(
+                [g.features for _, g in context.track("exporting", guesses, len(samples))]
+            )
+
+        self.references = familiarity.fit(features_of("train"), features_of("val"))
+
+
+def _squashed(image: Image.Image, size: int) -> np.ndarray:
+    return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR))

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 import torch
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from torch import Tensor, nn
 
 from tercel_core.data.images import Range
@@ -20,6 +20,11 @@ class ClassifierSettings(BaseModel):
     head: Literal["multi_stage", "plain"]
     image_size: int
     intensity: Range | None
+    max_error_rate: float | None = None
+    # Validation chooses these. Scores are the softmax of the logits over the temperature.
+    temperature: float = Field(1.0, gt=0)
+    abstain_below: float = 0.0
+    is_rate_promised: bool = False
 
 
 class Classifier(nn.Module):
@@ -41,15 +46,16 @@ class Classifier(nn.Module):
         self.register_buffer("working_size", torch.tensor(settings.image_size))
 
     def forward(self, images: Tensor) -> Tensor:
-        features = self.pooled_features(images)
-        with torch.autocast(images.device.type, enabled=False):
+        return self.classify(self.pooled_features(images))
+
+    def classify(self, features: Tensor) -> Tensor:
+        with torch.autocast(features.device.type, enabled=False):
             logits: Tensor = self.linear(self.head_inputs(features))
         return logits
 
     def pooled_features(self, images: Tensor) -> Tensor:
         """Early stages see texture and colour, and the root mean square sees small spots."""
-        normalized = self.normalize(images).contiguous(memory_format=torch.channels_last)
-        levels: list[Tensor] = self.backbone(normalized)
+        levels: list[Tensor] = self.backbone(self.normalize(images))
         if not self._multi_stage:
             return levels[-1].float().mean((2, 3))
         pooled = []
@@ -61,5 +67,7 @@ class Classifier(nn.Module):
     def head_inputs(self, features: Tensor) -> Tensor:
         if self.standardize is None:
             return features
-        scaled: Tensor = self.standardize(features) * (FEATURE_LENGTH / features.shape[1] ** 0.5)
+        scaled: Tensor = self.standardize(features) * (
+            FEATURE_LENGTH / self.linear.in_features**0.5
+        )
         return scaled

@@ -9,42 +9,62 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image
 
-from tercel_core.data.images import Range, read_picture
+from tercel_core.data.images import read_picture
 from tercel_core.data.manifest import Sample
-from tercel_core.spec.results import MOST_BAD_CASES, BadCase, Scores
+from tercel_core.spec.results import MOST_BAD_CASES, BadCase, Finding, Notice, Scores
+from tercel_core.spec.serving import ClassTally, Results, SampleResult
 from tercel_core.tasks.base import Mistake, Scorer
+from tercel_core.tasks.classification import calibration
+from tercel_core.tasks.classification.network import ClassifierSettings
+from tercel_core.tasks.classification.records import Guess
 from tercel_core.tasks.drawing import PICTURE_SIDE, fitted
 
 # Charged for a class that the model does not have, whose true loss is infinite.
 UNKNOWN_CLASS_LOSS = 20.0
 LARGEST_CONFUSION_MATRIX = 1000
+LEADING = 100
+MOST_UNFAMILIAR = 0.1
 
 
 @dataclass(frozen=True)
 class _Result:
     sample: Sample[str]
     prediction: str
-    confidence: float
+    # The highest log-probabilities, which are all that calibration needs.
+    leading: np.ndarray
+    is_unfamiliar: bool | None
     loss: float
     in_top5: bool
 
 
-class ClassScorer(Scorer[str, Any, np.ndarray]):
-    def __init__(self, classes: list[str], intensity: Range | None) -> None:
-        self._classes = classes
+class ClassScorer(Scorer[str, Any, Guess]):
+    def __init__(self, classes: list[str], settings: ClassifierSettings) -> None:
+        self._classes, self._settings = classes, settings
         self._index = {name: index for index, name in enumerate(classes)}
-        self._intensity = intensity
         self._results: list[_Result] = []
 
-    def add(self, sample: Sample[str], given: Any, output: np.ndarray) -> None:
-        top = np.argsort(-output, kind="stable")[:5]
+    def add(self, sample: Sample[str], given: Any, output: Guess) -> None:
+        values = output.log_chances
+        top = np.argsort(-values, kind="stable")[:LEADING]
         truth = self._index.get(sample.target)
-        loss = UNKNOWN_CLASS_LOSS if truth is None else -float(output[truth])
-        confidence = float(np.exp(output[top[0]]))
-        self._results.append(_Result(sample, self._classes[top[0]], confidence, loss, truth in top))
+        loss = UNKNOWN_CLASS_LOSS if truth is None else -float(values[truth])
+        leading, prediction = values[top].astype(float), self._classes[top[0]]
+        self._results.append(
+            _Result(sample, prediction, leading, output.is_unfamiliar, loss, truth in top[:5])
+        )
 
     def absorb(self, other: Self) -> None:
         self._results += other._results
+
+    def calibrate(self) -> None:
+        settings, leading, is_right = self._settings, self._leading(), self._is_right()
+        if not np.isfinite(leading).all():
+            return
+        settings.temperature = calibration.fit_temperature(leading, is_right)
+        if settings.max_error_rate:
+            settings.abstain_below, settings.is_rate_promised = calibration.abstention_threshold(
+                self._chances(), is_right, settings.max_error_rate
+            )
 
     def scores(self) -> Scores:
         results = self._results
@@ -62,6 +82,7 @@ class ClassScorer(Scorer[str, Any, np.ndarray]):
             "accuracy": sum(pairs[name, name] for name in names) / len(results),
             "top5": sum(result.in_top5 for result in results) / len(results),
             "macro_f1": float(np.mean(f1_scores)),
+            **self._honesty(),
             "samples": len(results),
             "per_class": per_class,
         }
@@ -71,26 +92,85 @@ class ClassScorer(Scorer[str, Any, np.ndarray]):
         return scores
 
     def worst(self) -> list[Mistake]:
+        pairs = zip(self._results, self._chances(), strict=True)
         wrong = [
-            r for r in self._results if r.prediction != r.sample.target and np.isfinite(r.loss)
+            (r, c) for r, c in pairs if r.prediction != r.sample.target and np.isfinite(r.loss)
         ]
-        wrong.sort(key=lambda result: -result.loss)
+        wrong.sort(key=lambda pair: -pair[0].loss)
         return [
             Mistake(
                 BadCase(
                     sample=result.sample.name,
                     truth=result.sample.target,
                     prediction=result.prediction,
-                    confidence=result.confidence,
+                    confidence=chance,
                     error=result.loss,
                 ),
                 partial(self._thumbnail, result.sample.path),
             )
-            for result in wrong[:MOST_BAD_CASES]
+            for result, chance in wrong[:MOST_BAD_CASES]
         ]
 
+    def results(self) -> Results:
+        samples = [
+            SampleResult(
+                sample=result.sample.name,
+                digest=result.sample.digest,
+                labelled=result.sample.target,
+                quality=is_right,
+                tallies={result.sample.target: ClassTally(value=is_right)},
+            )
+            for result, is_right in zip(self._results, map(float, self._is_right()), strict=True)
+        ]
+        return Results(
+            metric="accuracy", averaged_over="samples", notable_change=1, samples=samples
+        )
+
+    def warnings(self, is_validation: bool) -> list[Notice]:
+        rate, count, found = self._settings.max_error_rate, len(self._results), []
+        if is_validation and rate and not self._settings.is_rate_promised:
+            needed = calibration.fewest_to_promise(rate)
+            code, cause = "error_rate_not_promised", "even its surest answers are wrong too often"
+            if count < needed:
+                code, cause = "validation_too_small", f"that takes {needed} samples, not {count}"
+            detail = (
+                f"Validation cannot promise an error rate of {rate:g}: {cause}. The model abstains "
+                "as far as the counted errors suggest. Add data, or raise max_error_rate."
+            )
+            found.append(Notice(code=code, detail=detail))
+        strange = [result.sample.name for result in self._results if result.is_unfamiliar]
+        if len(strange) > max(2, MOST_UNFAMILIAR * count):
+            what, remedy = "Images are unlike the training data", "Train on some like them."
+            found.append(Finding.about("unfamiliar_images", what, strange, remedy))
+        return found
+
+    def _honesty(self) -> Scores:
+        settings, is_right, chances = self._settings, self._is_right(), self._chances()
+        raw = calibration.top_chances(self._leading(), 1)
+        scores: Scores = {
+            "calibration_error": calibration.calibration_error(chances, is_right),
+            "uncalibrated_error": calibration.calibration_error(raw, is_right),
+        }
+        if None not in (flags := [result.is_unfamiliar for result in self._results]):
+            scores["unfamiliar"] = flags.count(True) / len(flags)
+        if settings.max_error_rate:
+            answered = is_right[chances >= settings.abstain_below]
+            scores["coverage"] = len(answered) / len(is_right)
+            scores["answered_error"] = 1 - float(answered.mean()) if len(answered) else None
+            scores["is_rate_promised"] = settings.is_rate_promised
+        return scores
+
+    def _leading(self) -> np.ndarray:
+        return np.stack([result.leading for result in self._results])
+
+    def _is_right(self) -> np.ndarray:
+        return np.array([result.prediction == result.sample.target for result in self._results])
+
+    def _chances(self) -> np.ndarray:
+        return calibration.top_chances(self._leading(), self._settings.temperature)
+
     def _thumbnail(self, path: Path) -> Image.Image:
-        return fitted(read_picture(path, self._intensity, at_least=PICTURE_SIDE).image)
+        return fitted(read_picture(path, self._settings.intensity, at_least=PICTURE_SIDE).image)
 
 
 def _class_scores(hits: int, support: int, predicted: int) -> dict[str, Any]:

@@ -26,6 +26,7 @@ class Classification(Task[str]):
     metrics = ("accuracy", "macro_f1", "top5", "loss")
     own_fields = (
         *WARP_FIELDS,
+        "max_error_rate",
         "network.head",
         "train.start_image_size",
         "train.label_smoothing",
@@ -67,7 +68,7 @@ class Classification(Task[str]):
     ) -> Setup:
         settings = ClassifierSettings.model_validate(
             {**dict(spec.network), **dict(spec.train), "intensity": manifest.intensity}
-        )
+        ).model_copy(update={"max_error_rate": spec.max_error_rate})
         weights = starting_weights(spec, context)
         model = ClassModel(manifest.classes, settings, weights)
         model.network.backbone.freeze(spec.network.frozen_stages or 0)

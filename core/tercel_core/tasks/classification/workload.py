@@ -19,8 +19,9 @@ from tercel_core.tasks.augment.colour import blur, jitter_colours
 from tercel_core.tasks.augment.geometry import draw_transforms, to_unit_floats, warp
 from tercel_core.tasks.backbone import FEWEST_FOR_BATCH_STATISTICS, hold_batch_statistics
 from tercel_core.tasks.classification.head_fit import fit_linear
-from tercel_core.tasks.classification.model import ClassModel, SquareImage
+from tercel_core.tasks.classification.model import ClassModel
 from tercel_core.tasks.classification.network import Classifier
+from tercel_core.tasks.classification.records import SquareImage
 
 SIZE_STEP = 32
 FULL_SIZE_FROM = 0.8

@@ -19,13 +19,15 @@ class Verdicts:
     errors: list[BoxError]
 
 
-def claims(truth: tuple[Box, ...], found: Detections, classes: list[str]) -> np.ndarray:
+def claims(
+    truth: tuple[Box, ...], found: Detections, classes: list[str], least_iou: float = MATCH_IOU
+) -> np.ndarray:
     """For each found box: the true one that it takes, UNCLAIMED, or EXCUSED by an ignored one."""
     iou, covered = _overlaps(found.boxes, truth)
     same = _same_class(truth, found, classes)
     is_ignored = np.array([box.ignored for box in truth], bool)
-    free = np.where(same & ~is_ignored & (iou >= MATCH_IOU), iou, 0)
-    taken = np.where((same & is_ignored & (covered >= MATCH_IOU)).any(1), EXCUSED, UNCLAIMED)
+    free = np.where(same & ~is_ignored & (iou >= least_iou), iou, 0)
+    taken = np.where((same & is_ignored & (covered >= least_iou)).any(1), EXCUSED, UNCLAIMED)
     for position in np.flatnonzero(free.any(1)):
         if free[position].any():
             taken[position] = free[position].argmax()

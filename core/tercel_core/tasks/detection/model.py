@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
+from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import batched_nms
 
@@ -15,10 +16,10 @@ from tercel_core.data.boxes import Boxes
 from tercel_core.data.images import Source, read_picture
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.spec.predictions import AnswerOptions, BoxPrediction, FoundBox
-from tercel_core.tasks.base import Model
+from tercel_core.tasks.base import Graph, Model
 from tercel_core.tasks.detection.canvas import GREY
 from tercel_core.tasks.detection.fog import fogged
-from tercel_core.tasks.detection.network import STRIDES, Candidates, Detector, DetectorSettings
+from tercel_core.tasks.detection.network import STRIDES, Detector, DetectorSettings
 from tercel_core.tasks.detection.records import Detections, Resized
 from tercel_core.tasks.detection.scorer import BoxScorer
 
@@ -27,6 +28,19 @@ MOST_CANDIDATES = 3000
 MOST_BOXES = 300
 SUPPRESSION_IOU = 0.6
 UNCALIBRATED_THRESHOLD = 0.3
+
+
+class BoxGraph(Graph):
+    input_type = torch.uint8
+
+    def __init__(self, network: Detector) -> None:
+        axes = {} if network.backbone.has_fixed_size else {1: "row", 2: "column"}
+        super().__init__(network, axes, {"scores": {1: "cell"}, "boxes": {1: "cell"}})
+        self.size_steps = dict.fromkeys(axes, STRIDES[-1])
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        found = self.network(pixels.permute(0, 3, 1, 2).float() / 255)
+        return found.logits.sigmoid(), found.boxes
 
 
 class BoxModel(Model[Boxes, Resized, Detections]):
@@ -45,6 +59,18 @@ class BoxModel(Model[Boxes, Resized, Detections]):
 
     def settings(self) -> dict[str, Any]:
         return self.config.model_dump(mode="json")
+
+    def describe(self) -> dict[str, Any]:
+        multiple = self.config.image_size if self.network.backbone.has_fixed_size else STRIDES[-1]
+        return {
+            **self.settings(),
+            **{"pad_to_multiple": multiple, "pad_value": GREY, "least_score": LEAST_SCORE},
+            **{"most_candidates": MOST_CANDIDATES, "most_boxes": MOST_BOXES},
+            "suppression_iou": SUPPRESSION_IOU,
+        }
+
+    def graph(self) -> BoxGraph:
+        return BoxGraph(self.network)
 
     def read(self, source: Source) -> Resized:
         side = self.config.image_size
@@ -79,21 +105,22 @@ class BoxModel(Model[Boxes, Resized, Detections]):
         return BoxScorer(self.classes, self.config)
 
     def _detect(self, given: Resized) -> Detections:
-        image = torch.from_numpy(given.pixels).to(self.device).permute(2, 0, 1)[None].float()
+        image = torch.from_numpy(given.pixels).to(self.device)[None]
         is_fixed = self.network.backbone.has_fixed_size
         below, beside = (
             self.config.image_size - side if is_fixed else -side % STRIDES[-1]
-            for side in image.shape[2:]
+            for side in image.shape[1:3]
         )
-        found = self.network(functional.pad(image, (0, beside, 0, below), value=GREY) / 255)
-        return decode(found, 0, given.scale, given.width, given.height)
+        chances, boxes = self.run(functional.pad(image, (0, 0, 0, beside, 0, below), value=GREY))
+        return decode(chances[0], boxes[0], given.scale, given.width, given.height)
 
 
-def decode(found: Candidates, item: int, scale: np.ndarray, width: int, height: int) -> Detections:
+def decode(
+    chances: Tensor, corners: Tensor, scale: np.ndarray, width: int, height: int
+) -> Detections:
     """Suppress overlaps class by class, so that one object may stand in front of another."""
-    chances = found.logits[item].sigmoid()
     scores, positions = chances.flatten().topk(min(MOST_CANDIDATES, chances.numel()))
-    labels, boxes = positions % chances.shape[1], found.boxes[item, positions // chances.shape[1]]
+    labels, boxes = positions % chances.shape[1], corners[positions // chances.shape[1]]
     boxes = (
         (boxes / boxes.new_tensor(scale))
         .clamp(min=0)

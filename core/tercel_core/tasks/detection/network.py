@@ -83,8 +83,7 @@ class Detector(nn.Module):
 
     def features(self, images: Tensor) -> list[Tensor]:
         """The backbone's maps for strides 4 to 32."""
-        normalized = self.normalize(images).contiguous(memory_format=torch.channels_last)
-        return four_levels(self.backbone(normalized))
+        return four_levels(self.backbone(self.normalize(images)))
 
     def detect(self, features: list[Tensor], size: Sequence[int]) -> Candidates:
         pyramid = self._pyramid(features, size)
@@ -96,7 +95,8 @@ class Detector(nn.Module):
             with torch.autocast(values.device.type, enabled=False):  # bf16 cannot place a box.
                 outputs.append(self.output(values.float()).flatten(2).transpose(1, 2))
             rows, columns = (torch.arange(n, device=values.device) + 0.5 for n in values.shape[2:])
-            centres.append(torch.cartesian_prod(rows, columns).flip(1) * stride)
+            down, across = torch.meshgrid(rows, columns, indexing="ij")
+            centres.append(torch.stack([across, down], 2).flatten(0, 1) * stride)
             strides.append(torch.full_like(centres[-1][:, :1], stride))
         raw, centre, step = torch.cat(outputs, 1), torch.cat(centres), torch.cat(strides)
         middle = centre + raw[..., :2] * step
@@ -109,7 +109,7 @@ class Detector(nn.Module):
         pyramid, above = {}, None
         for level in reversed(range(len(self.lateral))):
             stride = STRIDES[self._first + level]
-            shape = [math.ceil(side / stride) for side in size]
+            shape = [(side + stride - 1) // stride for side in size]
             values = resized(self.lateral[level](features[self._first + level]), shape)
             above = self.smooth[level](values if above is None else values + resized(above, shape))
             pyramid[stride] = above

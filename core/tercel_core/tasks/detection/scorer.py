@@ -12,8 +12,9 @@ from tercel_core.data.boxes import Boxes
 from tercel_core.data.images import read_picture
 from tercel_core.data.manifest import Sample
 from tercel_core.spec.results import MOST_BAD_CASES, BadCase, BoxErrorKind, Scores
+from tercel_core.spec.serving import ClassTally, Results, SampleResult
 from tercel_core.tasks.base import Mistake, Scorer
-from tercel_core.tasks.detection.average_precision import average_precisions
+from tercel_core.tasks.detection.average_precision import MOST_DETECTIONS, average_precisions
 from tercel_core.tasks.detection.drawing import SIDE, draw_verdicts
 from tercel_core.tasks.detection.matching import EXCUSED, Verdicts, claims, judge
 from tercel_core.tasks.detection.network import DetectorSettings
@@ -21,6 +22,7 @@ from tercel_core.tasks.detection.records import Detections
 
 BACKGROUND = "background"
 LOWEST_THRESHOLD = 0.05
+IOUS = np.linspace(0.5, 0.95, 10)
 
 
 class BoxScorer(Scorer[Boxes, Any, Detections]):
@@ -69,6 +71,32 @@ class BoxScorer(Scorer[Boxes, Any, Detections]):
             Mistake(_bad_case(sample, verdicts), partial(self._draw, sample, verdicts))
             for sample, verdicts in wrong[:MOST_BAD_CASES]
         ]
+
+    def results(self) -> Results:
+        judged = zip(self._results, self._verdicts(), strict=True)
+        samples = [
+            SampleResult(
+                sample=sample.name,
+                digest=sample.digest,
+                labelled=sample.target_digest,
+                quality=1 - len(v.errors) / max(1, len(v.errors) + len(v.correct)),
+                tallies=self._tallies(sample, found),
+            )
+            for (sample, found), v in judged
+        ]
+        return Results(metric="map", averaged_over="classes", notable_change=0.2, samples=samples)
+
+    def _tallies(self, sample: Sample[Boxes], found: Detections) -> dict[str, ClassTally]:
+        truth = sample.target.boxes
+        taken = np.stack([claims(truth, found, self._classes, iou) for iou in IOUS])
+        bits = 2 ** np.arange(len(IOUS)) @ (taken >= 0)
+        counts = Counter(box.label for box in truth if not box.ignored)
+        tallies = {name: ClassTally(truths=count) for name, count in counts.items()}
+        for at in np.flatnonzero(taken[0] != EXCUSED):
+            tally = tallies.setdefault(self._classes[found.labels[at]], ClassTally())
+            if len(tally.found) < MOST_DETECTIONS:
+                tally.found.append((round(float(found.scores[at]), 6), int(bits[at])))
+        return tallies
 
     def _verdicts(self) -> list[Verdicts]:
         thresholds = np.array(self._settings.thresholds)

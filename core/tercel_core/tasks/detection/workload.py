@@ -126,7 +126,7 @@ class BoxWorkload(Workload):
         classes, (height, width) = self._model.classes, self._canvas
         rows = zip(batch["labels"][0].tolist(), batch["boxes"][0].tolist(), strict=True)
         truth = tuple(Box(classes[label], *box) for label, box in rows if label >= 0)
-        shown = decode(found, 0, np.ones(4), width, height).above(
+        shown = decode(found.logits[0].sigmoid(), found.boxes[0], np.ones(4), width, height).above(
             np.array(self._model.config.thresholds)
         )
         picture = Image.fromarray(_bytes(batch["images"][0]))

@@ -18,7 +18,7 @@ from tercel_core.data.mask_coding import IGNORE
 from tercel_core.data.nifti import plain_nifti
 from tercel_core.data.scans import Scan, Stack, read_mask, read_scan
 from tercel_core.spec.predictions import AnswerOptions, MaskPrediction
-from tercel_core.tasks.base import Model
+from tercel_core.tasks.base import Graph, Model
 from tercel_core.tasks.segmentation.loss import LossSums
 from tercel_core.tasks.segmentation.networks import Segmenter
 from tercel_core.tasks.segmentation.preprocess import Voxels, prepare
@@ -26,11 +26,22 @@ from tercel_core.tasks.segmentation.records import Prepared, Segmented
 from tercel_core.tasks.segmentation.scorer import MaskScorer, joint_classes
 from tercel_core.tasks.segmentation.settings import SegmenterSettings
 from tercel_core.tasks.segmentation.survey import Truth
-from tercel_core.tasks.segmentation.tiling import Shape, at_original_size, blended_slabs
+from tercel_core.tasks.segmentation.tiling import OVERLAP, Shape, at_original_size, blended_slabs
 
 # An input up to this much larger than the patch is predicted in one piece.
 STRETCH = 1.5
 PIXELS_PER_PASS = 2**19
+
+
+class MaskGraph(Graph):
+    def __init__(self, network: Segmenter) -> None:
+        sides = dict(enumerate(("slice", "row", "column")[-len(network.multiples) :], 2))
+        axes = {0: "tile"} | ({} if network.encoder.has_fixed_size else sides)
+        super().__init__(network, axes, {"logits": axes})
+        self.size_steps = dict(enumerate(network.multiples, 2))
+
+    def forward(self, tiles: Tensor) -> tuple[Tensor]:
+        return (self.network(tiles),)
 
 
 class MaskModel(Model[Truth, Prepared, Segmented]):
@@ -47,6 +58,14 @@ class MaskModel(Model[Truth, Prepared, Segmented]):
 
     def settings(self) -> dict[str, Any]:
         return self.config.model_dump(mode="json")
+
+    def describe(self) -> dict[str, Any]:
+        is_fixed = self.network.encoder.has_fixed_size
+        tiling = {"multiples": self.network.multiples, "stretch": 1 if is_fixed else STRETCH}
+        return {**self.settings(), **tiling, "overlap": OVERLAP}
+
+    def graph(self) -> MaskGraph:
+        return MaskGraph(self.network)
 
     def read(self, source: Source) -> Prepared:
         return self._prepared(self._scan(source))
@@ -139,9 +158,9 @@ class MaskModel(Model[Truth, Prepared, Segmented]):
         box = voxels.crop((corner[0] - context, *corner[1:]), (tile[0] + 2 * context, *tile[1:]))
         inputs = torch.from_numpy(box).to(self.device)
         if self.config.dimensions == 3:
-            return self.network.forward(inputs[None])[0]
+            return self.run(inputs[None])[0][0]
         with_neighbours = inputs.unfold(1, 2 * context + 1, 1).permute(1, 0, 4, 2, 3).flatten(1, 2)
-        return self.network.forward(with_neighbours).transpose(0, 1)
+        return self.run(with_neighbours)[0].transpose(0, 1)
 
 
 def _text(content: bytes) -> str:

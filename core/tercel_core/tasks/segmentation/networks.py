@@ -4,7 +4,6 @@ import math
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -52,8 +51,7 @@ class Segmenter(nn.Module):
         self.head = convolution(settings.dimensions)(widths[0], classes, 1)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        layout = torch.channels_last if inputs.ndim == 4 else torch.channels_last_3d
-        levels = self.encoder(self.normalize(inputs).contiguous(memory_format=layout))
+        levels = self.encoder(self.normalize(inputs))
         logits: Tensor = self.head(self.decoder(levels)).float()
         if logits.shape[2:] == inputs.shape[2:]:
             return logits

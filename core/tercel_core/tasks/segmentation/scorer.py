@@ -12,6 +12,7 @@ from tercel_core.data.manifest import Sample
 from tercel_core.data.mask_coding import IGNORE
 from tercel_core.data.nifti import DIRECTIONS
 from tercel_core.spec.results import MOST_BAD_CASES, BadCase, Scores
+from tercel_core.spec.serving import ClassTally, Results, SampleResult
 from tercel_core.tasks.base import Mistake, Scorer
 from tercel_core.tasks.segmentation.drawing import Panels, displayable
 from tercel_core.tasks.segmentation.metrics import Agreement, agreement
@@ -32,6 +33,7 @@ class MaskScorer(Scorer[Truth, Prepared, Segmented]):
         self._agreements: dict[int, list[Agreement]] = defaultdict(list)
         self._losses: list[float] = []
         self._worst: list[Mistake] = []
+        self._results: list[SampleResult] = []
         self._unit = "mm"
 
     def add(self, sample: Sample[Truth], given: Prepared, output: Segmented) -> None:
@@ -51,6 +53,15 @@ class MaskScorer(Scorer[Truth, Prepared, Segmented]):
                 dice[index] = found.dice
         self._losses.append(output.loss)
         error = 1 - fmean(dice.values()) if dice else 0
+        self._results.append(
+            SampleResult(
+                sample=sample.name,
+                digest=sample.digest,
+                labelled=sample.target_digest,
+                quality=1 - error,
+                tallies={self._classes[i]: ClassTally(value=value) for i, value in dice.items()},
+            )
+        )
         if error > (self._worst[-1].case.error if len(self._worst) == MOST_BAD_CASES else 0):
             self._keep_worst([self._mistake(sample, given, output, predicted, dice)])
 
@@ -58,6 +69,7 @@ class MaskScorer(Scorer[Truth, Prepared, Segmented]):
         for index, agreements in other._agreements.items():
             self._agreements[index] += agreements
         self._losses += other._losses
+        self._results += other._results
         self._unit = self._unit if other._unit == "mm" else other._unit
         self._keep_worst(other._worst)
 
@@ -79,6 +91,11 @@ class MaskScorer(Scorer[Truth, Prepared, Segmented]):
 
     def worst(self) -> list[Mistake]:
         return self._worst
+
+    def results(self) -> Results:
+        return Results(
+            metric="dice", averaged_over="classes", notable_change=0.05, samples=self._results
+        )
 
     def _keep_worst(self, more: list[Mistake]) -> None:
         self._worst = sorted(self._worst + more, key=lambda m: -m.case.error)[:MOST_BAD_CASES]

@@ -1,0 +1,33 @@
+"""What the API and its inference process send each other, as pickles behind a length."""
+
+import pickle
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+
+from tercel_core.spec.results import Notice
+from tercel_core.spec.serving import Mode
+
+LENGTH = struct.Struct("!Q")
+Files = list[tuple[str, bytes]]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Requests that want the same can share a batch."""
+
+    bundle: Path
+    mode: Mode = "exact"
+    min_score: float | None = None
+
+
+@dataclass(frozen=True)
+class Answers:
+    runtime: str
+    # Each file's answer as JSON, which the API passes on unread, and its error if it is one.
+    items: list[tuple[str, Notice | None]]
+
+
+def framed(message: object) -> list[bytes]:
+    content = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    return [LENGTH.pack(len(content)), content]

@@ -1,0 +1,69 @@
+"""A prediction request's way from its model reference to its answers."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from fastapi import Request
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
+
+from tercel_api.serving.messages import Answers, Files, Wanted
+from tercel_api.serving.pool import InferencePool
+from tercel_core.errors import InvalidInput, NotFound, TooLarge, listing
+from tercel_core.spec.serving import Mode
+from tercel_core.state import registry
+from tercel_core.state.model_files import fetch_model
+from tercel_core.state.service import Service
+
+# The mode, and the least score of a box.
+Options = tuple[Mode, float | None]
+
+
+async def answer(
+    request: Request,
+    reference: str | None,
+    read: Callable[[Request], Awaitable[tuple[Files, Options]]],
+) -> tuple[registry.ModelSource, Answers]:
+    service: Service = request.app.state.service
+    pool: InferencePool = request.app.state.inference
+    with pool.admission.place(announced_size(request)):
+        source, bundle = await run_in_threadpool(_choose, service, reference)
+        files, options = await read(request)
+        try:
+            answers = await _unless_gone(request, pool.predict(Wanted(bundle, *options), files))
+        except NotFound:  # A running job has replaced its best checkpoint meanwhile.
+            source, bundle = await run_in_threadpool(_choose, service, reference)
+            answers = await _unless_gone(request, pool.predict(Wanted(bundle, *options), files))
+    failures = [error for _, error in answers.items if error]
+    if len(failures) == len(files):
+        refusal = TooLarge if failures[0].code.endswith("too_large") else InvalidInput
+        raise refusal(failures[0].code, listing((failure.detail for failure in failures), most=3))
+    return source, answers
+
+
+def announced_size(request: Request) -> int:
+    """A body of unstated length counts as an eighth of the largest."""
+    largest = request.app.state.service.settings.max_upload_mb * 2**20
+    return int(request.headers.get("content-length") or largest // 8)
+
+
+def _choose(service: Service, reference: str | None) -> tuple[registry.ModelSource, Path]:
+    chosen = reference or service.settings.default_model
+    if not chosen:
+        with service.database.read() as session:
+            chosen = registry.only_model(session)
+    return fetch_model(service, chosen, service.store.fetch)
+
+
+async def _unless_gone(request: Request, work: Awaitable[Answers]) -> Answers:
+    """The body has been read, so all that the client can still send is its leaving."""
+    working, leaving = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
+        if not working.done():
+            raise ClientDisconnect
+        return working.result()
+    finally:
+        working.cancel()
+        leaving.cancel()

@@ -1,0 +1,59 @@
+"""ONNX Runtime and OpenVINO, each loaded with its telemetry off."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+Session = Callable[[np.ndarray], list[np.ndarray]]
+OPENVINO_PRECISIONS = {"fp32": "f32", "int8": "f32", "bf16": "bf16"}
+
+
+def onnxruntime() -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    return onnxruntime
+
+
+@cache
+def _openvino() -> Any:
+    # Its converter, which is not needed, reports each import.
+    sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
+    import openvino
+
+    return openvino.Core()
+
+
+def onnxruntime_session(graph: bytes, threads: int) -> Session:
+    options = onnxruntime().SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 4
+    # A spinning thread would take its core from decoding and from other requests.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    session = onnxruntime().InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    name = session.get_inputs()[0].name
+    return lambda values: list(session.run(None, {name: values}))
+
+
+def openvino_session(graph: bytes, precision: str, threads: int, streams: int) -> Session:
+    """`streams` calls can run side by side, with `threads` each."""
+    options = {
+        "INFERENCE_PRECISION_HINT": OPENVINO_PRECISIONS[precision],
+        "INFERENCE_NUM_THREADS": threads * streams,
+        "NUM_STREAMS": streams,
+        "ENABLE_CPU_PINNING": False,
+        "ENABLE_HYPER_THREADING": True,
+    }
+    compiled = _openvino().compile_model(_openvino().read_model(graph), "CPU", options)
+    own = threading.local()
+
+    def run(values: np.ndarray) -> list[np.ndarray]:
+        if not hasattr(own, "request"):
+            own.request = compiled.create_infer_request()
+        return list(own.request.infer([values]).to_tuple())
+
+    return run

@@ -1,0 +1,60 @@
+"""A prediction run: a model over every image of an unlabelled data set, into files."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tercel_core.context import RunContext
+from tercel_core.data.sources.opening import open_source
+from tercel_core.data.walk import File
+from tercel_core.engine.precision import choose_device
+from tercel_core.errors import InvalidInput, listing
+from tercel_core.inference.predictor import Predictor
+from tercel_core.inference.writers import write_answers
+from tercel_core.spec.events import Warned
+from tercel_core.spec.job import JobSpec, parse_spec
+from tercel_core.spec.predictions import BatchOutput, FailedPrediction, Prediction
+from tercel_core.spec.results import Finding
+
+FILES_AT_ONCE = 16
+
+
+def files_to_predict(spec: JobSpec, context: RunContext) -> list[File]:
+    files = open_source(spec.dataset, context).contents(needs_labels=False).files
+    if images := [file for file in files if not file.is_document and file.path.is_file()]:
+        return images
+    raise InvalidInput("empty_dataset", "The data set holds no images. Check its path.")
+
+
+def predict_all(spec: JobSpec | dict[str, Any], bundle: Path, context: RunContext) -> BatchOutput:
+    """The output's `files` are paths in the context's folder."""
+    spec = parse_spec(spec)
+    files = files_to_predict(spec, context)
+    predictor = Predictor(bundle, str(choose_device(context.device)))
+    failures: dict[str, str] = {}
+    size = min(FILES_AT_ONCE, predictor.model.batch_size)
+    chunks = [files[start : start + size] for start in range(0, len(files), size)]
+
+    def answers() -> Iterator[Prediction | FailedPrediction]:
+        for chunk in context.track("predicting", chunks, len(chunks)):
+            named = [(file.name, file.path) for file in chunk]
+            for answer in predictor.predict(named, spec.min_score, spec.mode or "exact"):
+                if isinstance(answer, FailedPrediction):
+                    failures[answer.filename] = answer.error.detail
+                yield answer
+
+    written = write_answers(answers(), predictor.model.classes, context.output)
+    reasons = listing(failures.values(), most=3)
+    if len(failures) == len(files):
+        raise InvalidInput("empty_dataset", f"No file of the data set can be read. {reasons}")
+    if failures:
+        what = "Files that cannot be read are left out"
+        context.emit(
+            Warned(warning=Finding.about("unreadable_files", what, list(failures), reasons))
+        )
+    return BatchOutput(
+        files=written,
+        predicted=len(files) - len(failures),
+        failed=len(failures),
+        runtime=predictor.runtime(spec.mode or "exact").name,
+    )

@@ -1,0 +1,56 @@
+"""What a finished model records about itself."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from tercel_core.spec.results import Scores
+
+Mode = Literal["exact", "fast"]
+
+
+class RuntimeCheck(BaseModel):
+    name: str = Field(pattern=r"^\w+-\w+-\w+$", examples=["openvino-int8-cpu"])
+    mode: Mode
+    passed: bool
+    detail: str = Field(
+        examples=["On 213 validation samples its accuracy is 0.9953, against 0.9953."]
+    )
+
+
+class Release(BaseModel):
+    data_revision: str | None = Field(None, description="A hash of the samples, labels and splits.")
+    metrics: dict[Literal["val", "test"], Scores | None] = {}
+    runtimes: list[RuntimeCheck] = []
+    # A typical input of the graph, on which a host times the runtimes.
+    example_shape: list[int] = []
+
+
+class ClassTally(BaseModel):
+    """One sample's part in one class's score."""
+
+    # Either a score that is averaged over the samples that have it,
+    value: float | None = None
+    # or true boxes, and found ones: a score each, and a bit for each IoU at which it is right.
+    truths: int = 0
+    found: list[tuple[float, int]] = []
+
+
+class SampleResult(BaseModel):
+    sample: str
+    digest: str
+    # Differs when the sample's labels do.
+    labelled: str
+    # From 0 to 1.
+    quality: float
+    tallies: dict[str, ClassTally]
+
+
+class Results(BaseModel):
+    """How a model did on each of some samples, enough to work its main metric out again."""
+
+    metric: str
+    averaged_over: Literal["samples", "classes"]
+    # A sample whose quality changes by less is neither fixed nor broken.
+    notable_change: float
+    samples: list[SampleResult]

@@ -1,0 +1,20 @@
+"""A classifier's input and output."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class SquareImage:
+    pixels: np.ndarray
+    height: int
+    width: int
+
+
+@dataclass(frozen=True)
+class Guess:
+    # Before calibration.
+    log_chances: np.ndarray
+    features: np.ndarray
+    is_unfamiliar: bool | None
