@@ -59,10 +59,12 @@ def overloading(at: Deployment, url: str, files: list, seconds: float, small: bo
     early, late = max(memory[: len(memory) // 4 + 1]), max(memory)
     refusals = sorted(traffic.refusal_latencies) or [0]
     print(
-        f"{traffic.statuses.total() / traffic.seconds:.0f} requests a second against {normal.rate:.0f}: "
-        f"{dict(traffic.statuses)}; a refusal takes {1000 * refusals[len(refusals) // 2]:.0f} ms; memory "
-        f"{early:.0f} to {late:.0f} MB; /healthz within {1000 * max(health):.0f} ms; {backlog:.1f} s later "
-        f"a request takes {afterwards.milliseconds(50):.0f} ms, as {alone.milliseconds(50):.0f} before"
+        f"{traffic.statuses.total() / traffic.seconds:.0f} requests a second, against",
+        f"{normal.rate:.0f}: {dict(traffic.statuses)}.",
+        f"A refusal takes {1000 * refusals[len(refusals) // 2]:.0f} ms.",
+        f"Memory goes from {early:.0f} to {late:.0f} MB.",
+        f"/healthz answers within {1000 * max(health):.0f} ms. {backlog:.1f} s later a request",
+        f"takes {afterwards.milliseconds(50):.0f} ms, against {alone.milliseconds(50):.0f} before.",
     )
     checks = {
         "overload gives answers or 503s with Retry-After": set(traffic.statuses) <= {200, 503}

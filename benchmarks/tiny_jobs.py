@@ -41,10 +41,10 @@ def outcome(job_id: str, get: Callable) -> dict:
     def items(name: str) -> list[dict]:
         return get(f"/jobs/{job_id}/{name}?limit=10000").json()["items"]
 
-    def artifact(ending: str) -> bytes:
+    def artifact(part: str) -> bytes:
         folder = f"attempt-{get(f'/jobs/{job_id}').json()['attempt']}/"
         files = (file for file in items("artifacts") if file["name"].startswith(folder))
-        (url,) = [file["url"] for file in files if file["name"].endswith(ending)]
+        (url,) = [file["url"] for file in files if part in file["name"]]
         return get(url).content
 
     def as_bytes(weights: dict) -> dict:
@@ -52,7 +52,7 @@ def outcome(job_id: str, get: Callable) -> dict:
 
     last = torch.load(BytesIO(artifact("last.pt")), weights_only=True)
     return {
-        "served": as_bytes(load(artifact(".safetensors"))),
+        "served": as_bytes(load(artifact("/bundles/"))),
         "last": as_bytes(last["network"]),
         "history": [(row["split"], row["step"], row["values"]) for row in items("metrics")],
     }

@@ -42,7 +42,8 @@ def requests_for(url: str, files: list[Path], field_name: str = "files") -> list
         body = part.encode() + path.read_bytes() + b"\r\n--cut--\r\n"
         head = (
             f"POST {address.path}?{address.query} HTTP/1.1\r\nHost: {address.netloc}\r\n"
-            f"Content-Type: multipart/form-data; boundary=cut\r\nContent-Length: {len(body)}\r\n\r\n"
+            "Content-Type: multipart/form-data; boundary=cut\r\n"
+            f"Content-Length: {len(body)}\r\n\r\n"
         )
         found.append(head.encode() + body)
     return found

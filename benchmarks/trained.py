@@ -41,9 +41,8 @@ def trained(name: str, scratch: Path, small: bool) -> Trained:
         spec = tiny_specs(scratch / name, 30)["classification" if name == "resnet" else name]
     else:
         spec = {"dataset": {"path": str(real_data(REAL[name][0]))}, **REAL[name][1]}
-    kept = (
-        Path((not small and os.environ.get("BENCHMARK_MODELS")) or scratch) / f"{name}.safetensors"
-    )
+    keeping = None if small else os.environ.get("BENCHMARK_MODELS")
+    kept = Path(keeping or scratch) / f"{name}.safetensors"
     context = RunContext(scratch / f"{name} run")
     if not kept.exists():
         shutil.copyfile(train(spec, context).bundle, kept)

@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from tercel_core.data.manifest import Sample
+from tercel_core.tasks.classification.network import ClassifierSettings
+from tercel_core.tasks.classification.records import Guess
 from tercel_core.tasks.classification.scorer import ClassScorer
 
 CLASSES = list("abcdefg")
@@ -15,9 +17,13 @@ CLASSES = list("abcdefg")
 def scored(seed, count):
     rng = np.random.default_rng(seed)
     truths, chances = rng.integers(0, 6, count), rng.dirichlet(np.ones(7), count)
-    scorer = ClassScorer(CLASSES, None)
+    scorer = ClassScorer(
+        CLASSES, ClassifierSettings(backbone="a", head="plain", image_size=8, intensity=None)
+    )
     for number, (truth, row) in enumerate(zip(truths, chances, strict=True)):
-        scorer.add(Sample(str(number), Path(), CLASSES[truth]), None, np.log(row))
+        scorer.add(
+            Sample(str(number), Path(), CLASSES[truth]), None, Guess(np.log(row), None, None)
+        )
     return scorer, truths, chances
 
 

@@ -11,7 +11,11 @@ BARELY = {"epochs": 1, "lr": 1e-4, "optimizer": "adamw", "ema_decay": 0}
 
 
 def fit(spec, output, earlier=None):
-    return train(spec, RunContext(output, device="cpu"), earlier_model=earlier and earlier.bundle)
+    return train(
+        spec,
+        RunContext(output, device="cpu", exports=False),
+        earlier_model=earlier and earlier.bundle,
+    )
 
 
 @pytest.fixture(scope="module")

@@ -18,7 +18,13 @@ def test_once_a_token_exists_every_route_needs_one_of_its_scope(tmp_path, root):
         routes = [(method, path) for path in paths for method in paths[path] if path[-1] != "z"]
         assert len(routes) > 15
         for method, path in routes:
-            needed = "read" if method == "get" else "predict" if path == "/predict" else "write"
+            needed = (
+                "read"
+                if method == "get"
+                else "predict"
+                if path.endswith(("/predict", "/infer"))
+                else "write"
+            )
             assert status(method, path, "wrong") == 401
             for scope, token in tokens.items():
                 assert (status(method, path, token) == 403) == (scope not in (needed, "write"))

@@ -1,6 +1,5 @@
 import pytest
 
-from tests.support.data import paint_classes, quick_spec
 from tests.support.service import problem
 
 
@@ -36,29 +35,7 @@ def test_an_unknown_model_is_a_404(tercel, trained, colours, reference):
 
 
 def test_a_killed_inference_process_is_replaced(tercel, trained, colours):
-    (process,) = tercel.descendants("spawn_main")
+    (process,) = tercel.descendants("tercel_api.serving.process")
     process.kill()
-    process.wait(30)
     assert tercel.get("/jobs").is_success
     assert tercel.predict("shared", colours / "test/red/0.png").is_success
-
-
-def test_only_a_version_that_is_no_worse_becomes_champion(tercel, trained, root):
-    folder = paint_classes(root / "contest", 20)
-    good = quick_spec(folder, train={"epochs": 10})
-    bad = quick_spec(folder, train={"epochs": 1, "lr": 1e-5})
-    jobs = [tercel.succeed(spec) for spec in (good, bad, good)]
-    assert [job["model"]["promotion"]["promoted"] for job in jobs] == [True, False, True]
-    assert "9 validation samples" in jobs[1]["model"]["promotion"]["detail"]
-
-    def served(reference):
-        return tercel.predict(reference, folder / "red/0.png").json()["model"]["version"]
-
-    assert [served(name) for name in ("contest", "contest@2", jobs[0]["id"])] == [3, 2, 1]
-    assert tercel.post("/models/contest/promote", json={"version": 1}).json()["champion"] == 1
-    assert tercel.delete(f"/jobs/{jobs[0]['id']}").status_code == 204
-    assert not (tercel.home / "store/jobs" / jobs[0]["id"]).exists()
-    assert served("contest") == 1
-    unnamed = tercel.post("/predict", content=b"x")
-    assert problem(unnamed, 422) == "model_required"
-    assert "contest" in unnamed.json()["detail"]

@@ -10,7 +10,9 @@ from tercel_core.runs.train import train
 class Run:
     def __init__(self, output, on_event=None, **options):
         self.events, self.output, self._on_event = [], output, on_event
-        self.context = RunContext(output, self._hear, **{"device": "cpu", **options})
+        self.context = RunContext(
+            output, self._hear, **{"device": "cpu", "exports": False, **options}
+        )
 
     def _hear(self, event):
         self.events.append(event)
@@ -32,7 +34,7 @@ class Run:
         return load_state(self.output / "checkpoints/last.pt")
 
     def served_weights(self):
-        return load_file(self.result.bundle)
+        return {k: v for k, v in load_file(self.result.bundle).items() if "/" not in k}
 
 
 def same_weights(first, second):

@@ -113,10 +113,14 @@ class Vetting:
     def _graph_inputs(self) -> list[Tensor]:
         """What the graph is given for some validation samples; of a tiled one, a middle tile."""
         seen: list[Tensor] = []
+        some_outputs: dict[torch.Size, list[Tensor]] = {}
 
         def note(inputs: Tensor) -> list[Tensor]:
             seen.append(inputs)
-            return self._model.run(inputs)
+            if inputs.shape not in some_outputs:  # Any of the right shape will do.
+                some_outputs.clear()
+                some_outputs[inputs.shape] = self._model.run(inputs)
+            return [output.clone() for output in some_outputs[inputs.shape]]
 
         inputs: list[Tensor] = []
         samples = _spread(self._manifest.of("val"), CALIBRATION_INPUTS)
