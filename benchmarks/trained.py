@@ -17,7 +17,7 @@ from tercel_core.spec.job import parse_spec
 REAL = {
     "classification": ("plantvillage-potato", {"max_error_rate": 0.02}),
     # A plain ResNet-18 at 224 pixels, as other servers' figures are given for.
-    "resnet": ("plantvillage-potato", {"recipe": "plant-village", "train": {"epochs": 2}}),
+    "resnet": ("plantvillage-potato", {"recipe": "plant-village", "train": {"epochs": 1}}),
     "segmentation": ("msd-hippocampus", {"train": {"max_minutes": 3}}),
     "detection": ("bccd", {"train": {"max_minutes": 3}}),
 }

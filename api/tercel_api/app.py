@@ -12,6 +12,8 @@ from tercel_api import problems
 from tercel_api.guard import Guard
 from tercel_api.observe import Observer
 from tercel_api.routes import (
+    corrections,
+    dashboard,
     datasets,
     exchange,
     health,
@@ -21,6 +23,7 @@ from tercel_api.routes import (
     models,
     open_inference,
     predict,
+    review,
 )
 from tercel_api.serving.pool import InferencePool
 from tercel_core.state.reconcile import Reconciler, repeat
@@ -65,9 +68,12 @@ def create_app(service: Service, exposed: bool = False) -> FastAPI:
         datasets,
         jobs,
         job_outputs,
+        review,
+        corrections,
         exchange,
         models,
         open_inference,
+        dashboard,
     ):
         app.include_router(routes.router)
     return app

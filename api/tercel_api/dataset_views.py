@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from tercel_core.errors import InvalidInput
 from tercel_core.spec.base import Text
 from tercel_core.spec.dataset import DatasetSpec
 from tercel_core.spec.job import JobSpec, TaskName, model_name, parse_spec
@@ -32,6 +33,8 @@ class NewDataset(DatasetSpec):
         return flattened(given)
 
     def as_job(self) -> JobSpec:
+        if self.revision is not None:
+            raise InvalidInput("invalid_spec", "revision: a check reads the files as they are.")
         dataset = self.model_dump(exclude=OF_THE_JOB)
         return parse_spec({"dataset": dataset, **self.model_dump(include=OF_THE_JOB)})
 
@@ -47,6 +50,7 @@ class DatasetView(BaseModel):
     name: str = Field(examples=["leaves"])
     status: Literal["checking", "ready", "failed"]
     source: dict[str, Any] = Field(description="As posted; a remote one with its revision.")
+    revision: int = Field(description="Of its corrections. The report is of the files alone.")
     progress: Progress
     task: str | None = Field(None, examples=["classification"])
     format: str | None = Field(None, examples=["class_folders"])
@@ -65,7 +69,10 @@ class DatasetView(BaseModel):
         ended = "ready" if row.status == "succeeded" else "failed"
         return cls.model_validate(
             {
-                **{name: getattr(row, name) for name in ("id", "name", "progress", "error")},
+                **{
+                    name: getattr(row, name)
+                    for name in ("id", "name", "revision", "progress", "error")
+                },
                 "status": ended if row.status in FINISHED else "checking",
                 "source": row.spec["dataset"],
                 "spec": row.spec if row.kind == "dry_run" and row.report else None,

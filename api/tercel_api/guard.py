@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import cookie_parser
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tercel_api.json_depth import require_shallow
@@ -14,6 +15,7 @@ from tercel_core.state import tokens
 from tercel_core.state.service import Service
 
 OPEN_PATHS = ("/healthz", "/readyz")
+COOKIE = "tercel_token"
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 LARGEST_JSON = 2**20
 LARGEST_BUNDLE = 2**33
@@ -26,6 +28,15 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def bearer_token(authorization: str) -> str | None:
+    scheme, _, secret = authorization.partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else None
+
+
+def is_open(method: str, path: str) -> bool:
+    return path in OPEN_PATHS or (method == "GET" and (path == "/" or path.startswith("/static/")))
 
 
 def is_prediction(path: str) -> bool:
@@ -42,16 +53,15 @@ class Guard:
         self._app, self._service, self._needs_token = app, service, exposed
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["path"] in OPEN_PATHS:
+        if scope["type"] != "http" or is_open(scope["method"], scope["path"]):
             await self._app(scope, receive, send)
             return
         headers = Headers(scope=scope)
         upload_limit = self._upload_limit(scope["path"], headers)
         is_upload, limit = upload_limit is not None, upload_limit or LARGEST_JSON
         try:
-            if is_prediction(
-                scope["path"]
-            ):  # First, so that under overload a refusal costs little.
+            # First, so that under overload a refusal costs little.
+            if is_prediction(scope["path"]):
                 scope["app"].state.inference.admission.require_room(0)
             await run_in_threadpool(self._admit, scope["method"], scope["path"], headers)
             _require_within(int(headers.get("content-length", 0)), limit)
@@ -72,11 +82,11 @@ class Guard:
         return None
 
     def _admit(self, method: str, path: str, headers: Headers) -> None:
-        scheme, _, secret = headers.get("authorization", "").partition(" ")
+        borne = bearer_token(headers.get("authorization", ""))
+        secret = borne or cookie_parser(headers.get("cookie", "")).get(COOKIE)
         with self._service.database.read() as session:
             self._needs_token = needs_token = self._needs_token or tokens.any_ever_made(session)
-            bears_one = needs_token and scheme.lower() == "bearer"
-            held = tokens.scope_of(session, secret.strip()) if bears_one else None
+            held = tokens.scope_of(session, secret) if needs_token and secret else None
         if not needs_token:
             self._refuse_web_pages(method, headers)
             return
@@ -85,20 +95,30 @@ class Guard:
                 "token_required",
                 "Send a valid token as `Authorization: Bearer …`. `tercel token create` makes one.",
             )
+        # A site on another port or subdomain counts as the same site, and is sent the cookie.
+        if not borne and method not in SAFE_METHODS and not _is_from_own_page(headers):
+            raise Forbidden("origin_not_allowed", "The cookie works on the dashboard's pages only.")
+        if path == "/session":
+            return
         needed = "read" if method in SAFE_METHODS else "predict" if is_prediction(path) else "write"
         if held not in (needed, "write"):
             raise Forbidden("wrong_scope", f"This needs a '{needed}' token; yours is for '{held}'.")
 
     def _refuse_web_pages(self, method: str, headers: Headers) -> None:
         """With no token, any page that a user opens could reach a service on their machine."""
-        host, origin = headers.get("host", ""), headers.get("origin")
-        name = _host_name(host)
+        name = _host_name(headers.get("host", ""))
         if not is_loopback(name) and name not in self._service.settings.allowed_hosts:
             raise Forbidden(
                 "host_not_allowed", f"Host {name!r} is not allowed. Add it to TERCEL_ALLOWED_HOSTS."
             )
-        if method not in SAFE_METHODS and origin and origin.partition("://")[2] != host:
+        if method not in SAFE_METHODS and "origin" in headers and not _is_from_own_page(headers):
             raise Forbidden("origin_not_allowed", "Pages of other sites may not change anything.")
+
+
+def _is_from_own_page(headers: Headers) -> bool:
+    """A proxy may rewrite Host; the browser's own word on the origin survives that."""
+    is_same_host = headers.get("origin", "").partition("://")[2] == headers.get("host")
+    return is_same_host or headers.get("sec-fetch-site") == "same-origin"
 
 
 def _host_name(host: str) -> str:

@@ -7,7 +7,9 @@ from typing import Annotated, Generic, TypeVar
 from fastapi import Depends, Query, Request
 from pydantic import BaseModel, Field
 
+from tercel_core.state import jobs
 from tercel_core.state.service import Service
+from tercel_core.state.tables import Job
 
 Item = TypeVar("Item")
 Row = TypeVar("Row")
@@ -49,3 +51,11 @@ async def _service(request: Request) -> Service:
 
 Paged = Annotated[Paging, Depends()]
 TheService = Annotated[Service, Depends(_service)]
+
+
+def _job(job_id: str, service: TheService) -> Job:
+    with service.database.read() as session:
+        return jobs.get(session, job_id)
+
+
+TheJob = Annotated[Job, Depends(_job)]

@@ -7,7 +7,7 @@ from starlette.concurrency import run_in_threadpool
 
 from tercel_core.data.roots import locate, require_dataset
 from tercel_core.errors import InvalidInput, TooLarge
-from tercel_core.spec.job import JobSpec
+from tercel_core.spec.job import JobSpec, name_from_folder, parse_spec
 from tercel_core.state import datasets, jobs
 from tercel_core.state.keys import dataset_key, job_key
 from tercel_core.state.service import Service
@@ -31,6 +31,24 @@ def located(spec: JobSpec, settings: Settings) -> JobSpec:
 def start_check(service: Service, spec: JobSpec, kind: str, upload_id: str | None = None) -> Job:
     spec, most = located(spec, service.settings), service.settings.max_queued_jobs
     return jobs.submit(service.database, spec, None, most, light_kind=kind, upload_id=upload_id)
+
+
+def dataset_of_job(service: Service, job: Job) -> Job:
+    """Jobs on one source share a data set, and so its corrections."""
+    spec = parse_spec(job.spec)
+    with service.database.read() as session:
+        if dataset_id := job.dataset_id or spec.dataset.id:
+            return datasets.get(session, dataset_id)
+        row = datasets.with_source(session, spec.dataset)
+    if row is None:
+        asked = JobSpec(
+            dataset=spec.dataset, task=spec.task, name=name_from_folder(spec.dataset.title)
+        )
+        row = start_check(service, asked, "check")
+    with service.database.write() as session:
+        own = jobs.get(session, job.id, lock=True)
+        own.dataset_id = own.dataset_id or row.id
+        return datasets.get(session, own.dataset_id)
 
 
 async def dry_run(service: Service, spec: JobSpec) -> Job:

@@ -17,6 +17,7 @@ from tercel_core.spec.results import (
     Scores,
     Verification,
 )
+from tercel_core.spec.review import ReviewSummary
 from tercel_core.spec.serving import RuntimeCheck
 from tercel_core.state.tables import Change, Status
 
@@ -55,12 +56,14 @@ class JobView(View):
     status: Status
     attempt: int = Field(description="0 until a worker first claims the job.", examples=[1])
     spec: dict[str, Any] = Field(description="As posted, then with every choice filled in.")
+    dataset_id: str | None = Field(description="The data set that takes its corrections.")
     classes: list[str] | None = Field(examples=[["healthy", "blight"]])
     splits: dict[str, int] | None = Field(examples=[{"train": 700, "val": 150, "test": 150}])
     progress: Progress
     metrics: Metrics
     best: Best | None
     bad_cases: list[BadCase]
+    review: ReviewSummary | None = Field(description="Once the final model has been scored.")
     verification: Verification | None
     model: JobModel | None
     output: BatchOutput | None = Field(description="Of a prediction job.")

@@ -4,8 +4,10 @@ import sys
 
 import typer
 
-from tercel.commands import demo, remote, service, token, upkeep
-from tercel.display import plain
+from tercel.commands import demo, jobs, models, review, service, token, upkeep
+from tercel.connection import PASSING
+from tercel.exits import Exit
+from tercel.following import note
 from tercel_core.errors import TercelError
 
 app = typer.Typer(
@@ -14,7 +16,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for group in (service, upkeep, remote, demo):
+for group in (service, jobs, models, review, upkeep, demo):
     app.add_typer(group.app)
 app.add_typer(token.app, name="token")
 
@@ -23,4 +25,8 @@ def main() -> None:
     try:
         app()
     except TercelError as error:
-        sys.exit(plain(f"Error ({error.code}): {error.detail}"))
+        note(f"Error ({error.code}): {error.detail}")
+        sys.exit(Exit.UNREACHABLE if error.code in PASSING else Exit.FAILED)
+    except OSError as error:
+        note(f"Error: {error}. Check the path, its permissions and the disk.")
+        sys.exit(Exit.FAILED)

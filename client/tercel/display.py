@@ -1,13 +1,15 @@
 """Jobs, models and predictions as text for a terminal."""
 
 import re
-import sys
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from tercel.client import Client, Json
+from tercel import shapes
+from tercel.shapes import BadCase, Job, Json
 
 HEADLINE_METRICS = ("accuracy", "macro_f1", "dice", "iou", "hd95", "map", "map50", "loss")
+MISTAKES_SHOWN = 10
 
 
 def plain(text: object) -> str:
@@ -22,82 +24,119 @@ def say(text: str) -> None:
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     lines = [header, *([plain(cell).replace("\n", " ") for cell in row] for row in rows)]
     widths = [max(len(line[column]) for line in lines) for column in range(len(header))]
-    for line in lines:
+    for line in lines if len(lines) > 1 else []:
         say("  ".join(c.ljust(width) for c, width in zip(line, widths, strict=True)).rstrip())
+    if len(lines) == 1:
+        say("There are none.")
 
 
-def scores(values: Json | None) -> str:
-    shown = ((name, (values or {}).get(name)) for name in HEADLINE_METRICS)
-    return "  ".join(f"{name} {value:.4f}" for name, value in shown if value is not None)
+def scores(values: Json | None, most: int | None = None) -> str:
+    known = [(name, (values or {}).get(name)) for name in HEADLINE_METRICS]
+    return "  ".join([f"{name} {value:.4f}" for name, value in known if value is not None][:most])
 
 
-def follow(client: Client, job_id: str) -> Json:
-    """Report a job's progress on standard error until it ends."""
-    said: set[str] = set()
-    for job in client.watch(job_id):
-        progress = job["progress"]
-        eta = f", {progress['eta_seconds']:.0f} s left" if progress["eta_seconds"] else ""
-        line = progress["phase"].replace("_", " ")
-        if progress["phase"] in ("training", "validating"):
-            line = f"epoch {progress['epoch']}" if progress["epoch"] else ""
-            eta = f" of {progress['epochs']}{eta}"
-        news = {f"warning: {warning['detail']}": "" for warning in job["warnings"]} | {line: eta}
-        if job["best"]:
-            news[
-                f"best so far, at epoch {job['best']['epoch']}: {scores(job['metrics']['val'])}"
-            ] = ""
-        for text, suffix in news.items():
-            if text and text not in said:
-                said.add(text)
-                print(plain(text + suffix), file=sys.stderr, flush=True)
-    return job
+def scored_splits(job: Job) -> dict[str, Json]:
+    splits = ("val", "test") if job["kind"] == "train" else ("train", "val", "test", "all")
+    return {split: values for split in splits if (values := job["metrics"][split])}
 
 
-def show_job(job: Json, url: str) -> None:
+def what_went_wrong(case: BadCase) -> str:
+    if case["errors"]:
+        return _tally(error["kind"].replace("_", " ") for error in case["errors"])
+    if case["dice"] and case["failed_class"]:
+        return f"Dice {case['dice'][case['failed_class']]:.2f} for {case['failed_class']}"
+    return f"{case['truth']} taken for {case['prediction']} ({case['confidence']:.0%})"
+
+
+def show_jobs(page: shapes.Page[Job]) -> None:
+    rows = ([j["id"], j["kind"], j["name"], j["status"], j["created_at"]] for j in page["items"])
+    table(("id", "kind", "name", "status", "created_at"), rows)
+
+
+def show_job(job: Job, url: str) -> None:
     say(f"Job {job['id']} ({job['kind']} {job['name']}): {job['status']}")
     if job["error"]:
         say(f"Error ({job['error']['code']}): {job['error']['detail']}")
-    splits = ("val", "test") if job["kind"] == "train" else ("train", "val", "test", "all")
-    for split in splits:
-        if job["metrics"][split]:
-            say(f"{split:>5}: {scores(job['metrics'][split])}")
-    if (model := job["model"]) and (promotion := model["promotion"]):
-        role = "the champion" if promotion["promoted"] else "not promoted"
-        say(f"Model {model['name']}@{model['version']} is {role}. {promotion['detail']}")
+    for split, values in scored_splits(job).items():
+        say(f"{split:>5}: {scores(values)}")
     if job["bad_cases"]:
-        say(f"\nThe worst mistakes; GET {url}/jobs/{job['id']}/bad-cases links their pictures:")
-        _show_bad_cases(job["bad_cases"])
+        say(f"\nThe worst mistakes; their pictures are at {url}/#/jobs/{job['id']}/mistakes")
+        show_bad_cases(job["bad_cases"][:MISTAKES_SHOWN])
+    if review := job["review"]:
+        for weak in review["weak_slices"]:
+            say(f"\n{weak['detail']}")
+        if review["label_issues"]:
+            say(f"\nSuspect labels: {review['label_issues']}. See: tercel suspects {job['id']}")
+    if (model := job["model"]) and (promotion := model["promotion"]):
+        version = f"{model['name']}@{model['version']}"
+        role = "the champion" if promotion["promoted"] else "not promoted"
+        say(f"\nModel {version} is {role}. {promotion['detail']}")
+        reference = model["name"] if promotion["promoted"] else version
+        say(f"Use it with: tercel predict {shlex.quote(reference)} FILE")
 
 
-def _show_bad_cases(cases: list[Json]) -> None:
-    if cases[0]["errors"]:
-        tallies = [(c["sample"], _tally(e["kind"] for e in c["errors"])) for c in cases]
-        table(("sample", "errors"), tallies)
-        return
-    if cases[0]["dice"]:
-        rows = [
-            (c["sample"], c["failed_class"], f"{c['dice'][c['failed_class']]:.2f}") for c in cases
-        ]
-        table(("sample", "worst class", "its Dice"), rows)
-        return
-    table(
-        ("sample", "truth", "prediction", "confidence"),
-        ((c["sample"], c["truth"], c["prediction"], f"{c['confidence']:.2f}") for c in cases),
+def show_bad_cases(cases: list[BadCase]) -> None:
+    table(("sample", "mistake"), ((case["sample"], what_went_wrong(case)) for case in cases))
+
+
+def show_label_issues(issues: list[shapes.LabelIssue]) -> None:
+    rows = (
+        (i["sample"], i["given"], f"{i['suggested']} {i['box'] or ''}", f"{i['score']:.2f}")
+        for i in issues
     )
+    table(("sample", "given", "suggested", "score"), rows)
 
 
-def show_predictions(answer: Json) -> None:
+def show_corrections(corrections: list[shapes.Correction]) -> None:
+    rows = (
+        (c["id"], c["sample"], "undone" if c["undone_in"] else c["action"], c.get("label") or "")
+        for c in corrections
+    )
+    table(("id", "sample", "action", "label"), rows)
+
+
+def show_models(models: list[shapes.Model]) -> None:
+    rows = (
+        (
+            f"{model['name']}@{version['version']}",
+            "yes" if version["version"] == model["champion"] else "",
+            version["task"],
+            scores(version["metrics"].get("val")),
+        )
+        for model in models
+        for version in model["versions"]
+    )
+    table(("model", "champion", "task", "validation"), rows)
+
+
+def show_comparison(found: shapes.Comparison) -> None:
+    say(f"{found['metric']} on the same {found['samples']} samples and labels:")
+    changes = [("all", found), *found["per_class"].items()]
+    rows = ((n, *map(_figure, (c["a"], c["b"])), _figure(c["difference"], "+")) for n, c in changes)
+    table(("class", *(f"version {number}" for number in found["versions"]), "change"), rows)
+    if interval := found["interval"]:
+        say(f"The change lies between {interval[0]:+.4f} and {interval[1]:+.4f} (95%).")
+    say(f"Fixed: {found['fixed_count']}. Broken: {found['broken_count']}.")
+
+
+def show_predictions(answer: shapes.Predictions) -> None:
     table(("file", "prediction"), ((p["filename"], _summary(p)) for p in answer["predictions"]))
 
 
-def _summary(prediction: Json) -> str:
+def _figure(value: float | None, sign: str = "") -> str:
+    return "" if value is None else f"{value:{sign}.4f}"
+
+
+def _summary(prediction: shapes.Prediction) -> str:
     if "error" in prediction:
         return f"error: {prediction['error']['detail']}"
     if "boxes" in prediction:
         return _tally(box["label"] for box in prediction["boxes"]) or "nothing"
     if "label" not in prediction:
         return f"mask of {prediction['width']} x {prediction['height']}"
-    return f"{prediction['label']} ({prediction['score']:.2f})"
+    doubts = [", too unsure to answer"] * prediction["abstain"]
+    doubts += [", unlike the training data"] * bool(prediction["unfamiliar"])
+    return f"{prediction['label']} ({prediction['score']:.2f}){''.join(doubts)}"
 
 
 def _tally(names: Iterable[str]) -> str:

@@ -15,6 +15,7 @@ from tercel_core.files import write_atomically
 from tercel_core.spec.dataset import DatasetSpec
 from tercel_core.spec.events import Event, Listener, Measured, Progressed, Warned
 from tercel_core.spec.results import Phase, Progress
+from tercel_core.spec.review import Correction
 
 Item = TypeVar("Item")
 SECONDS_BETWEEN_REPORTS = 0.5
@@ -27,6 +28,8 @@ class Library(Protocol):
         """For an upload, that is the id again."""
 
     def copy_upload(self, dataset_id: str, target: Path) -> None: ...
+
+    def corrections(self, dataset_id: str, revision: int) -> list[Correction]: ...
 
 
 @dataclass

@@ -27,7 +27,8 @@ def test_once_a_token_exists_every_route_needs_one_of_its_scope(tmp_path, root):
             )
             assert status(method, path, "wrong") == 401
             for scope, token in tokens.items():
-                assert (status(method, path, token) == 403) == (scope not in (needed, "write"))
+                is_allowed = scope in (needed, "write") or path == "/session"
+                assert (status(method, path, token) != 403) == is_allowed
 
         listed = tercel.command("token", "list").stdout
         assert tokens["write"] not in listed
@@ -35,4 +36,4 @@ def test_once_a_token_exists_every_route_needs_one_of_its_scope(tmp_path, root):
             tercel.command("token", "revoke", line.split()[0]).check_returncode()
         assert status("get", "/jobs", tokens["write"]) == 401
         assert problem(tercel.get("/jobs"), 401) == "token_required"
-        assert tercel.get("/healthz").is_success
+        assert all(tercel.get(path).is_success for path in ("/healthz", "/", "/static/main.js"))

@@ -48,4 +48,4 @@ def test_boxes_come_as_coco_and_masks_as_files(tercel, root):
     archive = zipfile.ZipFile(io.BytesIO(predicted(tercel, masks, images)[1]))
     assert len(set(archive.namelist())) == 22
     expected = mask_of(tercel.predict(masks, images / "2.png").json()["predictions"][0])
-    assert np.mean(Image.open(archive.open("2.png")) == expected) > 0.999
+    assert np.mean(np.asarray(Image.open(archive.open("2.png"))) == expected) > 0.999

@@ -67,7 +67,10 @@ def test_a_model_is_trained_served_and_kept_with_no_shared_disk(stack, colours):
 
     dataset = {"path": str(colours)}
     evaluation = {"kind": "evaluate", "model": "colours", "dataset": dataset, "split": "val"}
-    assert stack.wait(stack.submit(evaluation))["metrics"]["val"] == job["metrics"]["val"]
+    assert (
+        stack.wait(stack.submit(evaluation))["metrics"]["val"].items()
+        >= job["metrics"]["val"].items()
+    )
     later = stack.wait(
         stack.submit({"dataset": dataset, "init_from": "colours", "train": {"epochs": 1}})
     )

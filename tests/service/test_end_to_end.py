@@ -54,6 +54,6 @@ def test_from_a_folder_to_predictions(stack, colours):
     evaluation = stack.succeed(
         {"kind": "evaluate", "model": "colours@1", "dataset": dataset, "split": "val"}
     )
-    assert evaluation["metrics"]["val"] == job["metrics"]["val"]
+    assert evaluation["metrics"]["val"].items() >= job["metrics"]["val"].items()
     assert stack.get(evaluation["bad_cases"][0]["image_url"]).is_success
     assert len(stack.items("/workers")) == 1

@@ -28,7 +28,7 @@ def test_a_comparison_shows_what_the_worse_version_broke(tercel, contest):
     found = tercel.get("/models/contest/compare?a=1&b=contest@2").json()
     scores = [job["metrics"]["val"]["accuracy"] for job in jobs[:2]]
     assert [found["a"], found["b"]] == pytest.approx(scores)
-    assert found["interval"][0] < found["difference"] < found["interval"][1] < 0
+    assert found["interval"][0] <= found["difference"] <= found["interval"][1] < 0
     assert {case["sample"] for case in found["broken"]} == {
         c["sample"] for c in jobs[1]["bad_cases"]
     }

@@ -35,3 +35,28 @@ def quick_spec(folder, network=None, train=None, **top):
         "train": {"epochs": 6, "image_size": 32, "batch_size": 12, "lr": 3e-3, **(train or {})},
         **top,
     }
+
+
+MARKUP, FORMULA = "<img src=x onerror=alert(1)>", "=1+1"
+MISLABELLED = {
+    f"train/{FORMULA}/<b>red.png": MARKUP,
+    f"val/{FORMULA}/@SUM(1) <script>alert(2).png": MARKUP,
+}
+
+
+def paint_awkward_classes(folder):
+    """Classes and files whose names are markup or formulas, with two red images among the green."""
+    for seed, (split, count) in enumerate({"train": 24, "val": 8, "test": 4}.items()):
+        paint_classes(folder / split, count, seed=seed)
+        (folder / split / "red").rename(folder / split / MARKUP)
+        (folder / split / "green").rename(folder / split / FORMULA)
+    for name in MISLABELLED:
+        (folder / name.partition("/")[0] / MARKUP / "0.png").rename(folder / name)
+    return folder
+
+
+# Merged into a spec, it trains on the `weights_folder` fixture's backbone in a second.
+QUICK = {
+    "network": {"backbone": "test_resnet", "pretrained": True},
+    "train": {"epochs": 2, "image_size": 32},
+}

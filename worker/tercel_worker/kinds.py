@@ -16,6 +16,7 @@ from tercel_core.runs.evaluate import evaluate
 from tercel_core.runs.train import train
 from tercel_core.spec.events import Resumed
 from tercel_core.spec.job import JobSpec, parse_spec
+from tercel_core.spec.results import SAMPLES_FILE
 from tercel_core.state import registry
 from tercel_core.state.claims import Claim, conclude
 from tercel_core.state.model_files import fetch_model
@@ -103,9 +104,8 @@ def _borrowed_model(spec: JobSpec, attempt: Attempt) -> Iterator[Path]:
 
 
 def _check(spec: JobSpec, attempt: Attempt) -> None:
-    attempt.note(
-        is_done=True, report=check(spec, attempt.context, attempt.splits).model_dump(mode="json")
-    )
+    report = check(spec, attempt.context, attempt.splits).model_dump(mode="json")
+    attempt.note(is_done=True, report=report, samples=f"{attempt.held.folder}/{SAMPLES_FILE}")
 
 
 def _dry_run(device: torch.device, spec: JobSpec, attempt: Attempt) -> None:

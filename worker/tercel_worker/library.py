@@ -6,7 +6,8 @@ from pathlib import Path
 
 from tercel_core.errors import NotFound
 from tercel_core.spec.dataset import DatasetSpec
-from tercel_core.state import datasets
+from tercel_core.spec.review import Correction
+from tercel_core.state import corrections, datasets
 from tercel_core.state.keys import upload_key
 from tercel_core.state.service import Service
 from tercel_worker.patience import despite_outages
@@ -34,3 +35,12 @@ class StoredDatasets:
             raise NotFound(
                 "dataset_not_found", "The uploaded file is gone from the store. Upload it again."
             ) from None
+
+    def corrections(self, dataset_id: str, revision: int) -> list[Correction]:
+        def read() -> list[Correction]:
+            with self._service.database.read() as session:
+                rows = corrections.listed(session, dataset_id, revision)
+            fields = Correction.model_fields
+            return [Correction(**{name: getattr(row, name) for name in fields}) for row in rows]
+
+        return despite_outages(read)

@@ -14,6 +14,7 @@ from starlette.concurrency import run_in_threadpool
 from tercel_api import streaming
 from tercel_api.parameters import TheService
 from tercel_api.serving.messages import Wanted
+from tercel_api.tables import attachment
 from tercel_api.uploads import BINARY
 from tercel_api.views import ImportedView, VersionView
 from tercel_core.errors import Conflict, InvalidInput, RunFailed
@@ -43,8 +44,7 @@ def export_version(
     """`onnx` has its classes and preprocessing in its metadata. `bundle` is for another Tercel."""
     with service.database.read() as session:
         version = registry.version_of(session, name, number)
-    filename = quote(f"{version.name}-{number}.{SUFFIXES[format]}")
-    headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{filename}"}
+    headers = attachment(f"{version.name}-{number}.{SUFFIXES[format]}")
     if format == "bundle":
         content = service.store.read(version.bundle)
         headers["Content-Length"] = str(content.size)

@@ -1,4 +1,4 @@
-"""What a job produces: history, events, log, samples, bad cases and files."""
+"""What a job produces: history, events, log, samples and files."""
 
 import asyncio
 import json
@@ -8,20 +8,19 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Header, Response
+from fastapi import APIRouter, Header, Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from starlette.concurrency import run_in_threadpool
 
-from tercel_api.parameters import Page, Paged, TheService
+from tercel_api.parameters import Page, Paged, TheJob, TheService
 from tercel_api.views import Artifact, MetricRow, SampleView
 from tercel_core.errors import NotFound
-from tercel_core.spec.results import BadCase
 from tercel_core.state import history, jobs
 from tercel_core.state.keys import job_key, key_within, log_key
 from tercel_core.state.recording import artifact_url
 from tercel_core.state.service import Service
-from tercel_core.state.tables import FINISHED, Job, JobEvent
+from tercel_core.state.tables import FINISHED, JobEvent
 
 POLL_SECONDS = 0.25
 EVENTS_PER_READ = 500
@@ -29,14 +28,6 @@ NO_SNIFFING = {"X-Content-Type-Options": "nosniff"}
 SHOWN_TYPES = ("image/jpeg", "image/png", "text/plain", "application/json")
 
 router = APIRouter(prefix="/jobs/{job_id}", tags=["jobs"])
-
-
-def _job(job_id: str, service: TheService) -> Job:
-    with service.database.read() as session:
-        return jobs.get(session, job_id)
-
-
-TheJob = Annotated[Job, Depends(_job)]
 
 
 @router.get("/metrics")
@@ -84,11 +75,6 @@ def list_samples(
     lines = service.store.fetch(job.samples).read_text().splitlines() if job.samples else []
     rows = [row for row in map(json.loads, lines) if split in ("all", row["split"])]
     return paging.sliced(rows, SampleView.model_validate)
-
-
-@router.get("/bad-cases")
-def list_bad_cases(job: TheJob, paging: Paged) -> Page[BadCase]:
-    return paging.sliced(job.bad_cases, BadCase.model_validate)
 
 
 @router.get("/artifacts")

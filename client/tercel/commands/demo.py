@@ -7,7 +7,9 @@ from typing import Annotated
 import typer
 
 from tercel import display
-from tercel.client import Client, Json
+from tercel.client import Client
+from tercel.following import follow
+from tercel.shapes import Job
 
 app = typer.Typer()
 DRAWN_MINUTES = 0.75
@@ -33,16 +35,16 @@ def demo(
         max_minutes = max_minutes or DRAWN_MINUTES
     with local_service(home, [folder], env=OWN_STATE) as service, Client(service.url) as client:
         spec = {"dataset": {"path": str(folder)}, "train": {"max_minutes": max_minutes}}
-        job = display.follow(client, client.submit(spec)["id"])
+        job = follow(client, client.submit(spec)["id"])
         display.show_job(job, client.url)
         if job["status"] != "succeeded":
             raise typer.Exit(1)
         display.say("\nPredictions for files that it was not trained on:")
         display.show_predictions(client.predict(job["name"], _held_out(client, job, folder)))
-    display.say(f"\nTo serve this model and its pictures again: tercel up --home {home}")
+    display.say(f"\nTo serve this model and see it in the dashboard: tercel up --home {home}")
 
 
-def _held_out(client: Client, job: Json, folder: Path) -> list[Path]:
-    samples = client.samples(job["id"], "test" if job["splits"]["test"] else "val")
+def _held_out(client: Client, job: Job, folder: Path) -> list[Path]:
+    samples = client.samples(job["id"], "test" if job["metrics"]["test"] else "val")
     paths = [path for row in samples if (path := folder / row["sample"]).is_file()]
     return paths[:: max(1, len(paths) // 3)][:3]

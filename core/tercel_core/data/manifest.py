@@ -34,6 +34,8 @@ class Manifest(Generic[Target]):
     samples: list[Sample[Target]]
     findings: list[Finding] = field(default_factory=list)
     intensity: Range | None = None
+    # The samples whose labels a reviewer has vouched for.
+    settled: frozenset[str] = frozenset()
 
     def of(self, split: str) -> list[Sample[Target]]:
         return [sample for sample in self.samples if split in (sample.split, "all")]

@@ -76,6 +76,9 @@ class Predictor:
                     self._chosen[mode] = self._choose(mode)
         return self._chosen[mode]
 
+    def running(self, mode: Mode) -> AnyModel:
+        return running_on(self.model, self.runtime(mode))
+
     def predict(
         self,
         files: Sequence[tuple[str, Source]],
@@ -85,10 +88,7 @@ class Predictor:
         """An answer for each (name, path or bytes), in order. An unreadable one gets its error."""
         answers: dict[int, Prediction | FailedPrediction] = {}
         readable: list[int] = []
-        model, options = (
-            running_on(self.model, self.runtime(mode)),
-            AnswerOptions(min_score=min_score),
-        )
+        model, options = self.running(mode), AnswerOptions(min_score=min_score)
 
         def inputs() -> Iterator[Any]:
             for position, (name, source) in enumerate(files):

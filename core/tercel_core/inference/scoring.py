@@ -1,6 +1,6 @@
 """Scores a model on samples, and keeps pictures of its worst mistakes."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from tercel_core.context import RunContext
@@ -21,8 +21,12 @@ def score(
     context: RunContext,
     phase: Phase = "scoring",
     inputs: Iterable[Any] | None = None,
+    watch: Callable[[Sample[Any], Any], None] | None = None,
 ) -> AnyScorer:
-    """Without `inputs`, the model reads the original files, just as it does when serving."""
+    """Without `inputs`, the model reads the original files, just as it does when serving.
+
+    `watch` is shown each sample with its input, for a review.
+    """
 
     def read(sample: Sample[Any]) -> Any:
         try:
@@ -34,9 +38,13 @@ def score(
         # An input that fills a batch alone is large, and must not be held several times over.
         inputs = map_ahead(read, samples, threads=int(model.batch_size > 1))
     scorer = model.scorer(manifest)
+    if watch:
+        scorer.expect_review()
     results = zip(samples, infer_all(model, inputs), strict=True)
     for sample, (given, output) in context.track(phase, results, len(samples)):
         scorer.add(sample, given, output)
+        if watch:
+            watch(sample, given)
     return scorer
 
 
@@ -44,6 +52,7 @@ def draw_bad_cases(scorer: AnyScorer, folder: str, context: RunContext) -> list[
     """Each case's `image_url` is its picture's path in the run's output folder."""
     cases = []
     for rank, mistake in enumerate(scorer.worst(), 1):
+        assert mistake.draw, "a scorer keeps what its worst need"
         path = context.keep_picture(mistake.draw(), f"bad-cases/{folder}/{rank:02}.jpg")
         cases.append(mistake.case.model_copy(update={"image_url": path}))
     return cases

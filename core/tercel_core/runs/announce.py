@@ -22,10 +22,11 @@ def announce_warnings(scorer: AnyScorer, context: RunContext, is_validation: boo
         context.emit(Warned(warning=warning))
 
 
+def sample_lines(manifest: Manifest[Any]) -> bytes:
+    rows = ({"sample": s.name, "split": s.split, "digest": s.digest} for s in manifest.samples)
+    return "".join(json.dumps(row) + "\n" for row in rows).encode()
+
+
 def announce_plan(spec: JobSpec, manifest: Manifest[Any], context: RunContext) -> None:
-    lines = (
-        json.dumps({"sample": sample.name, "split": sample.split, "digest": sample.digest}) + "\n"
-        for sample in manifest.samples
-    )
-    write_atomically(context.output / SAMPLES_FILE, "".join(lines).encode())
+    write_atomically(context.output / SAMPLES_FILE, sample_lines(manifest))
     context.emit(Resolved(spec=spec.as_json(), classes=manifest.classes, splits=manifest.counts()))

@@ -11,13 +11,16 @@ from tercel_core.data.manifest import Manifest
 from tercel_core.data.sources.opening import open_source
 from tercel_core.data.split import ReadOnly, SplitMemory
 from tercel_core.data.stamps import Memo
+from tercel_core.files import write_atomically
 from tercel_core.inference.bundle import load_bundle
+from tercel_core.runs.announce import sample_lines
 from tercel_core.runs.evaluate import plan_evaluation
 from tercel_core.runs.reading import read_source
 from tercel_core.runs.train import plan_training
 from tercel_core.spec.dataset import SPLITS
 from tercel_core.spec.job import JobSpec, parse_spec
 from tercel_core.spec.report import Report, Sizes
+from tercel_core.spec.results import SAMPLES_FILE
 from tercel_core.tasks.base import Task
 from tercel_core.tasks.registry import task_named
 
@@ -31,14 +34,16 @@ def check(
     context.report("checking")
     memo = Memo(["report", str(source.path), spec.replace(name=None).as_json()], context)
     state = (source.stamp, memory and memory.stamp())
-    known, depends_on, report = memo.read() or (None, 0, None)
+    known, depends_on, report, lines = memo.read() or (None, 0, None, b"")
     if source.stamp and known and known[:depends_on] == state[:depends_on]:
+        write_atomically(context.output / SAMPLES_FILE, lines)
         return Report.model_validate(report)
     remembered = ReadOnly(memory)
     _, task, manifest = read_source(spec, source, context, remembered)
-    fresh = report_on(manifest, task)
+    fresh, lines = report_on(manifest, task), sample_lines(manifest)
+    write_atomically(context.output / SAMPLES_FILE, lines)
     # Splits that were given do not depend on what the service remembers.
-    memo.write((state, 1 + remembered.was_asked, fresh.model_dump()))
+    memo.write((state, 1 + remembered.was_asked, fresh.model_dump(), lines))
     return fresh
 
 

@@ -1,20 +1,24 @@
 """An evaluation run: any model on any labelled data."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tercel_core.context import RunContext
-from tercel_core.data.manifest import Manifest
+from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.sources.opening import open_source
 from tercel_core.data.split import SplitMemory
-from tercel_core.errors import InvalidInput
+from tercel_core.errors import InvalidInput, TercelError
 from tercel_core.inference.bundle import Bundle, load_bundle
 from tercel_core.inference.scoring import draw_bad_cases, score
 from tercel_core.runs import closing
 from tercel_core.runs.announce import announce_findings, announce_plan, announce_warnings
+from tercel_core.runs.corrections import corrected
 from tercel_core.runs.reading import as_laid_out, split_up
 from tercel_core.runs.resolve import require_fit
+from tercel_core.runs.review import examine, review
 from tercel_core.spec.dataset import SplitSpec
 from tercel_core.spec.events import Scored
 from tercel_core.spec.job import JobSpec, parse_spec
@@ -41,7 +45,8 @@ def evaluate(
     samples = manifest.of(split)
     announce_plan(spec, manifest, context)
 
-    scorer = score(model, manifest, samples, context)
+    examined = examine(model, manifest, samples, context)
+    scorer = examined.scorer
     scores = scorer.scores()
     announce_warnings(scorer, context)
     for name, altered in task.conditions(spec, samples).items():
@@ -50,6 +55,8 @@ def evaluate(
         ).scores()
     result = Evaluated(split, scores, draw_bad_cases(scorer, split, context))
     context.emit(Scored(split=split, scores=result.scores, bad_cases=result.bad_cases))
+    examiner = task.examiner(partial(_training_samples, loaded, context))
+    review(model, manifest, examined, examiner, context, of_training=False)
     if spec.require:
         closing.conclude([closing.meets_require(spec.require, result.scores)], context)
     return result
@@ -74,7 +81,20 @@ def plan_evaluation(
             trained = trained.replace(group_pattern=None, group_column=None)
         dataset = dataset.with_defaults(split=trained)
         manifest = split_up(manifest, contents, dataset, memory)
+    manifest = corrected(manifest, task, dataset, context)
     announce_findings(manifest, context)
     if not manifest.of(split):
         raise InvalidInput("empty_split", f"split: the data set has no '{split}' split. Use 'all'.")
     return spec.replace(task=task.name, split=split, dataset=dataset), manifest
+
+
+def _training_samples(loaded: Bundle, context: RunContext) -> list[Sample[Any]]:
+    """As far as the model's data can still be read here. Nothing is downloaded for it."""
+    task = task_named(loaded.model.task)
+    with suppress(TercelError):
+        spec = parse_spec(loaded.spec)
+        if spec.dataset.path or spec.dataset.id:
+            contents = open_source(spec.dataset, context).contents()
+            manifest = task.read(contents.files, as_laid_out(spec, contents), context)
+            return corrected(manifest, task, spec.dataset, context).samples
+    return []

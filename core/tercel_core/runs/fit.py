@@ -1,5 +1,6 @@
 """From a settled plan to a checked model: the part of a training run that needs the devices."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,21 +14,25 @@ from tercel_core.engine.team import ALONE, Team
 from tercel_core.engine.trainer import Trainer
 from tercel_core.errors import NotFound, RunFailed
 from tercel_core.inference.bundle import load_bundle
-from tercel_core.inference.predictor import infer_all
+from tercel_core.inference.predictor import Predictor, infer_all
 from tercel_core.inference.scoring import score
 from tercel_core.runs import closing
 from tercel_core.runs.announce import announce_warnings
 from tercel_core.runs.judge import ValidationJudge, forget_bests
 from tercel_core.runs.release import release
 from tercel_core.runs.resume import find_state, identity_of
+from tercel_core.runs.review import examine, review
 from tercel_core.runs.warm_start import take_weights
 from tercel_core.spec.events import Scored
 from tercel_core.spec.job import JobSpec
 from tercel_core.spec.results import BadCase, Best, Check, Scores, Verification
 from tercel_core.spec.serving import Release, Results
+from tercel_core.tasks.base import AnyModel
 from tercel_core.tasks.registry import task_named
 
 TOLERATED_OVERRUN = 1.1
+REVIEW_SECONDS_AFTER_STOP = 30
+WORTH_A_RUNTIME_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -77,11 +82,11 @@ def fit(
     try:
         model = load_bundle(bundle, str(device)).model
     except (RunFailed, NotFound) as error:
-        model, val, scorer = setup.model, leader.scores, None
+        model, val, examined = setup.model, leader.scores, None
         reloads = Check(name="best_reloads", passed=False, detail=error.detail)
     else:
-        scorer = score(model, manifest, manifest.of("val"), context, "verifying")
-        val = scorer.scores()
+        examined = examine(model, manifest, manifest.of("val"), context, "verifying")
+        val = examined.scorer.scores()
         reloads = closing.best_reloads(leader.scores, val, settings.monitor)
         context.emit(Scored(split="val", scores=val))
     checks = [
@@ -92,7 +97,8 @@ def fit(
     ]
     verification = closing.conclude(checks, context)
 
-    assert scorer, "a model that does not load has failed its check"
+    assert examined, "a model that does not load has failed its check"
+    scorer = examined.scorer
     announce_warnings(scorer, context, is_validation=True)
     model.learn_references(manifest, infer_all, context)
     test = None
@@ -101,11 +107,29 @@ def fit(
         context.emit(Scored(split="test", scores=(test := tested.scores())))
         announce_warnings(tested, context)
     final, record = release(model, bundle, spec, manifest, (val, test), plan.earlier_model, context)
+    is_worth_loading = context.exports and judge.review_seconds() > WORTH_A_RUNTIME_SECONDS
+    quick = _on_quickest_runtime(model, final) if is_worth_loading else model
+    seconds = _time_to_review(settings.max_minutes, judge, context)
+    review(quick, manifest, examined, setup.examiner, context, of_training=True, seconds=seconds)
     forget_bests(context.output, leader.best.step, keep=1)
     trainer.checkpoints.previous.unlink(missing_ok=True)
     _warn_of_overrun(settings.max_minutes, context)
     found = (leader.bad_cases, verification, record, scorer.results())
     return Trained(spec, manifest, final, leader.best, val, test, *found)
+
+
+def _on_quickest_runtime(model: AnyModel, bundle: Path) -> AnyModel:
+    return Predictor(bundle).running("exact") if model.device.type == "cpu" else model
+
+
+def _time_to_review(
+    max_minutes: float | None, judge: ValidationJudge, context: RunContext
+) -> float:
+    if context.stop.is_set():
+        return min(judge.review_seconds(), REVIEW_SECONDS_AFTER_STOP)
+    if max_minutes is None:
+        return math.inf
+    return max(judge.review_seconds(), 60 * max_minutes - context.elapsed())
 
 
 def _warn_of_overrun(max_minutes: float | None, context: RunContext) -> None:

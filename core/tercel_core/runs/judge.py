@@ -12,6 +12,7 @@ from tercel_core.engine.team import Team
 from tercel_core.inference.bundle import Bundle, save_bundle
 from tercel_core.inference.predictor import infer_all
 from tercel_core.inference.scoring import AnyScorer, draw_bad_cases, score
+from tercel_core.runs.review import review_seconds
 from tercel_core.runs.vetting import vetting_passes
 from tercel_core.spec.events import Improved
 from tercel_core.spec.job import JobSpec
@@ -42,6 +43,7 @@ class ValidationJudge:
             self._overhead += EXPORT_SECONDS + weights * EXPORT_SECONDS_PER_WEIGHT
             self._closing_samples += vetting_passes(len(self._samples))
         self._latest: AnyScorer | None = None
+        self._review_passes: float | None = None
         self._probed = self._probe() if spec.train.max_minutes else 0.0
         self._seconds_per_sample = self._probed
 
@@ -71,7 +73,13 @@ class ValidationJudge:
 
     def closing_seconds(self) -> float:
         scoring = self._seconds_per_sample * self._closing_samples
-        return self._overhead + CLOSING_MARGIN * scoring
+        return self._overhead + CLOSING_MARGIN * scoring + self.review_seconds()
+
+    def review_seconds(self) -> float:
+        if self._review_passes is None:  # Not before, as fitting a head leaves less to do.
+            self._review_passes = self._setup.examiner.passes(self._manifest)
+        needed = self._seconds_per_sample * self._review_passes
+        return review_seconds(needed, min(len(self._samples), 300), self._spec.train.max_minutes)
 
     def _probe(self) -> float:
         """Seconds to read and predict one file, as a budget must allow for it from the start."""

@@ -8,6 +8,7 @@ from tercel_core.data.groups import apply_groups, note_parted_groups
 from tercel_core.data.manifest import Manifest
 from tercel_core.data.sources.opening import Contents, Source
 from tercel_core.data.split import SplitMemory, assign_splits
+from tercel_core.runs.corrections import corrected
 from tercel_core.runs.resolve import require_fit
 from tercel_core.spec.dataset import DatasetSpec, SplitSpec
 from tercel_core.spec.job import JobSpec
@@ -23,7 +24,8 @@ def read_source(
     task = task_for(spec.task, contents.files)
     require_fit(spec, task)
     manifest = task.read(contents.files, as_laid_out(spec, contents), context)
-    return spec, task, task.review(split_up(manifest, contents, spec.dataset, memory))
+    manifest = split_up(manifest, contents, spec.dataset, memory)
+    return spec, task, task.review(corrected(manifest, task, spec.dataset, context))
 
 
 def as_laid_out(spec: JobSpec, contents: Contents) -> JobSpec:

@@ -87,6 +87,9 @@ class DatasetSpec(SpecPart):
         None, description="A folder, archive or parquet file in one of the workers' data roots."
     )
     id: Name | None = Field(None, description="What POST /datasets answered.")
+    revision: int | None = Field(
+        None, ge=0, lt=2**31, description="Of `id`'s corrections: 0 is none. Left out: the latest."
+    )
     hub: HubSource | None = None
     clearml: ClearMLSource | None = None
     split: SplitSpec | None = None
@@ -114,6 +117,8 @@ class DatasetSpec(SpecPart):
     def _fields_agree(self) -> Self:
         if sum(getattr(self, source) is not None for source in SOURCES) != 1:
             raise ValueError(f"give exactly one of {', '.join(SOURCES)}")
+        if self.revision is not None and self.id is None:
+            raise ValueError("revision: corrections belong to a data set's id; give id")
         if self.mask_values and len(set(self.mask_values)) < len(self.mask_values):
             raise ValueError("mask_values: a value appears twice; give each class its own")
         return self

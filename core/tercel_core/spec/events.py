@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from tercel_core.spec.dataset import DatasetSpec
 from tercel_core.spec.results import BadCase, Best, Finding, Notice, Progress, Scores, Verification
+from tercel_core.spec.review import ReviewSummary
 
 
 class Pinned(BaseModel):
@@ -74,6 +75,14 @@ class Scored(BaseModel):
     bad_cases: list[BadCase] | None = None
 
 
+class Reviewed(BaseModel):
+    """Every result is in the review file, which also holds these cases' pictures."""
+
+    type: Literal["review"] = "review"
+    review: ReviewSummary
+    bad_cases: list[BadCase]
+
+
 class Verified(BaseModel):
     type: Literal["verification"] = "verification"
     verification: Verification
@@ -97,6 +106,7 @@ Event = (
     | Previewed
     | Improved
     | Scored
+    | Reviewed
     | Verified
     | Warned
 )

@@ -12,6 +12,7 @@ MOST_BAD_CASES = 20
 EXAMPLES_PER_FINDING = 20
 MODEL_FILE = "model.safetensors"
 SAMPLES_FILE = "samples.jsonl"
+BACKGROUND = "background"
 
 
 def without_nan(value: Any) -> Any:
@@ -35,7 +36,8 @@ Scores = Annotated[
 ]
 Phase = Literal[
     "queued", "starting", "downloading", "unpacking", "checking", "caching", "fitting_head",
-    "training", "validating", "verifying", "exporting", "scoring", "predicting", "done",
+    "training", "validating", "verifying", "exporting", "scoring", "reviewing", "predicting",
+    "done",
 ]  # fmt: skip
 
 
@@ -85,6 +87,7 @@ class Best(BaseModel):
 
 
 BoxErrorKind = Literal["missed", "spurious", "wrong_class", "poorly_placed", "duplicate"]
+CaseKind = Literal["correct", BoxErrorKind]
 
 
 class BoxError(BaseModel):
@@ -98,19 +101,38 @@ class BoxError(BaseModel):
     score: float | None = None
 
 
+class Neighbour(BaseModel):
+    sample: str = Field(examples=["train/healthy/7.jpg"])
+    label: str
+    similarity: float = Field(description="A cosine: 1 is the same image.", examples=[0.82])
+    image_url: str | None = None
+
+
 class BadCase(BaseModel):
     sample: str = Field(examples=["val/blight/12.jpg"])
+    kind: CaseKind = Field("wrong_class", description="Of several errors, the commonest's.")
     truth: str = Field(examples=["blight"])
     prediction: str = Field(examples=["healthy"])
     confidence: float = Field(examples=[0.91])
     error: float = Field(description="Larger is worse.", examples=[2.7])
     image_url: str | None = None
+    heat_map_url: str | None = Field(None, description="Classification: where the model looked.")
+    nearest: list[Neighbour] | None = Field(None, description="Classification: training images.")
     failed_class: str | None = Field(
         None, description="Segmentation: the worst class; truth and prediction are its usual error."
     )
     dice: dict[str, float] | None = Field(None, description="Segmentation: by class.")
     slice: int | None = Field(None, description="Of a volume: the one shown, counted from 0.")
     errors: list[BoxError] | None = Field(None, description="Detection: each wrong box.")
+
+    def located(self, base: str) -> "BadCase":
+        """With this before each picture's address within its job."""
+        case = self.model_copy(deep=True)
+        case.heat_map_url = case.heat_map_url and base + case.heat_map_url
+        case.image_url = case.image_url and base + case.image_url
+        for neighbour in case.nearest or []:
+            neighbour.image_url = neighbour.image_url and base + neighbour.image_url
+        return case
 
     def caption(self) -> str:
         if self.errors:

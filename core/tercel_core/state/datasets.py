@@ -1,12 +1,12 @@
 """Data sets. Each is the row of the light job that checks it, so it recovers as jobs do."""
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
-from tercel_core.errors import Conflict, NotFound, listing
+from tercel_core.errors import Conflict, InvalidInput, NotFound, listing
 from tercel_core.spec.dataset import SOURCES, DatasetSpec
 from tercel_core.spec.job import JOB_ID, JobSpec
-from tercel_core.state.tables import FINISHED, LIGHT_KINDS, Job, JobEvent
+from tercel_core.state.tables import FINISHED, LIGHT_KINDS, Job, JobEvent, StoredCorrection
 
 
 def get(session: Session, dataset_id: str, lock: bool = False) -> Job:
@@ -25,16 +25,42 @@ def newest(session: Session, before: int | None, limit: int) -> list[Job]:
     return list(session.scalars(query if before is None else query.where(Job.number < before)))
 
 
-def with_stored_choices(session: Session, spec: JobSpec) -> JobSpec:
+def with_stored_choices(session: Session, spec: JobSpec, reads_labels: bool) -> JobSpec:
     """What was said when the data set was posted holds for its jobs, unless they say otherwise."""
     row = get(session, str(spec.dataset.id), lock=True)
     options = {name: value for name, value in row.spec["dataset"].items() if name not in SOURCES}
     spec = spec.replace(dataset=spec.dataset.with_defaults(**options))
+    if reads_labels:  # Corrections may go on before the job starts.
+        spec = spec.replace(
+            dataset=spec.dataset.replace(revision=revision_of(row, spec.dataset.revision))
+        )
     if spec.kind != "train":
         return spec
     return spec.with_defaults(
         name=row.name, task=row.spec.get("task"), classes=row.spec.get("classes")
     )
+
+
+def revision_of(row: Job, wanted: int | None) -> int:
+    if wanted is not None and wanted > row.revision:
+        raise InvalidInput(
+            "revision_not_found", f"revision: the data set has 0 to {row.revision}, not {wanted}."
+        )
+    return row.revision if wanted is None else wanted
+
+
+def with_source(session: Session, source: DatasetSpec) -> Job | None:
+    """The data set on this path, hub revision or ClearML id that has been corrected most."""
+    checks = select(Job).where(
+        Job.kind == "check", Job.status != "failed", Job.dataset_id.is_(None)
+    )
+    wanted = source.model_dump(include=set(SOURCES), exclude_none=True)
+    for row in session.scalars(checks.order_by(Job.revision.desc(), Job.number.desc())):
+        if {
+            name: row.spec["dataset"][name] for name in SOURCES if name in row.spec["dataset"]
+        } == wanted:
+            return row
+    return None
 
 
 def origin(session: Session, dataset_id: str) -> Job:
@@ -65,5 +91,7 @@ def remove(session: Session, dataset_id: str) -> list[str]:
         )
     gone = [i for job in users if job.kind == "dry_run" for i in remove(session, job.id)]
     session.execute(delete(JobEvent).filter_by(job_id=row.id))
+    session.execute(delete(StoredCorrection).filter_by(dataset_id=row.id))
+    session.execute(update(Job).filter_by(dataset_id=row.id).values(dataset_id=None))
     session.delete(row)
     return [*gone, row.id]

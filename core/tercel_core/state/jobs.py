@@ -33,7 +33,7 @@ def submit(
             if key and (earlier := _posted_before(session, key, request_hash)):
                 return earlier
             _require_room(session, most_queued, is_light=bool(light_kind))
-            job = _new_job(session, spec, upload_id)
+            job = _new_job(session, spec, upload_id, light_kind == "check")
             job.idempotency_key, job.request_hash = key, request_hash
             if light_kind:
                 job.kind, job.devices, job.priority = light_kind, 1, 0
@@ -67,10 +67,10 @@ def _require_room(session: Session, most_queued: int | None, is_light: bool) -> 
         )
 
 
-def _new_job(session: Session, spec: JobSpec, upload_id: str | None) -> Job:
+def _new_job(session: Session, spec: JobSpec, upload_id: str | None, is_check: bool) -> Job:
     dataset_id = None if upload_id else spec.dataset.id
     if dataset_id:
-        spec = datasets.with_stored_choices(session, spec)
+        spec = datasets.with_stored_choices(session, spec, not is_check and spec.kind != "predict")
     source = registry.resolve(session, spec.model) if spec.model else None
     spec = spec.with_defaults(name=source.name if source else name_from_folder(spec.dataset.title))
     if spec.init_from:  # A name's champion may change before the job starts.

@@ -6,6 +6,7 @@ from sqlalchemy.orm import Session
 
 from tercel_core.spec import events
 from tercel_core.spec.results import SAMPLES_FILE, BadCase
+from tercel_core.spec.review import REVIEW_FILE
 from tercel_core.state import history
 from tercel_core.state.keys import attempt_key, job_key
 from tercel_core.state.tables import Job, Json
@@ -24,6 +25,7 @@ def record(session: Session, job: Job, event: events.Event) -> None:
             job.spec = {**job.spec, "dataset": event.dataset.model_dump(exclude_none=True)}
         case events.Resolved():
             job.spec, job.classes, job.splits = event.spec, event.classes, event.splits
+            job.review = None
             job.task, job.samples = event.spec["task"], f"{folder}/{SAMPLES_FILE}"
         case events.Resumed():
             history.forget_after(session, job, event.step)
@@ -48,6 +50,10 @@ def record(session: Session, job: Job, event: events.Event) -> None:
             job.metrics = {**job.metrics, event.split: event.scores}
             if event.bad_cases is not None:
                 job.bad_cases = data["bad_cases"] = _with_urls(job, event.bad_cases)
+        case events.Reviewed():
+            job.review = data["review"] | {"file": f"{folder}/{REVIEW_FILE}"}
+            cases = (case.located(f"/jobs/{job.id}/") for case in event.bad_cases)
+            job.bad_cases = data["bad_cases"] = [case.model_dump(mode="json") for case in cases]
         case events.Verified():
             job.verification = data["verification"]
     history.append(session, job, data, step)

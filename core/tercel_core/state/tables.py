@@ -38,6 +38,7 @@ class Base(DeclarativeBase):
         Json: JSON,
         list[Json]: JSON,
         list[str]: JSON,
+        list[float]: JSON,
         Status: String,
         Scope: String,
         Change: String,
@@ -62,6 +63,8 @@ class Job(Base):
     idempotency_key: Mapped[str | None] = mapped_column(unique=True)
     request_hash: Mapped[str]
     dataset_id: Mapped[str | None]
+    # Of a data set: how often its corrections have changed.
+    revision: Mapped[int] = mapped_column(default=0)
 
     attempt: Mapped[int] = mapped_column(default=0)
     crashes: Mapped[int] = mapped_column(default=0)
@@ -80,6 +83,7 @@ class Job(Base):
     bundle: Mapped[str | None]
     samples: Mapped[str | None]
     bad_cases: Mapped[list[Json]] = mapped_column(default=list)
+    review: Mapped[Json | None]
     output: Mapped[Json | None]
     report: Mapped[Json | None]
     verification: Mapped[Json | None]
@@ -104,6 +108,21 @@ class JobEvent(Base):
     type: Mapped[str]
     step: Mapped[int | None]
     data: Mapped[Json]
+    time: Mapped[datetime] = mapped_column(default=now)
+
+
+class StoredCorrection(Base):
+    __tablename__ = "corrections"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    dataset_id: Mapped[str] = mapped_column(index=True)
+    revision: Mapped[int]
+    undone_in: Mapped[int | None]
+    sample: Mapped[str]
+    digest: Mapped[str]
+    action: Mapped[str]
+    label: Mapped[str | None]
+    box: Mapped[list[float] | None]
     time: Mapped[datetime] = mapped_column(default=now)
 
 

@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 
 from tercel_core.context import RunContext
@@ -16,25 +16,27 @@ from tercel_core.data.images import Source
 from tercel_core.data.manifest import Manifest, Sample, Target
 from tercel_core.data.walk import File
 from tercel_core.engine.workload import Workload
+from tercel_core.review.traits import Traits
 from tercel_core.spec.job import JobSpec
 from tercel_core.spec.predictions import AnswerOptions, Prediction
-from tercel_core.spec.results import BadCase, Notice, Scores
+from tercel_core.spec.results import MOST_BAD_CASES, Notice, Scores
+from tercel_core.spec.review import Decision
 from tercel_core.spec.serving import Results
+from tercel_core.tasks.examiner import Examiner, Outcome, Suspect
 
 Input = TypeVar("Input")
 Output = TypeVar("Output")
 
 
-@dataclass(frozen=True)
-class Mistake:
-    """Drawn only if it is shown, which most validations' mistakes never are."""
-
-    case: BadCase
-    draw: Callable[[], Image.Image]
-
-
 class Scorer(ABC, Generic[Target, Input, Output]):
     """Compares outputs with targets. Classes are matched by name."""
+
+    # The words for a mean of qualities, and how many outcomes a review draws.
+    measure: ClassVar[str]
+    most_pictures: ClassVar[int]
+
+    def expect_review(self) -> None:
+        """Keep what `most_pictures` drawings need, and not just the worst few's."""
 
     @abstractmethod
     def add(self, sample: Sample[Target], given: Input, output: Output) -> None: ...
@@ -50,8 +52,16 @@ class Scorer(ABC, Generic[Target, Input, Output]):
     def scores(self) -> Scores: ...
 
     @abstractmethod
-    def worst(self) -> list[Mistake]:
-        """The worst mistakes, the worst first."""
+    def outcomes(self) -> Iterator[Outcome]:
+        """Every sample's: the mistakes, the worst first, and then the others."""
+
+    def worst(self) -> list[Outcome]:
+        first = islice(self.outcomes(), MOST_BAD_CASES)
+        return [outcome for outcome in first if outcome.case.kind != "correct"]
+
+    def suspects(self, among: Self) -> list[Suspect]:
+        """Labels that the model disputes, by what these held-out samples show of its trust."""
+        return []
 
     @abstractmethod
     def results(self) -> Results: ...
@@ -130,6 +140,10 @@ class Model(ABC, Generic[Target, Input, Output]):
         return self.read(sample.path)
 
     @abstractmethod
+    def traits(self, sample: Sample[Target], given: Input) -> Traits:
+        """What a scored sample is like; see `review.slices` for the names."""
+
+    @abstractmethod
     def infer(self, inputs: Sequence[Input]) -> list[Output]: ...
 
     @abstractmethod
@@ -150,6 +164,7 @@ class Setup:
     workload: Workload
     # What `model.read` gives for each validation sample, where a task has it at hand.
     validation_inputs: Callable[[], Iterable[Any]] | None = None
+    examiner: Examiner = field(default_factory=Examiner)
 
 
 class Task(ABC, Generic[Target]):
@@ -178,6 +193,14 @@ class Task(ABC, Generic[Target]):
     ) -> dict[str, list[Sample[Target]]]:
         """The samples under each further condition that an evaluation asks for."""
         return {}
+
+    def correct(self, sample: Sample[Target], decision: Decision) -> Sample[Target] | None:
+        """The sample with a new label or box. None if the decision does not apply to it."""
+        return None
+
+    def examiner(self, training: Callable[[], list[Sample[Target]]]) -> Examiner:
+        """For an evaluation. `training` gives the model's training samples that can be found."""
+        return Examiner()
 
     @abstractmethod
     def count_classes(

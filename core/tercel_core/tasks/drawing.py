@@ -1,6 +1,10 @@
 """Pieces of the pictures that show mistakes."""
 
+from pathlib import Path
+
 from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from tercel_core.data.images import Range, read_picture
 
 Colour = tuple[int, ...]
 Entry = tuple[str, Colour]
@@ -14,6 +18,10 @@ def fitted(image: Image.Image, side: int = PICTURE_SIDE) -> Image.Image:
     return (
         ImageOps.contain(image, (side, side)) if min(image.size) * side > max(image.size) else image
     )
+
+
+def thumbnail(path: Path, intensity: Range | None) -> Image.Image:
+    return fitted(read_picture(path, intensity, at_least=PICTURE_SIDE).image)
 
 
 def wrap_legend(entries: list[Entry], font: Font, width: int) -> list[list[Entry]]:

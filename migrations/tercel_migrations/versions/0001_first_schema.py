@@ -1,4 +1,4 @@
-"""Jobs and their events, models and their versions, splits, workers and tokens."""
+"""Jobs and their events, corrections, models and their versions, splits, workers and tokens."""
 
 from typing import Any
 
@@ -27,21 +27,12 @@ def upgrade() -> None:
         *optional(sa.String, "idempotency_key", unique=True),
         *required(sa.String, "kind", "name", "status", "request_hash"),
         *optional(sa.String, "task", "worker", "bundle", "samples", "dataset_id"),
-        *required(sa.Integer, "priority", "devices"),
+        *required(sa.Integer, "priority", "devices", "revision"),
         *required(sa.Integer, "attempt", "crashes", "furthest_step", "event_count"),
         *required(sa.Boolean, "stop_requested", "is_pruned"),
         *required(sa.JSON, "spec", "progress", "metrics", "bad_cases", "trackers", "warnings"),
-        *optional(
-            sa.JSON,
-            "classes",
-            "splits",
-            "best",
-            "verification",
-            "model",
-            "report",
-            "output",
-            "error",
-        ),
+        *optional(sa.JSON, "classes", "splits", "best", "verification", "model"),
+        *optional(sa.JSON, "report", "review", "output", "error"),
         *required(TIME, "created_at"),
         *optional(TIME, "lease_until", "started_at", "finished_at"),
     )
@@ -56,6 +47,17 @@ def upgrade() -> None:
         *required(TIME, "time"),
     )
     op.create_index("job_events_by_type", "job_events", ["job_id", "type", "number"])
+    op.create_table(
+        "corrections",
+        *required(sa.Integer, "id", primary_key=True),
+        *required(sa.String, "dataset_id", index=True),
+        *required(sa.Integer, "revision"),
+        *optional(sa.Integer, "undone_in"),
+        *required(sa.String, "sample", "digest", "action"),
+        *optional(sa.String, "label"),
+        *optional(sa.JSON, "box"),
+        *required(TIME, "time"),
+    )
     op.create_table(
         "models",
         *required(sa.String, "name", primary_key=True),

@@ -11,8 +11,9 @@ from torch import Tensor
 
 from tercel_core.context import RunContext
 from tercel_core.data.images import Source, read_picture
-from tercel_core.data.manifest import Manifest
+from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.parallel import map_ahead
+from tercel_core.review.traits import Traits, look_of
 from tercel_core.spec.predictions import AnswerOptions, ClassPrediction, ClassScore
 from tercel_core.tasks.base import Graph, Infer, Model
 from tercel_core.tasks.classification import familiarity
@@ -64,10 +65,16 @@ class ClassModel(Model[str, SquareImage, Guess]):
         picture = read_picture(source, self.config.intensity, at_least=2 * size)
         return SquareImage(_squashed(picture.image, size), picture.height, picture.width)
 
+    def working_pixels(self, given: SquareImage) -> np.ndarray:
+        size = int(self.network.working_size)
+        is_ready = size == self.config.image_size
+        return given.pixels if is_ready else _squashed(Image.fromarray(given.pixels), size)
+
+    def traits(self, sample: Sample[str], given: SquareImage) -> Traits:
+        return look_of(given.pixels.mean(2, np.float32))
+
     def infer(self, inputs: Sequence[SquareImage]) -> list[Guess]:
-        size, squares = int(self.network.working_size), [given.pixels for given in inputs]
-        if size != self.config.image_size:
-            squares = [_squashed(Image.fromarray(pixels), size) for pixels in squares]
+        squares = [self.working_pixels(given) for given in inputs]
         logits, pooled = self.run(torch.from_numpy(np.stack(squares)).to(self.device))
         features = pooled.cpu().numpy()
         flags = familiarity.are_unfamiliar(self.references, features)
@@ -101,18 +108,24 @@ class ClassModel(Model[str, SquareImage, Guess]):
         return sum(min(counts[split], familiarity.MOST_REFERENCES) for split in ("train", "val"))
 
     def learn_references(self, manifest: Manifest[str], infer: Infer, context: RunContext) -> None:
-        def features_of(split: str) -> np.ndarray:
+        def chosen(split: str) -> list[Sample[str]]:
             samples = sorted(manifest.of(split), key=lambda sample: sample.digest)
             turns = {name: iter(range(len(samples))) for name in self.classes}
             if split == "train":  # From each class in turn, so that a rare one is known too.
                 samples.sort(key=lambda sample: next(turns[sample.target]))
-            samples = samples[: familiarity.MOST_REFERENCES]
+            return samples[: familiarity.MOST_REFERENCES]
+
+        def features_of(samples: list[Sample[str]]) -> np.ndarray:
             guesses = infer(self, map_ahead(lambda sample: self.read(sample.path), samples, 1))
             return np.stack(
                 [g.features for _, g in context.track("exporting", guesses, len(samples))]
             )
 
-        self.references = familiarity.fit(features_of("train"), features_of("val"))
+        training = chosen("train")
+        self.references = familiarity.fit(features_of(training), features_of(chosen("val")))
+        self.references["digests"] = np.array(
+            [list(bytes.fromhex(sample.digest)) for sample in training], np.uint8
+        )
 
 
 def _squashed(image: Image.Image, size: int) -> np.ndarray:

@@ -54,8 +54,10 @@ class Classifier(nn.Module):
         return logits
 
     def pooled_features(self, images: Tensor) -> Tensor:
+        return self.pool(self.backbone(self.normalize(images)))
+
+    def pool(self, levels: list[Tensor]) -> Tensor:
         """Early stages see texture and colour, and the root mean square sees small spots."""
-        levels: list[Tensor] = self.backbone(self.normalize(images))
         if not self._multi_stage:
             return levels[-1].float().mean((2, 3))
         pooled = []

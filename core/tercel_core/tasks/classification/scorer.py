@@ -1,23 +1,22 @@
 """Classification's metrics and mistakes."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from PIL import Image
 
-from tercel_core.data.images import read_picture
 from tercel_core.data.manifest import Sample
-from tercel_core.spec.results import MOST_BAD_CASES, BadCase, Finding, Notice, Scores
+from tercel_core.spec.results import BadCase, Finding, Notice, Scores
 from tercel_core.spec.serving import ClassTally, Results, SampleResult
-from tercel_core.tasks.base import Mistake, Scorer
+from tercel_core.tasks.base import Scorer
 from tercel_core.tasks.classification import calibration
 from tercel_core.tasks.classification.network import ClassifierSettings
 from tercel_core.tasks.classification.records import Guess
-from tercel_core.tasks.drawing import PICTURE_SIDE, fitted
+from tercel_core.tasks.drawing import thumbnail
+from tercel_core.tasks.examiner import Outcome
 
 # Charged for a class that the model does not have, whose true loss is infinite.
 UNKNOWN_CLASS_LOSS = 20.0
@@ -38,6 +37,8 @@ class _Result:
 
 
 class ClassScorer(Scorer[str, Any, Guess]):
+    measure, most_pictures = "an accuracy", 1000
+
     def __init__(self, classes: list[str], settings: ClassifierSettings) -> None:
         self._classes, self._settings = classes, settings
         self._index = {name: index for index, name in enumerate(classes)}
@@ -91,25 +92,22 @@ class ClassScorer(Scorer[str, Any, Guess]):
             scores["confusion"] = {"classes": names, "matrix": matrix}
         return scores
 
-    def worst(self) -> list[Mistake]:
+    def outcomes(self) -> Iterator[Outcome]:
         pairs = zip(self._results, self._chances(), strict=True)
-        wrong = [
-            (r, c) for r, c in pairs if r.prediction != r.sample.target and np.isfinite(r.loss)
-        ]
-        wrong.sort(key=lambda pair: -pair[0].loss)
-        return [
-            Mistake(
-                BadCase(
-                    sample=result.sample.name,
-                    truth=result.sample.target,
-                    prediction=result.prediction,
-                    confidence=chance,
-                    error=result.loss,
-                ),
-                partial(self._thumbnail, result.sample.path),
+        known = [(result, chance) for result, chance in pairs if np.isfinite(result.loss)]
+        known.sort(key=lambda pair: (pair[0].prediction == pair[0].sample.target, -pair[0].loss))
+        for result, chance in known:
+            sample, is_right = result.sample, result.prediction == result.sample.target
+            case = BadCase(
+                sample=sample.name,
+                kind="correct" if is_right else "wrong_class",
+                truth=sample.target,
+                prediction=result.prediction,
+                confidence=chance,
+                error=result.loss,
             )
-            for result, chance in wrong[:MOST_BAD_CASES]
-        ]
+            draw = partial(thumbnail, sample.path, self._settings.intensity)
+            yield Outcome(sample, case, float(is_right), draw)
 
     def results(self) -> Results:
         samples = [
@@ -168,9 +166,6 @@ class ClassScorer(Scorer[str, Any, Guess]):
 
     def _chances(self) -> np.ndarray:
         return calibration.top_chances(self._leading(), self._settings.temperature)
-
-    def _thumbnail(self, path: Path) -> Image.Image:
-        return fitted(read_picture(path, self._settings.intensity, at_least=PICTURE_SIDE).image)
 
 
 def _class_scores(hits: int, support: int, predicted: int) -> dict[str, Any]:

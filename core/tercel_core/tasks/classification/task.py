@@ -1,6 +1,10 @@
 """Classification, as the runs see it."""
 
 from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,10 +16,12 @@ from tercel_core.data.readers.classification import read_classes
 from tercel_core.data.walk import File
 from tercel_core.engine.precision import place
 from tercel_core.spec.job import JobSpec
+from tercel_core.spec.review import Decision
 from tercel_core.tasks.base import AnyModel, Setup, Task
 from tercel_core.tasks.classification import defaults, labels
+from tercel_core.tasks.classification.examiner import ClassExaminer, ClassExplainer
 from tercel_core.tasks.classification.model import ClassModel
-from tercel_core.tasks.classification.network import ClassifierSettings
+from tercel_core.tasks.classification.network import Classifier, ClassifierSettings
 from tercel_core.tasks.classification.workload import ClassWorkload
 from tercel_core.tasks.defaults import WARP_FIELDS
 from tercel_core.tasks.weights import starting_weights
@@ -52,6 +58,14 @@ class Classification(Task[str]):
         )
         return check_images(known, context)
 
+    def correct(self, sample: Sample[str], decision: Decision) -> Sample[str] | None:
+        if decision.action != "relabel":
+            return None
+        return replace(sample, target=str(decision.label), stratum=str(decision.label))
+
+    def examiner(self, training: Callable[[], list[Sample[str]]]) -> ClassExplainer:
+        return ClassExplainer(training)
+
     def count_classes(self, manifest: Manifest[str], samples: list[Sample[str]]) -> Counter[str]:
         return Counter(sample.target for sample in samples)
 
@@ -75,7 +89,19 @@ class Classification(Task[str]):
         place(model.network, device)
         workload = ClassWorkload(model, manifest, spec.train, context)
         model.network.normalize.adopt(spec.train.normalize, settings.backbone, workload.examples())
-        return Setup(model, workload, workload.validation_inputs)
+        if weights:
+            workload.features.take_from(partial(_pristine, model, weights), settings.image_size)
+            workload.keeps_features = settings.head == "multi_stage" and not spec.init_from
+        examiner = ClassExaminer(workload.features, manifest)
+        return Setup(model, workload, workload.validation_inputs, examiner)
 
     def load(self, classes: list[str], settings: dict[str, Any]) -> ClassModel:
         return ClassModel(classes, ClassifierSettings.model_validate(settings))
+
+
+def _pristine(trained: ClassModel, weights: Path) -> Classifier:
+    settings = trained.config.model_copy(update={"head": "multi_stage"})
+    network = Classifier(settings, len(trained.classes), weights)
+    network.normalize.load_state_dict(trained.network.normalize.state_dict())
+    place(network, trained.device)
+    return network

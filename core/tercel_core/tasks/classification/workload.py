@@ -1,7 +1,7 @@
 """Classification's batches and loss."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
@@ -10,14 +10,13 @@ from torch.nn import functional
 
 from tercel_core.context import RunContext
 from tercel_core.data.cache import cached
-from tercel_core.data.manifest import Manifest
-from tercel_core.engine.memory import in_halves_if_needed
-from tercel_core.engine.precision import autocast
+from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.engine.workload import Batch, Workload
 from tercel_core.spec.training import TrainSpec
 from tercel_core.tasks.augment.colour import blur, jitter_colours
 from tercel_core.tasks.augment.geometry import draw_transforms, to_unit_floats, warp
 from tercel_core.tasks.backbone import FEWEST_FOR_BATCH_STATISTICS, hold_batch_statistics
+from tercel_core.tasks.classification.features import StoredFeatures
 from tercel_core.tasks.classification.head_fit import fit_linear
 from tercel_core.tasks.classification.model import ClassModel
 from tercel_core.tasks.classification.network import Classifier
@@ -27,7 +26,6 @@ SIZE_STEP = 32
 FULL_SIZE_FROM = 0.8
 # The head is fitted to at most so many images, so that a large data set's first model is quick too.
 HEAD_IMAGES = {"cpu": 2500, "cuda": 50_000}
-HEAD_BATCH = 32
 HEAD_CPU_SIZE = 128
 
 
@@ -49,6 +47,12 @@ class ClassWorkload(Workload):
         self.draws = balanced(self._labels[: self._training_count], train.class_balance or 0)
         key = [model.task, train.image_size, manifest.intensity, [s.digest for s in self._samples]]
         self._cache = cached(self._samples, lambda s: (model.read(s.path).pixels,), key, context)
+        self._items = {sample.name: item for item, sample in enumerate(self._samples)}
+        shrinks = self._device.type == "cpu" and not self.network.backbone.has_fixed_size
+        size = min(self._sizes[0], HEAD_CPU_SIZE) if shrinks else self._sizes[0]
+        self.features = StoredFeatures(self._pixels_of, size, train.precision, context)
+        # Whether the head is fitted to the very features that the review asks for.
+        self.keeps_features = False
 
     def examples(self) -> Iterator[np.ndarray]:
         for item in range(0, self._training_count, math.ceil(self._training_count / 500)):
@@ -62,14 +66,15 @@ class ClassWorkload(Workload):
         if not self._train.fit_head_first:
             return False
         network, most = self.network, HEAD_IMAGES.get(self._device.type, HEAD_IMAGES["cpu"])
-        shrinks = self._device.type == "cpu" and not network.backbone.has_fixed_size
-        size = min(self._sizes[0], HEAD_CPU_SIZE) if shrinks else self._sizes[0]
-        network.eval().working_size.fill_(size)
+        network.eval().working_size.fill_(self.features.size)
         rng = np.random.default_rng(self._train.seed)
         train = _spread_over_classes(self._labels[: self._training_count], most, rng)
         val = _spread_over_classes(self._labels[self._training_count :], most // 4, rng)
         items = np.concatenate([train, val + self._training_count])
-        features, count = self._features(items, size), len(train)
+        samples, count = [self._samples[item] for item in items], len(train)
+        features = self.features.compute(network, samples, "fitting_head")
+        if self.keeps_features:
+            self.features.keep(samples, features)
         if network.standardize:
             variance, mean = torch.var_mean(features[:count], 0, correction=0)
             network.standardize.load_state_dict(
@@ -111,17 +116,8 @@ class ClassWorkload(Workload):
     def _pixels(self, items: Iterable[int]) -> Tensor:
         return torch.from_numpy(np.stack([self._cache[item][0] for item in items]))
 
-    def _features(self, items: np.ndarray, size: int) -> Tensor:
-        def pooled(chunk: Sequence[int]) -> list[Tensor]:
-            images = to_unit_floats(self._pixels(chunk).to(self._device), size)
-            with torch.no_grad(), autocast(self._train.precision, self._device):
-                return [self.network.pooled_features(images)]
-
-        chunks = np.array_split(items, math.ceil(len(items) / HEAD_BATCH))
-        features = []
-        for chunk in self._context.track("fitting_head", chunks, len(chunks)):
-            features += in_halves_if_needed(pooled, chunk.tolist())
-        return torch.cat(features)
+    def _pixels_of(self, samples: Iterable[Sample[str]]) -> Tensor:
+        return self._pixels(self._items[sample.name] for sample in samples)
 
 
 def balanced(labels: np.ndarray, strength: float) -> np.ndarray:

@@ -10,7 +10,7 @@ from tercel_core.spec.results import BoxError
 from tercel_core.tasks.detection.matching import Verdicts
 from tercel_core.tasks.drawing import GAP, INK, LINE, PAPER, Colour, Font, draw_legend, wrap_legend
 
-SIDE = 900
+SIDE, SUGGESTION_SIDE = 900, 512
 NARROWEST = 480
 CORRECT = (150, 220, 170)
 COLOURS: dict[str, Colour] = {
@@ -56,6 +56,25 @@ def draw_verdicts(image: Image.Image, width: int, verdicts: Verdicts, title: str
     draw_legend(pen, lines, top + picture.height + GAP, font)
     pen.text((GAP, sheet.height - LINE), "Dashed: truth. Solid: prediction.", INK, font)
     return sheet
+
+
+def draw_suggestion(
+    image: Image.Image, width: int, given: np.ndarray, suggested: Sequence[float]
+) -> Image.Image:
+    """The surroundings of a suggested box, which is bold among the faint given ones."""
+    corners = np.multiply(suggested, scale := image.width / width)
+    sides = np.minimum(max(4 * (corners[2:] - corners[:2]).max(), max(image.size) / 3), image.size)
+    start = ((corners[:2] + corners[2:] - sides) / 2).clip(0, image.size - sides)
+    zoom = SUGGESTION_SIDE / sides.max()
+    columns, rows = (max(1, round(side * zoom)) for side in sides)
+    picture = image.resize((columns, rows), box=(*start, *np.minimum(start + sides, image.size)))
+    pen = ImageDraw.Draw(picture)
+    for box in (given * scale - np.tile(start, 2)) * zoom:
+        pen.rectangle(box.tolist(), outline=CORRECT, width=2)
+    box = (corners - np.tile(start, 2)) * zoom
+    pen.rectangle((box + np.array([-1, -1, 1, 1])).tolist(), outline=PAPER, width=6)
+    pen.rectangle(box.tolist(), outline=COLOURS["spurious"], width=4)
+    return picture
 
 
 def side_by_side(pictures: dict[str, np.ndarray], title: str) -> Image.Image:

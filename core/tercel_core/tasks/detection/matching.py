@@ -18,12 +18,16 @@ class Verdicts:
     correct: np.ndarray
     errors: list[BoxError]
 
+    @property
+    def quality(self) -> float:
+        return 1 - len(self.errors) / max(1, len(self.errors) + len(self.correct))
+
 
 def claims(
     truth: tuple[Box, ...], found: Detections, classes: list[str], least_iou: float = MATCH_IOU
 ) -> np.ndarray:
     """For each found box: the true one that it takes, UNCLAIMED, or EXCUSED by an ignored one."""
-    iou, covered = _overlaps(found.boxes, truth)
+    iou, covered = overlaps(found.boxes, truth)
     same = _same_class(truth, found, classes)
     is_ignored = np.array([box.ignored for box in truth], bool)
     free = np.where(same & ~is_ignored & (iou >= least_iou), iou, 0)
@@ -37,7 +41,7 @@ def claims(
 
 def judge(truth: tuple[Box, ...], found: Detections, classes: list[str]) -> Verdicts:
     taken, same = claims(truth, found, classes), _same_class(truth, found, classes)
-    iou = _overlaps(found.boxes, truth)[0] * [not box.ignored for box in truth]
+    iou = overlaps(found.boxes, truth)[0] * [not box.ignored for box in truth]
     is_open = ~np.isin(np.arange(len(truth)), taken)
     errors = []
     for position in np.flatnonzero(taken == UNCLAIMED):
@@ -73,7 +77,7 @@ def _same_class(truth: tuple[Box, ...], found: Detections, classes: list[str]) -
     return np.asarray(found.labels[:, None] == np.array(labels, int))
 
 
-def _overlaps(boxes: np.ndarray, truth: tuple[Box, ...]) -> tuple[np.ndarray, np.ndarray]:
+def overlaps(boxes: np.ndarray, truth: tuple[Box, ...]) -> tuple[np.ndarray, np.ndarray]:
     """IoU, and the share of each found box that each true one covers."""
     a, b = boxes[:, None], np.array([box[1:5] for box in truth], float).reshape(1, -1, 4)
     shared = (

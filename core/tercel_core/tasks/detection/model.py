@@ -15,6 +15,7 @@ from torchvision.ops import batched_nms
 from tercel_core.data.boxes import Boxes
 from tercel_core.data.images import Source, read_picture
 from tercel_core.data.manifest import Manifest, Sample
+from tercel_core.review.traits import Traits, look_of
 from tercel_core.spec.predictions import AnswerOptions, BoxPrediction, FoundBox
 from tercel_core.tasks.base import Graph, Model
 from tercel_core.tasks.detection.canvas import GREY
@@ -83,6 +84,13 @@ class BoxModel(Model[Boxes, Resized, Detections]):
     def read_sample(self, sample: Sample[Boxes], manifest: Manifest[Boxes]) -> Resized:
         given, density = self.read(sample.path), sample.target.fog
         return replace(given, pixels=fogged(given.pixels, density)) if density else given
+
+    def traits(self, sample: Sample[Boxes], given: Resized) -> Traits:
+        corners, traits = sample.target.corners(), look_of(given.pixels.mean(2, np.float32))
+        if len(corners):
+            areas = (corners[:, 2:] - corners[:, :2]).prod(1) / (given.height * given.width)
+            traits["object_size"] = float(np.median(areas))
+        return traits | {"objects": len(corners)}
 
     def infer(self, inputs: Sequence[Resized]) -> list[Detections]:
         return [self._detect(given) for given in inputs]

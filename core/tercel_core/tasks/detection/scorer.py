@@ -1,6 +1,7 @@
 """Detection's scores, its thresholds and its worst images."""
 
 from collections import Counter
+from collections.abc import Iterator
 from functools import cached_property, partial
 from statistics import fmean
 from typing import Any, Self, get_args
@@ -11,21 +12,24 @@ from PIL import Image
 from tercel_core.data.boxes import Boxes
 from tercel_core.data.images import read_picture
 from tercel_core.data.manifest import Sample
-from tercel_core.spec.results import MOST_BAD_CASES, BadCase, BoxErrorKind, Scores
+from tercel_core.spec.results import BACKGROUND, BadCase, BoxErrorKind, Scores
 from tercel_core.spec.serving import ClassTally, Results, SampleResult
-from tercel_core.tasks.base import Mistake, Scorer
+from tercel_core.tasks.base import Scorer
 from tercel_core.tasks.detection.average_precision import MOST_DETECTIONS, average_precisions
 from tercel_core.tasks.detection.drawing import SIDE, draw_verdicts
 from tercel_core.tasks.detection.matching import EXCUSED, Verdicts, claims, judge
+from tercel_core.tasks.detection.missing_boxes import missing_boxes, trusted_scores
 from tercel_core.tasks.detection.network import DetectorSettings
 from tercel_core.tasks.detection.records import Detections
+from tercel_core.tasks.examiner import Outcome, Suspect
 
-BACKGROUND = "background"
 LOWEST_THRESHOLD = 0.05
 IOUS = np.linspace(0.5, 0.95, 10)
 
 
 class BoxScorer(Scorer[Boxes, Any, Detections]):
+    measure, most_pictures = "a share of right boxes", 300
+
     def __init__(self, classes: list[str], settings: DetectorSettings) -> None:
         self._classes, self._settings = classes, settings
         self._results: list[tuple[Sample[Boxes], Detections]] = []
@@ -63,13 +67,18 @@ class BoxScorer(Scorer[Boxes, Any, Detections]):
             "per_class": {name: self._class_scores(name) for name in names},
         }
 
-    def worst(self) -> list[Mistake]:
+    def outcomes(self) -> Iterator[Outcome]:
         judged = zip(self._results, self._verdicts(), strict=True)
-        wrong = [(sample, verdicts) for (sample, _), verdicts in judged if verdicts.errors]
-        wrong.sort(key=lambda pair: -len(pair[1].errors))
+        for (sample, _), verdicts in sorted(judged, key=lambda pair: -len(pair[1].errors)):
+            draw = partial(self._draw, sample, verdicts)
+            yield Outcome(sample, _bad_case(sample, verdicts), verdicts.quality, draw)
+
+    def suspects(self, among: Self) -> list[Suspect]:
+        least = trusted_scores(*self._hits, self._settings.thresholds)
         return [
-            Mistake(_bad_case(sample, verdicts), partial(self._draw, sample, verdicts))
-            for sample, verdicts in wrong[:MOST_BAD_CASES]
+            suspect
+            for sample, found in among._results
+            for suspect in missing_boxes(sample, found.above(least), self._classes, self._settings)
         ]
 
     def results(self) -> Results:
@@ -79,7 +88,7 @@ class BoxScorer(Scorer[Boxes, Any, Detections]):
                 sample=sample.name,
                 digest=sample.digest,
                 labelled=sample.target_digest,
-                quality=1 - len(v.errors) / max(1, len(v.errors) + len(v.correct)),
+                quality=v.quality,
                 tallies=self._tallies(sample, found),
             )
             for (sample, found), v in judged
@@ -145,13 +154,19 @@ class BoxScorer(Scorer[Boxes, Any, Detections]):
 
 def _bad_case(sample: Sample[Boxes], verdicts: Verdicts) -> BadCase:
     """Truth and prediction are those of the image's commonest error."""
-    pairs = Counter((error.truth, error.prediction) for error in verdicts.errors)
-    (truth, prediction), _ = pairs.most_common(1)[0]
+    if not verdicts.errors:
+        labels = Counter(box.label for box in sample.target.boxes).most_common(1)
+        both = dict.fromkeys(("truth", "prediction"), labels[0][0] if labels else BACKGROUND)
+        right = {"sample": sample.name, "kind": "correct", "confidence": 1, "error": 0}
+        return BadCase.model_validate(right | both | {"errors": []})
+    pairs = Counter((error.truth, error.prediction, error.kind) for error in verdicts.errors)
+    (truth, prediction, kind), _ = pairs.most_common(1)[0]
     scores = (
         e.score or 0.0 for e in verdicts.errors if (e.truth, e.prediction) == (truth, prediction)
     )
     return BadCase(
         sample=sample.name,
+        kind=kind,
         truth=truth or BACKGROUND,
         prediction=prediction or BACKGROUND,
         confidence=max(scores),

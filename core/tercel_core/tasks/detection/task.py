@@ -7,12 +7,14 @@ from typing import Any
 import torch
 
 from tercel_core.context import RunContext
-from tercel_core.data.boxes import Boxes
+from tercel_core.data.boxes import Box, Boxes, with_boxes
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.readers.detection import has_boxes
 from tercel_core.data.walk import File
 from tercel_core.engine.precision import place
+from tercel_core.files import fingerprint
 from tercel_core.spec.job import JobSpec
+from tercel_core.spec.review import Decision
 from tercel_core.tasks.base import AnyModel, Setup, Task
 from tercel_core.tasks.detection import defaults, labels
 from tercel_core.tasks.detection.model import BoxModel
@@ -51,6 +53,18 @@ class Detection(Task[Boxes]):
             f"fog {density:g}": [replace(s, target=replace(s.target, fog=density)) for s in samples]
             for density in spec.fog or []
         }
+
+    def correct(self, sample: Sample[Boxes], decision: Decision) -> Sample[Boxes] | None:
+        if not decision.box:
+            return None
+        left, top, right, bottom = map(min, decision.box, sample.shape[::-1] * 2)
+        if left >= right or top >= bottom:
+            return None
+        box = Box(str(decision.label), left, top, right, bottom)
+        if box in sample.target.boxes:
+            return sample
+        boxed = with_boxes(sample, (*sample.target.boxes, box), are_relative=False)
+        return replace(boxed, target_digest=fingerprint([sample.target_digest, box]))
 
     def count_classes(
         self, manifest: Manifest[Boxes], samples: list[Sample[Boxes]]

@@ -17,11 +17,12 @@ from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.mask_coding import IGNORE
 from tercel_core.data.nifti import plain_nifti
 from tercel_core.data.scans import Scan, Stack, read_mask, read_scan
+from tercel_core.review.traits import Traits, look_of
 from tercel_core.spec.predictions import AnswerOptions, MaskPrediction
 from tercel_core.tasks.base import Graph, Model
 from tercel_core.tasks.segmentation.loss import LossSums
 from tercel_core.tasks.segmentation.networks import Segmenter
-from tercel_core.tasks.segmentation.preprocess import Voxels, prepare
+from tercel_core.tasks.segmentation.preprocess import Voxels, prepare, thinned
 from tercel_core.tasks.segmentation.records import Prepared, Segmented
 from tercel_core.tasks.segmentation.scorer import MaskScorer, joint_classes
 from tercel_core.tasks.segmentation.settings import SegmenterSettings
@@ -31,6 +32,7 @@ from tercel_core.tasks.segmentation.tiling import OVERLAP, Shape, at_original_si
 # An input up to this much larger than the patch is predicted in one piece.
 STRETCH = 1.5
 PIXELS_PER_PASS = 2**19
+LOOKED_AT = 1024
 
 
 class MaskGraph(Graph):
@@ -77,6 +79,17 @@ class MaskModel(Model[Truth, Prepared, Segmented]):
         scan = self._scan(sample.target.pair.image)
         truth = sample.target.coding.decode(read_mask(sample.target.pair.mask, scan))
         return self._prepared(scan, np.ascontiguousarray(ours[truth]))
+
+    def traits(self, sample: Sample[Truth], given: Prepared) -> Traits:
+        assert given.truth is not None
+        stored = given.voxels.stored
+        middle = stored[:, stored.shape[1] // 2]
+        # A corner at the working resolution, as thinning a large image would sharpen it.
+        traits = look_of(middle[:, :LOOKED_AT, :LOOKED_AT].mean(0, np.float32))
+        traits["brightness"] = math.nan if given.is_volume else float(thinned(stored).mean())
+        labels = thinned(given.truth)
+        share = float(((labels > 0) & (labels != IGNORE)).mean())
+        return traits | ({"object_size": share} if share else {})
 
     def infer(self, inputs: Sequence[Prepared]) -> list[Segmented]:
         return [self._segment(given) for given in inputs]

@@ -1,7 +1,9 @@
 """Segmentation's scores over a split, and its worst cases."""
 
+import heapq
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from statistics import fmean
 from typing import Any, Self
@@ -12,14 +14,18 @@ from tercel_core.data.manifest import Sample
 from tercel_core.data.mask_coding import IGNORE
 from tercel_core.data.nifti import DIRECTIONS
 from tercel_core.spec.results import MOST_BAD_CASES, BadCase, Scores
+from tercel_core.spec.review import LabelIssue
 from tercel_core.spec.serving import ClassTally, Results, SampleResult
-from tercel_core.tasks.base import Mistake, Scorer
+from tercel_core.tasks.base import Scorer
+from tercel_core.tasks.examiner import Draw, Outcome, Suspect
 from tercel_core.tasks.segmentation.drawing import Panels, displayable
 from tercel_core.tasks.segmentation.metrics import Agreement, agreement
 from tercel_core.tasks.segmentation.records import Prepared, Segmented
 from tercel_core.tasks.segmentation.survey import Truth
 
 METRICS = ("dice", "iou", "hd95")
+# A mask is suspect if the model disputes this share of it, and far more than it usually does.
+LEAST_DISPUTE, DEVIATIONS = 0.4, 6.0
 
 
 def joint_classes(model: list[str], data: list[str]) -> list[str]:
@@ -28,13 +34,22 @@ def joint_classes(model: list[str], data: list[str]) -> list[str]:
 
 
 class MaskScorer(Scorer[Truth, Prepared, Segmented]):
+    measure, most_pictures = "a Dice", 200
+
     def __init__(self, classes: list[str]) -> None:
         self._classes = classes
         self._agreements: dict[int, list[Agreement]] = defaultdict(list)
         self._losses: list[float] = []
-        self._worst: list[Mistake] = []
+        self._outcomes: list[Outcome] = []
+        self._disputes: list[float] = []
+        # A drawing holds pixels, so only the worst are kept: a heap by error and name.
+        self._drawings: list[tuple[float, str, Draw]] = []
+        self._most_drawings = MOST_BAD_CASES
         self._results: list[SampleResult] = []
         self._unit = "mm"
+
+    def expect_review(self) -> None:
+        self._most_drawings = self.most_pictures
 
     def add(self, sample: Sample[Truth], given: Prepared, output: Segmented) -> None:
         assert given.truth is not None
@@ -62,8 +77,11 @@ class MaskScorer(Scorer[Truth, Prepared, Segmented]):
                 tallies={self._classes[i]: ClassTally(value=value) for i, value in dice.items()},
             )
         )
-        if error > (self._worst[-1].case.error if len(self._worst) == MOST_BAD_CASES else 0):
-            self._keep_worst([self._mistake(sample, given, output, predicted, dice)])
+        case, index = self._case(sample, given, output, predicted, dice)
+        self._outcomes.append(Outcome(sample, case, 1 - error, None))
+        self._disputes.append(_dispute(truth, predicted, output))
+        if len(self._drawings) < self._most_drawings or error > self._drawings[0][0]:
+            self._keep((error, sample.name, self._drawing(case, given, predicted, dice, index)))
 
     def absorb(self, other: Self) -> None:
         for index, agreements in other._agreements.items():
@@ -71,7 +89,10 @@ class MaskScorer(Scorer[Truth, Prepared, Segmented]):
         self._losses += other._losses
         self._results += other._results
         self._unit = self._unit if other._unit == "mm" else other._unit
-        self._keep_worst(other._worst)
+        self._outcomes += other._outcomes
+        self._disputes += other._disputes
+        for drawing in other._drawings:
+            self._keep(drawing)
 
     def scores(self) -> Scores:
         if not np.isfinite(self._losses).all():  # Masks made of NaN logits mean nothing.
@@ -89,28 +110,59 @@ class MaskScorer(Scorer[Truth, Prepared, Segmented]):
             "per_class": per_class,
         }
 
-    def worst(self) -> list[Mistake]:
-        return self._worst
+    def outcomes(self) -> Iterator[Outcome]:
+        drawings = {name: draw for _, name, draw in self._drawings}
+        ranked = sorted(
+            self._outcomes, key=lambda o: (-o.case.error, o.sample.name not in drawings)
+        )
+        return (replace(outcome, draw=drawings.get(outcome.sample.name)) for outcome in ranked)
+
+    def suspects(self, among: Self) -> list[Suspect]:
+        usual = np.median(self._disputes)
+        spread = np.median(np.abs(np.subtract(self._disputes, usual)))
+        least = max(LEAST_DISPUTE, usual + DEVIATIONS * spread, 2 * usual)
+        drawings = {name: draw for _, name, draw in among._drawings}
+        return [
+            Suspect(
+                LabelIssue(
+                    sample=outcome.sample.name,
+                    split=outcome.sample.split,
+                    kind="disputed_mask",
+                    given=outcome.case.truth,
+                    suggested=outcome.case.prediction,
+                    score=dispute,
+                ),
+                drawings.get(outcome.sample.name),
+            )
+            for outcome, dispute in zip(among._outcomes, among._disputes, strict=True)
+            if dispute >= least
+        ]
 
     def results(self) -> Results:
         return Results(
             metric="dice", averaged_over="classes", notable_change=0.05, samples=self._results
         )
 
-    def _keep_worst(self, more: list[Mistake]) -> None:
-        self._worst = sorted(self._worst + more, key=lambda m: -m.case.error)[:MOST_BAD_CASES]
+    def _keep(self, drawing: tuple[float, str, Draw]) -> None:
+        is_full = len(self._drawings) >= self._most_drawings
+        (heapq.heappushpop if is_full else heapq.heappush)(self._drawings, drawing)
 
-    def _mistake(
+    def _case(
         self,
         sample: Sample[Truth],
         given: Prepared,
         output: Segmented,
         predicted: np.ndarray,
         dice: dict[int, float],
-    ) -> Mistake:
+    ) -> tuple[BadCase, int]:
+        """With the position of the slice that shows it best."""
         assert given.truth is not None
         assert output.confidence is not None
-        truth, failed = given.truth, min(dice, key=dice.__getitem__)
+        truth, failed = given.truth, min(dice, key=dice.__getitem__, default=0)
+        if dice.get(failed, 1) == 1:
+            both = dict.fromkeys(("truth", "prediction"), self._classes[failed])
+            right = {"sample": sample.name, "kind": "correct", "confidence": 1, "error": 0}
+            return BadCase.model_validate(right | both), len(truth) // 2
         wrong = (truth == failed) != (predicted == failed)
         index = int(np.count_nonzero(wrong, (1, 2)).argmax())
         commonest = np.bincount(truth[wrong].astype(np.uint16) * 256 + predicted[wrong]).argmax()
@@ -118,6 +170,7 @@ class MaskScorer(Scorer[Truth, Prepared, Segmented]):
         number = given.grid.slice_number(index) if given.grid else index
         case = BadCase(
             sample=sample.name,
+            kind="missed" if not became else "wrong_class" if was else "spurious",
             truth=self._classes[was],
             prediction=self._classes[became],
             confidence=float(output.confidence[wrong].mean()) / 255,
@@ -126,9 +179,20 @@ class MaskScorer(Scorer[Truth, Prepared, Segmented]):
             dice={self._classes[i]: value for i, value in dice.items()},
             slice=number if len(truth) > 1 else None,
         )
-        title = sample.name
+        return case, index
+
+    def _drawing(
+        self,
+        case: BadCase,
+        given: Prepared,
+        predicted: np.ndarray,
+        dice: dict[int, float],
+        index: int,
+    ) -> Draw:
+        assert given.truth is not None
+        truth, title = given.truth, case.sample
         if case.slice is not None:
-            title += f", {f'{given.grid.plane} ' if given.grid else ''}slice {number}"
+            title += f", {f'{given.grid.plane} ' if given.grid else ''}slice {case.slice}"
             title += "; Dice is of the whole volume"
         stored = given.voxels.stored
         panels = Panels.of(
@@ -138,7 +202,16 @@ class MaskScorer(Scorer[Truth, Prepared, Segmented]):
             given.grid.spacing[1:] if given.grid else (1.0, 1.0),
         )
         edges = DIRECTIONS[given.grid.plane][1:] if given.grid else ""
-        return Mistake(case, partial(panels.draw, title, self._classes, dice, edges))
+        return partial(panels.draw, title, self._classes, dice, edges)
+
+
+def _dispute(truth: np.ndarray, predicted: np.ndarray, output: Segmented) -> float:
+    """The share of the foreground where the model disagrees, each voxel by how sure it is."""
+    assert output.confidence is not None
+    foreground = np.count_nonzero(((truth > 0) | (predicted > 0)) & (truth != IGNORE))
+    return float(
+        output.confidence[truth != predicted].sum(dtype=np.int64) / 255 / (foreground or 1)
+    )
 
 
 def _class_scores(cases: list[Agreement]) -> dict[str, Any]:

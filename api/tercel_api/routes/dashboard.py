@@ -1,0 +1,62 @@
+"""The dashboard's files, and the cookie that it trades a token for."""
+
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Request, Response
+from starlette.exceptions import HTTPException
+
+from tercel_api.guard import COOKIE, bearer_token
+
+TYPES = {"html": "text/html", "js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
+HEADERS = {
+    # Were a name ever to be read as markup, it could still neither run nor call out.
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; base-uri 'none'; "
+    "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-cache",
+}
+COOKIE_SECONDS = 30 * 24 * 3600
+
+router = APIRouter(tags=["dashboard"])
+
+
+@router.get("/", include_in_schema=False)
+@router.get("/static/{name}", include_in_schema=False)
+async def dashboard_file(request: Request) -> Response:
+    name = request.path_params.get("name", "index.html")
+    if name not in _files():
+        raise HTTPException(404)
+    content, tag = _files()[name]
+    if request.headers.get("if-none-match") == tag:
+        return Response(status_code=304, headers=HEADERS | {"ETag": tag})
+    return Response(content, 200, HEADERS | {"ETag": tag}, TYPES[name.rpartition(".")[2]])
+
+
+@router.post("/session", status_code=204)
+def open_session(
+    request: Request, response: Response, authorization: Annotated[str, Header()] = ""
+) -> None:
+    """Trade the request's token for a cookie with the same scope, which scripts cannot read."""
+    if (token := bearer_token(authorization)) and token.isascii():
+        is_secure = request.headers.get("origin", str(request.url)).startswith("https:")
+        response.set_cookie(
+            COOKIE, token, COOKIE_SECONDS, secure=is_secure, httponly=True, samesite="strict"
+        )
+
+
+@router.delete("/session", status_code=204)
+def close_session(response: Response) -> None:
+    response.delete_cookie(COOKIE, httponly=True, samesite="strict")
+
+
+@cache
+def _files() -> dict[str, tuple[bytes, str]]:
+    folder = files("tercel_api") / "static"
+    contents = {
+        f.name: f.read_bytes() for f in folder.iterdir() if f.name.rpartition(".")[2] in TYPES
+    }
+    return {name: (c, f'"{sha256(c).hexdigest()[:16]}"') for name, c in contents.items()}

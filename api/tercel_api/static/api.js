@@ -1,0 +1,80 @@
+// Requests to the service that served this page.
+
+export class Problem extends Error {
+  constructor(status, body) {
+    super(body?.detail ?? "The service does not answer. Check that it is running.");
+    this.status = status;
+    this.code = body?.code ?? "unreachable";
+  }
+}
+
+/** A tag for paths, which escapes what is put into them. */
+export const path = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));
+
+export function withQuery(address, query = {}) {
+  const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
+  return given.length ? `${address}?${new URLSearchParams(given)}` : address;
+}
+
+export async function call(method, address, body, headers = {}) {
+  const isJson = body !== undefined && !(body instanceof FormData);
+  const options = isJson
+    ? { body: JSON.stringify(body), headers: { "Content-Type": "application/json", ...headers } }
+    : { body, headers };
+  const response = await fetch(address, { method, ...options }).catch(() => {
+    throw new Problem(0);
+  });
+  if (!response.ok) throw new Problem(response.status, await response.json().catch(() => null));
+  return response.headers.get("Content-Type")?.includes("json") ? response.json() : response.text();
+}
+
+export const get = (address, query) => call("GET", withQuery(address, query));
+export const post = (address, body) => call("POST", address, body);
+
+export async function everything(address, query = {}) {
+  const items = [];
+  for (let cursor; cursor !== null; ) {
+    const page = await get(address, { limit: 10000, ...query, cursor });
+    items.push(...page.items);
+    cursor = page.next;
+  }
+  return items;
+}
+
+export function formWith(field, file) {
+  const form = new FormData();
+  form.append(field, file);
+  return form;
+}
+
+/** Unlike fetch, this tells how much has been sent. */
+export function upload(address, file, onProgress) {
+  return new Promise((resolve, reject) => {
+    const request = new XMLHttpRequest();
+    request.open("POST", address);
+    request.responseType = "json";
+    request.upload.onprogress = (event) => onProgress(event.loaded / event.total);
+    request.onerror = () =>
+      reject(new Problem(0, { detail: "The upload broke off. If this is a folder, zip it first." }));
+    request.onload = () =>
+      request.status < 300 ? resolve(request.response) : reject(new Problem(request.status, request.response));
+    request.send(formWith("file", file));
+  });
+}
+
+/** Calls `look` until it returns false or the page is left, and waits out a restart of the service. */
+export async function poll(page, look, milliseconds = 1000) {
+  const offline = document.getElementById("offline");
+  for (let goesOn = true; goesOn !== false; ) {
+    await new Promise((resolve) => setTimeout(resolve, milliseconds));
+    if (page.signal.aborted) return;
+    if (document.hidden) continue;
+    try {
+      goesOn = await look();
+      offline.hidden = true;
+    } catch (error) {
+      if (!(error.status === 0 || error.status >= 500)) return page.fail(error);
+      offline.hidden = page.signal.aborted;
+    }
+  }
+}

@@ -1,0 +1,37 @@
+// Numbers, times and names in words.
+
+const WORDS = {
+  map: "mAP", map50: "mAP50", ap: "AP", ap50: "AP50", dice: "Dice", iou: "IoU", hd95: "HD95", f1: "F1",
+  macro_f1: "macro F1", top5: "top-5 accuracy", val: "validation", train: "training", lr: "learning rate",
+  voc: "VOC", coco: "COCO", yolo: "YOLO",
+};
+export const METRICS = {
+  classification: ["accuracy", "macro_f1", "loss"],
+  segmentation: ["dice", "iou", "hd95", "loss"],
+  detection: ["map", "map50"],
+};
+export const UNFINISHED = ["queued", "running", "cancelling"];
+
+export const words = (name) => (Object.hasOwn(WORDS, name) ? WORDS[name] : name.replaceAll("_", " "));
+export const title = (name) => words(name).replace(/^(?!mAP)./, (letter) => letter.toUpperCase());
+export const score = (value) => (value == null ? "–" : value.toFixed(3));
+export const change = (value) => (value == null ? "–" : `${value < 0 ? "−" : "+"}${score(Math.abs(value))}`);
+export const percent = (share) => `${Math.round(100 * share)}%`;
+export const count = (number, noun) => `${number.toLocaleString()}${noun ? ` ${noun}${number === 1 ? "" : "s"}` : ""}`;
+export const when = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+
+export function duration(seconds) {
+  if (seconds < 90) return `${Math.round(seconds)} s`;
+  return seconds < 5400 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
+}
+
+/** The split that a job's mistakes are from, with its scores. */
+export function judged(job) {
+  const split = job.kind === "train" ? "val" : (job.spec.split ?? "all");
+  return { split, scores: job.metrics[split], metric: METRICS[job.task]?.[0] };
+}
+
+export function stage({ phase, epoch, epochs, fraction, phase_fraction: part, eta_seconds: left }) {
+  if (!["training", "validating"].includes(phase) || !epoch) return { text: title(phase), share: part };
+  return { text: `Epoch ${epoch} of ${epochs}${left ? `, ${duration(left)} left` : ""}`, share: fraction };
+}

@@ -1,0 +1,115 @@
+// The mistakes and the suspect labels of a job, as pictures to review.
+
+import { everything, get, path, withQuery } from "./api.js";
+import { Decisions, decisionWords } from "./decisions.js";
+import { fill, h } from "./dom.js";
+import { UNFINISHED, count, title } from "./format.js";
+import { itemOfCase, itemOfIssue, picture } from "./items.js";
+import { action, field, note, select, state } from "./parts.js";
+import { viewer } from "./viewer.js";
+
+const PAGE = 48;
+const KINDS = {
+  segmentation: ["missed", "spurious", "wrong_class"],
+  detection: ["missed", "spurious", "wrong_class", "poorly_placed", "duplicate"],
+};
+const CONFIDENCES = [[0.9, "90% or more"], [0.7, "70% or more"], [0.5, "50% or more"]];
+
+export async function mistakesTab(page, job) {
+  const address = path`/jobs/${job.id}/bad-cases`;
+  const isRunning = UNFINISHED.includes(job.status);
+  const none = Object.keys(page.query).length
+    ? state("Nothing matches", "No result passes these filters.", h("a.button", { href: path`#/jobs/${job.id}/mistakes` }, "Clear the filters"))
+    : job.review || job.best
+      ? state("No mistakes", "The model got every one of these samples right.")
+      : state("No results yet", isRunning ? "Mistakes appear after the first validation." : "The job ended before anything was scored.");
+  const { element } = await gallery(page, job, address, page.query, (bad) => itemOfCase(job.task, bad), none);
+  const early = !job.review && job.best && note("", "These are the worst of the best checkpoint so far. Every result is kept once training ends.");
+  return { element: [job.classes && filters(page, job, address), early, element], update: reloadOnNews(page, job) };
+}
+
+export async function suspectsTab(page, job) {
+  const address = path`/jobs/${job.id}/label-issues`;
+  const checked = job.review?.labels_checked;
+  const none = checked
+    ? state("No suspect labels", `The labels of ${count(checked, "sample")} were checked, and none is probably wrong.`)
+    : state("Labels are not checked", UNFINISHED.includes(job.status) ? "They are checked when training ends." : "A training job checks its labels as it ends.");
+  const { element, decisions } = await gallery(page, job, address, {}, itemOfIssue, none);
+  const acceptAll = async () => {
+    const open = (await everything(address)).map(itemOfIssue).filter((item) => !decisions.about(item.sample, item.box));
+    if (confirm(`Accept ${count(open.length, "suggestion")} unseen? Each can be undone.`)) await decisions.decide(open.map((item) => item.offers[0][1]));
+  };
+  const tools = h(
+    "div.row.apart",
+    h("p.soft", "The most suspect first. Open one, then decide with the keyboard."),
+    h("div.row", job.task !== "segmentation" && action("Accept all", acceptAll), csv(address, {})),
+  );
+  return { element: [job.review?.label_issues > 0 && tools, element], update: reloadOnNews(page, job) };
+}
+
+async function gallery(page, job, address, query, itemOf, none) {
+  const [items, tiles] = [[], []];
+  const decisions = await Decisions.of(job);
+  const grid = h(`div.gallery.${job.task ?? ""}`);
+  let cursor, loading;
+  const loadPage = async () => {
+    const found = await get(address, { ...query, limit: PAGE, cursor });
+    for (const item of found.items.map(itemOf)) {
+      const at = items.push(item) - 1;
+      tiles.push(grid.appendChild(tile(item, decisions, () => view.open(at))));
+    }
+    more.hidden = !(cursor = found.next);
+  };
+  const loadMore = () => (loading ??= cursor === null ? Promise.resolve() : loadPage().finally(() => (loading = undefined)));
+  const more = action("Show more", loadMore);
+  const view = viewer({ job, items, decisions, loadMore, onClose: (at) => tiles[at].focus() });
+  await loadMore();
+  return { decisions, element: [items.length ? [grid, more, view.element] : none, decisions.bar()] };
+}
+
+function tile(item, decisions, onclick) {
+  const mark = h("span.slot");
+  const words = h("span.words", h("span", item.words()), h("span.soft.path", { title: item.sample }, item.sample), mark);
+  const element = h("button.tile", { type: "button", onclick }, picture(item.image_url, ""), words);
+  const update = () => {
+    const decided = decisions.about(item.sample, item.box);
+    element.classList.toggle("decided", Boolean(decided));
+    fill(mark, decided && h("span.badge.good", decisionWords(decided)));
+  };
+  decisions.addEventListener("change", update);
+  update();
+  return element;
+}
+
+function filters(page, job, address) {
+  const filter = (label, name, options, any = "Any") => {
+    const onchange = ({ target }) => (location.hash = withQuery(path`#/jobs/${job.id}/mistakes`, { ...page.query, [name]: target.value }));
+    return field(label, select([["", any], ...options], page.query[name], { onchange, "data-key": name }));
+  };
+  const classes = [...job.classes, ...(job.task === "detection" ? ["background"] : [])].map((name) => [name, name]);
+  const slices = job.review?.weak_slices.map(({ name }) => [name, name]) ?? [];
+  return h(
+    "form.row",
+    page.query.class && filter("Involving", "class", classes),
+    filter("Truth", "truth", classes),
+    filter("Prediction", "prediction", classes),
+    KINDS[job.task] && filter("Error", "kind", KINDS[job.task].map((kind) => [kind, title(kind)])),
+    filter("Confidence", "min_confidence", CONFIDENCES),
+    slices.length > 0 && filter("Weak slice", "slice", slices),
+    job.review && filter("Show", "include", [["all", "All results"]], "Mistakes"),
+    csv(address, page.query),
+  );
+}
+
+const csv = (address, query) => h("a.button", { href: withQuery(address, { ...query, format: "csv" }) }, "Export CSV");
+
+/** Never while a picture is open, as the reviewer would then decide about another. */
+function reloadOnNews(page, opened) {
+  const news = (job) => `${job.best?.step} ${Boolean(job.review)} ${UNFINISHED.includes(job.status)}`;
+  return (job) => {
+    if (news(job) === news(opened) || page.signal.aborted) return;
+    const dialog = document.querySelector("dialog[open]");
+    if (dialog) dialog.onclose = page.reload;
+    else page.reload();
+  };
+}

@@ -1,0 +1,108 @@
+// A job's scores, curves, confusions, weak slices and warnings.
+
+import { path, withQuery } from "./api.js";
+import { curves, history } from "./chart.js";
+import { confusion } from "./confusion.js";
+import { h, slot } from "./dom.js";
+import { METRICS, UNFINISHED, count, judged, score, title, words } from "./format.js";
+import { card, figure, link, note, table } from "./parts.js";
+
+const MOST_CLASSES = 200;
+const COUNTS = ["support", "cases", "misses"];
+const BY_CLASS = {
+  classification: ["precision", "recall", "f1", "support"],
+  segmentation: ["dice", "iou", "hd95", "cases"],
+  detection: ["ap", "ap50", "precision", "recall", "support"],
+};
+
+export function overviewTab(page, opened) {
+  const rowsOf = history(opened.id);
+  const mistakes = (query) => withQuery(path`#/jobs/${opened.id}/mistakes`, query);
+  const parts = {
+    promotion: slot(promotion),
+    figures: slot(figures),
+    slices: slot((slices) => weakSlices(slices, mistakes)),
+    curves: slot((run) => run && curves([run])),
+    classes: slot((task, scores) => scores && h("div.columns", errorsOf(scores, mistakes), byClass(task, scores, mistakes))),
+    output: slot(output),
+    notes: slot(notes),
+    spec: slot((spec) => h("details.card", h("summary", "Spec"), h("pre", JSON.stringify(spec, null, 2)))),
+  };
+  const update = async (job) => {
+    const { id, task, kind, spec, review, best, metrics } = job;
+    const rows = kind === "train" ? await rowsOf(job) : [];
+    parts.promotion.show(job.model);
+    parts.figures.show({ id, task, kind, spec, review, best, metrics: kind === "train" ? { val: metrics.val, test: metrics.test } : metrics });
+    parts.slices.show(review?.weak_slices ?? []);
+    parts.curves.show(kind === "train" && (rows.length > 0 || UNFINISHED.includes(job.status)) && { task, rows });
+    parts.classes.show(task, judged(job).scores);
+    parts.output.show(job.output);
+    parts.notes.show(job.warnings, job.verification);
+    parts.spec.show(spec);
+  };
+  return { element: Object.values(parts), update };
+}
+
+function promotion(model) {
+  if (!model?.promotion) return null;
+  const { promoted, detail } = model.promotion;
+  const verdict = h("strong", `Version ${model.version} ${promoted ? "became the champion" : "was not promoted"}. `);
+  const compare = model.version > 1 && link(path`#/models/${model.name}?b=${model.version}`, "Compare the versions");
+  return note(promoted ? "good" : "warn", verdict, detail, " ", compare);
+}
+
+function figures(job) {
+  const { split, scores, metric } = judged(job);
+  if (!scores) return null;
+  const [second, test] = [METRICS[job.task][1], job.kind === "train" && job.metrics.test];
+  const epoch = job.best && (job.best.epoch ? `Best at epoch ${job.best.epoch}` : "Best before fine-tuning");
+  const tab = (name) => path`#/jobs/${job.id}/${name}`;
+  return h(
+    "div.figures",
+    figure(split === "all" ? title(metric) : `${title(split)} ${words(metric)}`, score(scores[metric]), epoch || count(scores.samples, "sample")),
+    test && figure(`Test ${words(metric)}`, score(test[metric]), `${count(test.samples, "sample")}, scored once`),
+    figure(title(second), score(scores[second]), split === "all" ? "" : `On the ${words(split)} split`),
+    job.review && figure("Mistakes", count(job.review.mistakes), `Of ${count(job.review.samples, "sample")}`, tab("mistakes")),
+    job.review?.labels_checked > 0 && figure("Suspect labels", count(job.review.label_issues), `In ${count(job.review.labels_checked, "sample")}`, tab("labels")),
+  );
+}
+
+function weakSlices(slices, mistakes) {
+  const line = (slice) => note("warn", slice.detail, " ", link(mistakes({ slice: slice.name }), "See their mistakes"));
+  return slices.length > 0 && card("Where it is weak", slices.map(line));
+}
+
+function errorsOf(scores, mistakes) {
+  if (scores.confusion) return confusion(scores.confusion, mistakes);
+  const columns = [
+    ["Kind", ([kind, number]) => (number ? link(mistakes({ kind }), title(kind)) : title(kind))],
+    ["Boxes", ([, number]) => count(number), "number"],
+  ];
+  return scores.errors && card("Errors", table(columns, Object.entries(scores.errors)));
+}
+
+function byClass(task, scores, mistakes) {
+  const rows = Object.entries(scores.per_class ?? {});
+  const weakness = ([, row]) => row[BY_CLASS[task][0]] ?? 0;
+  const shown = rows.length > MOST_CLASSES ? rows.sort((a, b) => weakness(a) - weakness(b)).slice(0, MOST_CLASSES) : rows;
+  const columns = BY_CLASS[task].map((name, at) => [
+    title(name),
+    ([, row]) => (COUNTS.includes(name) ? count(row[name]) : score(row[name])),
+    at > 1 && !COUNTS.includes(name) ? "number.wide-only" : "number",
+  ]);
+  const names = ["Class", ([name]) => link(mistakes({ class: name }), name), "name"];
+  return card(shown === rows ? "By class" : "The weakest classes", table([names, ...columns], shown));
+}
+
+function output(batch) {
+  const file = (url) => h("a.button", { href: url, download: true }, `Download ${url.split("/").at(-1)}`);
+  return batch && card("Predictions", h("div.row", batch.files.map(file)));
+}
+
+function notes(warnings, verification) {
+  const check = ({ passed, detail }) => h("p.small", h(`strong.${passed ? "good" : "bad"}`, passed ? "Passed " : "Failed "), detail);
+  return [
+    warnings.length > 0 && card("Warnings", warnings.map((warning) => note("warn", warning.detail))),
+    verification && h("details.card", { open: !verification.passed }, h("summary", `Closing checks ${verification.passed ? "passed" : "failed"}`), verification.checks.map(check)),
+  ];
+}

@@ -1,0 +1,91 @@
+// One job: its state and controls, above one of its tabs.
+
+import { call, get, path, poll, post } from "./api.js";
+import { h, slot } from "./dom.js";
+import { UNFINISHED, count, duration, stage, title, when } from "./format.js";
+import { mistakesTab, suspectsTab } from "./gallery.js";
+import { overviewTab } from "./job_overview.js";
+import { action, badge, bar, card, heading, link, note } from "./parts.js";
+
+const TABS = {
+  overview: ["Overview", overviewTab],
+  mistakes: ["Mistakes", mistakesTab],
+  labels: ["Suspect labels", suspectsTab],
+  log: ["Log", logTab],
+};
+const SHOWN_OF_LOG = 200_000;
+
+export async function jobPage(page, id, tab) {
+  const address = path`/jobs/${id}`;
+  const opened = await get(address);
+  tab = Object.hasOwn(TABS, tab) ? tab : "overview";
+  const content = await TABS[tab][1](page, opened);
+  const top = slot((job) => header(page, job));
+  const [progress, tabs] = [slot(progressOf), slot((kind, review) => tabBar(address, tab, kind, review))];
+  const show = async (job) => {
+    const { progress: progressed, metrics, best, bad_cases: cases, ...steady } = job;
+    top.show(steady);
+    progress.show(job.status, progressed, job.status === "queued" ? job.warnings.at(-1) : null);
+    tabs.show(job.kind, job.review);
+    await content.update?.(job);
+    return UNFINISHED.includes(job.status);
+  };
+  if (await show(opened)) poll(page, async () => show(await get(address)));
+  return [top, progress, tabs, content.element];
+}
+
+function header(page, job) {
+  const address = path`/jobs/${job.id}`;
+  const control = (label, verb, classes) => action(label, () => post(`${address}/${verb}`).then(page.reload), classes);
+  const remove = action("Delete", async () => {
+    if (!confirm("Delete this job with its log and pictures? A model version that it added stays.")) return;
+    await call("DELETE", address);
+    location.hash = "#/";
+  });
+  const actions = [
+    job.status === "running" && job.kind === "train" && control("Stop and keep", "stop"),
+    ["queued", "running"].includes(job.status) && control("Cancel", "cancel"),
+    ["failed", "cancelled"].includes(job.status) && control("Resume", "resume", "primary"),
+    job.model?.version && h("a.button", { href: path`#/models/${job.model.name}?try=${job.model.version}` }, "Try the model"),
+    !UNFINISHED.includes(job.status) && remove,
+  ];
+  const revision = job.spec.dataset.revision;
+  const facts = [
+    title(job.kind),
+    job.task,
+    job.dataset_id ? link(path`#/datasets/${job.dataset_id}`, revision ? `data revision ${revision}` : "data report") : job.spec.dataset.path,
+    when(job.created_at),
+    job.finished_at && job.started_at && `took ${duration((new Date(job.finished_at) - new Date(job.started_at)) / 1000)}`,
+    job.attempt > 1 && `attempt ${job.attempt}`,
+  ];
+  return [heading(job.name, { mark: badge(job.status), facts, actions }), job.error && note("bad", job.error.detail)];
+}
+
+function progressOf(status, progress, warning) {
+  if (!UNFINISHED.includes(status)) return null;
+  const { text, share } = stage(progress);
+  const speed = progress.phase === "training" && progress.images_per_second;
+  const line = h("div.row.apart", h("strong", status === "queued" ? "Waiting for a worker" : text), h("span.soft.small", speed ? `${Math.round(speed)} samples a second` : warning?.detail));
+  return h("section.card.stack.tight", line, bar(share, text));
+}
+
+function tabBar(address, current, kind, review) {
+  const counts = { mistakes: review?.mistakes, labels: review?.label_issues };
+  const names = kind === "predict" ? ["overview", "log"] : Object.keys(TABS);
+  const tab = (name) =>
+    h("a", { href: `#${address}/${name}`, "aria-current": name === current && "page" }, TABS[name][0], counts[name] != null && [" ", h("span.badge", count(counts[name]))]);
+  return h("nav.tabs", { "aria-label": "Parts of the job" }, names.map(tab));
+}
+
+function logTab(page, job) {
+  const address = path`/jobs/${job.id}/logs`;
+  const text = h("pre", { tabindex: 0, "aria-label": "Log" });
+  const update = async () => {
+    const log = (await get(address)).slice(-SHOWN_OF_LOG) || "Nothing is logged until a worker takes the job.";
+    if (log === text.textContent) return;
+    const follows = text.scrollHeight - text.scrollTop - text.clientHeight < 40;
+    text.textContent = log;
+    if (follows) requestAnimationFrame(() => (text.scrollTop = text.scrollHeight));
+  };
+  return { element: card(null, text, h("p.small", link(address, "Open the whole log"))), update };
+}

@@ -1,0 +1,96 @@
+// Shows the page that the address names.
+
+import { call } from "./api.js";
+import { datasetPage, datasetsPage } from "./dataset_pages.js";
+import { fill, h } from "./dom.js";
+import { jobPage } from "./job_page.js";
+import { curvesPage, jobsPage } from "./jobs_pages.js";
+import { modelPage, modelsPage } from "./model_pages.js";
+import { newJobPage } from "./new_job_page.js";
+import { action, attempt, field, heading, loading, state } from "./parts.js";
+
+const PAGES = [
+  [/^\/?$/, "jobs", jobsPage],
+  [/^\/new$/, null, newJobPage],
+  [/^\/curves$/, "jobs", curvesPage],
+  [/^\/jobs\/(\w+)(?:\/(\w+))?$/, "jobs", jobPage],
+  [/^\/datasets$/, "datasets", datasetsPage],
+  [/^\/datasets\/(\w+)$/, "datasets", datasetPage],
+  [/^\/models$/, "models", modelsPage],
+  [/^\/models\/([^/]+)$/, "models", modelPage],
+];
+const SKELETON_AFTER_MILLISECONDS = 250;
+const SIGNED_IN = "tercel-signed-in";
+const main = document.querySelector("main");
+const signOut = document.getElementById("sign-out");
+let leaving = new AbortController();
+let shownAddress;
+
+async function show() {
+  leaving.abort();
+  const { signal } = (leaving = new AbortController());
+  const [address, query] = location.hash.slice(1).split(/\?(.*)/s);
+  const [pattern, section, build] = PAGES.find(([pattern]) => pattern.test(address)) ?? [/^/, null, missingPage];
+  const present = (content) => signal.aborted || fill(main, content);
+  const fail = (error) => present(failure(error));
+  const page = { signal, fail, reload: show, query: Object.fromEntries(new URLSearchParams(query)) };
+
+  document.getElementById("offline").hidden = true;
+  signOut.hidden = !localStorage.getItem(SIGNED_IN);
+  for (const item of document.querySelectorAll("[data-section]")) {
+    item.ariaCurrent = item.dataset.section === section ? "page" : null;
+  }
+  const isNew = address !== shownAddress;
+  const waiting = isNew && setTimeout(() => present(loading()), SKELETON_AFTER_MILLISECONDS);
+  try {
+    const names = address.match(pattern).slice(1).map((name) => name && decodeURIComponent(name));
+    present(h("div.stack", await build(page, ...names)));
+  } catch (error) {
+    fail(error);
+  }
+  clearTimeout(waiting);
+  if (isNew && !signal.aborted) {
+    scrollTo(0, 0);
+    if (shownAddress !== undefined && !main.contains(document.activeElement)) main.focus({ preventScroll: true });
+    shownAddress = address;
+  }
+}
+
+function missingPage() {
+  return state("There is no such page", "The address may be cut short.", h("a.button", { href: "#/" }, "See the jobs"));
+}
+
+function failure(error) {
+  if (error.status === 401 || error.code === "wrong_scope") return signInPage(error);
+  if (error.status === undefined) console.error(error);
+  const what = error.status === 404 ? "Not found" : "This page could not be loaded";
+  return state(what, error.message, action("Try again", show));
+}
+
+function signInPage(error) {
+  const token = h("input", { type: "password", required: true, autocomplete: "current-password", pattern: "\\s*[\\w\\-]+\\s*" });
+  const onsubmit = attempt(async () => {
+    await call("POST", "/session", undefined, { Authorization: `Bearer ${token.value.trim()}` });
+    localStorage.setItem(SIGNED_IN, "yes");
+    await show();
+  });
+  const why = error.status === 401 ? "This service needs a token." : error.message;
+  return h(
+    "div.stack.narrow-page",
+    heading("Sign in"),
+    h(
+      "section.card.stack",
+      h("p", why, " Make one where it runs, with ", h("code", "tercel token create --scope write"), "."),
+      h("form.row", { onsubmit }, field("Token", token), h("button.primary", "Sign in")),
+    ),
+  );
+}
+
+signOut.onclick = attempt(async () => {
+  localStorage.removeItem(SIGNED_IN);
+  await call("DELETE", "/session").finally(show);
+});
+// A file that misses its zone must not replace the page.
+for (const name of ["dragover", "drop"]) addEventListener(name, (event) => event.preventDefault());
+addEventListener("hashchange", show);
+show();

@@ -1,0 +1,105 @@
+// Models: their versions, comparison, promotion and rollback.
+
+import { everything, get, path, post, withQuery } from "./api.js";
+import { h } from "./dom.js";
+import { METRICS, change, count, score, title, when, words } from "./format.js";
+import { action, card, field, figure, heading, link, note, select, state, table, toast } from "./parts.js";
+import { trial } from "./trial.js";
+
+const MOST_CLASSES = 50;
+const HOW = { automatic: "By its scores", promotion: "Promoted by hand", rollback: "Rolled back" };
+
+const mainScore = (version, split) => score(version.metrics[split]?.[METRICS[version.task][0]]);
+const championOf = (model) => model.versions.find((version) => version.version === model.champion);
+
+export async function modelsPage() {
+  const models = await everything("/models");
+  const columns = [
+    ["Model", (model) => [link(path`#/models/${model.name}`, h("strong", model.name)), h("div.soft.small", title(model.task))], "name"],
+    ["Champion", (model) => `Version ${model.champion} of ${model.versions.length}`],
+    ["Validation", (model) => [h("strong", mainScore(championOf(model), "val")), h("div.soft.small", words(METRICS[model.task][0]))], "number"],
+    ["Updated", (model) => h("span.soft.small", when(model.versions.at(-1).created_at)), "number.wide-only"],
+  ];
+  const start = h("a.button.primary", { href: "#/new" }, "Train a model");
+  return [heading("Models"), models.length ? card(null, table(columns, models)) : state("No models yet", "Each training job that succeeds adds a version here.", start)];
+}
+
+export async function modelPage(page, name) {
+  const address = path`/models/${name}`;
+  const [model, { items: changes }] = await Promise.all([get(address), get(`${address}/history`, { limit: 20 })]);
+  const crown = (verb, body) => async () => {
+    toast(`Version ${(await post(`${address}/${verb}`, body)).champion} is the champion.`);
+    await page.reload();
+  };
+  const rollback = changes.length > 1 && action("Roll back", crown("rollback"));
+  const facts = [title(model.task), `version ${model.champion} answers for this name`];
+  const history = [
+    ["Champion", (row) => `Version ${row.version}`],
+    ["How", (row) => [HOW[row.how], row.how === "automatic" && h("div.soft.small", row.detail)]],
+    ["When", (row) => h("span.soft.small", when(row.time)), "number.wide-only"],
+  ];
+  const parts = [
+    card("Versions", versions(model, address, (version) => crown("promote", { version }))),
+    model.versions.length > 1 && (await comparison(page, model, address, changes)),
+    card("Try it", trial(model, page.query.try)),
+  ];
+  return [heading(model.name, { facts, actions: rollback }), page.query.try ? [parts.pop(), parts] : parts, card("History", table(history, changes))];
+}
+
+function versions(model, address, promoter) {
+  const metric = words(METRICS[model.task][0]);
+  const exports = ({ version, runtimes }) => {
+    const as = (format, label) => link(`${address}/versions/${version}/export?format=${format}`, label);
+    return [runtimes.some((check) => check.passed && check.name.startsWith("onnxruntime")) && [as("onnx", "ONNX"), " · "], as("bundle", "Bundle")];
+  };
+  const origin = (row) => (row.is_imported ? "Imported" : link(path`#/jobs/${row.job_id}`, "Its job"));
+  const columns = [
+    ["Version", (row) => [h("strong", `${row.version}`), h("div.small", origin(row), " · ", exports(row))]],
+    [`Validation ${metric}`, (row) => mainScore(row, "val"), "number.wide-only"],
+    [`Test ${metric}`, (row) => mainScore(row, "test"), "number"],
+    ["Corrections", (row) => (row.spec.dataset.revision ? `Revision ${row.spec.dataset.revision}` : "None"), "number.wide-only"],
+    ["Added", (row) => h("span.soft.small", when(row.created_at)), "number.wide-only"],
+    ["", (row) => (row.version === model.champion ? h("span.badge.good", "Champion") : action("Promote", promoter(row.version))), "number"],
+  ];
+  return table(columns, model.versions.toReversed());
+}
+
+async function comparison(page, model, address, changes) {
+  const b = Number(page.query.b ?? model.versions.at(-1).version);
+  // A champion is set against the one that it replaced.
+  const replaced = changes.find((row) => row.version === b && row.previous)?.previous ?? (b > 1 ? b - 1 : 2);
+  const a = Number(page.query.a ?? (b === model.champion ? replaced : model.champion));
+  const choice = (label, name, chosen) => {
+    const onchange = ({ target }) => (location.hash = withQuery(`#${address}`, { a, b, [name]: target.value }));
+    return field(label, select(model.versions.map(({ version }) => [version, `Version ${version}`]), chosen, { onchange, "data-key": name }));
+  };
+  const result = await get(`${address}/compare`, { a, b }).then(differences, (error) => note("warn", error.message));
+  return card("Compare", h("form.row", choice("Before", "a", a), choice("After", "b", b)), result);
+}
+
+function differences(found) {
+  const [a, b] = found.versions.map((number) => `Version ${number}`);
+  const [low, high] = found.interval ?? [0, 0];
+  const [tone, verdict] = low > 0 ? ["good", "is better"] : high < 0 ? ["bad", "is worse"] : ["", "differs by no more than chance"];
+  const toned = (value) => h(`span.${value > 0 ? "good" : value < 0 ? "bad" : "soft"}`, change(value));
+  const columns = [
+    ["Class", ([name]) => name, "name"],
+    [a, ([, row]) => score(row.a), "number"],
+    [b, ([, row]) => score(row.b), "number"],
+    ["Change", ([, row]) => toned(row.difference), "number"],
+  ];
+  const classes = Object.entries(found.per_class).sort(([, x], [, y]) => Math.abs(y.difference) - Math.abs(x.difference));
+  const samples = (label, number, rows) =>
+    h("div.stack.tight", h("strong", `${label}: ${count(number, "sample")}`), h("ul.changed.soft", { tabindex: rows.length > 10 && 0 }, rows.map((row) => h("li", row.sample))));
+  return [
+    note(tone, h("strong", `${b} ${verdict}. `), `Both were scored on the same ${count(found.samples, "sample")} and labels.`),
+    h(
+      "div.figures",
+      figure(a, score(found.a), title(found.metric)),
+      figure(b, score(found.b), title(found.metric)),
+      figure("Change", toned(found.difference), found.interval && `95%: ${change(low)} to ${change(high)}`),
+    ),
+    table(columns, classes.slice(0, MOST_CLASSES)),
+    h("div.columns", samples("Fixed", found.fixed_count, found.fixed), samples("Broken", found.broken_count, found.broken)),
+  ];
+}

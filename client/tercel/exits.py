@@ -1,0 +1,13 @@
+"""The command's exit codes."""
+
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    SUCCEEDED = 0
+    # The job failed, or the service refused the request.
+    FAILED = 1
+    USAGE = 2
+    UNREACHABLE = 3
+    CANCELLED = 4
+    DETACHED = 130

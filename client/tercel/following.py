@@ -1,0 +1,82 @@
+"""Shows a job's progress on standard error: as a bar in a terminal, and as lines in a log."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from tercel.client import FINISHED, Client
+from tercel.connection import PASSING, ApiError
+from tercel.display import plain, scores
+from tercel.shapes import Job
+
+Show = Callable[[str, float | None, str], None]
+
+
+def note(text: str) -> None:
+    print(plain(text), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Show]:
+    """Gives a function of the stage, the share that is done, and further words."""
+    if not sys.stderr.isatty():
+        said: set[str] = set()
+
+        def say_once(stage: str, share: float | None, more: str) -> None:
+            if stage not in said:
+                said.add(stage)
+                note(f"{stage}  {more}".rstrip())
+
+        yield say_once
+        return
+
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    stage, more = (
+        TextColumn(f"{{task.{t}}}", markup=False) for t in ("description", "fields[more]")
+    )
+    columns = (stage, BarColumn(24), TaskProgressColumn(), more)
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("", total=1, more="")
+        yield lambda stage, share, more: bar.update(
+            task, description=plain(stage), completed=share or 0, more=plain(more)
+        )
+
+
+def follow(client: Client, job_id: str) -> Job:
+    """Until the job has ended, through any break in the connection."""
+    warned: set[str] = set()
+    looks = client.watch(job_id, patience=0)
+    with progress_bar() as show:
+        while True:
+            try:
+                job = next(looks)
+            except ApiError as error:
+                if error.code not in PASSING:
+                    raise
+                show("reconnecting", None, "The job goes on without this command.")
+                job = next(client.watch(job_id))
+                looks = client.watch(job_id, patience=0)
+            for detail in (w["detail"] for w in job["warnings"] if w["detail"] not in warned):
+                warned.add(detail)
+                note(f"warning: {detail}")
+            if job["status"] in FINISHED:
+                return job
+            show(*_state_of(job))
+
+
+def _state_of(job: Job) -> tuple[str, float | None, str]:
+    progress, metrics = job["progress"], job["metrics"]
+    best = f"best {scores(metrics['val'], most=1)}" if metrics["val"] else ""
+    if progress["phase"] not in ("training", "validating") or not progress["epoch"]:
+        return progress["phase"].replace("_", " "), progress["phase_fraction"], best
+    seconds, loss = progress["eta_seconds"], (metrics["train"] or {}).get("loss")
+    words = (
+        f"of {progress['epochs']}",
+        f"{timedelta(seconds=round(seconds))} left" if seconds else "",
+        f"loss {loss:.3f}" if loss is not None else "",
+        best,
+    )
+    return f"epoch {progress['epoch']}", progress["fraction"], "  ".join(filter(None, words))

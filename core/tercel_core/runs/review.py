@@ -1,0 +1,217 @@
+"""Keeps every result of a finished model, with its weak slices, suspect labels and pictures."""
+
+import logging
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tercel_core.context import RunContext
+from tercel_core.data.manifest import Manifest, Sample
+from tercel_core.errors import Interrupted, TercelError, Unavailable
+from tercel_core.hardware import cpu_count
+from tercel_core.inference.scoring import AnyScorer, score
+from tercel_core.parallel import map_ahead
+from tercel_core.review.file import ReviewFile, as_jpeg
+from tercel_core.review.slices import weak_slices
+from tercel_core.review.traits import Traits
+from tercel_core.spec.events import Reviewed
+from tercel_core.spec.results import MOST_BAD_CASES, BadCase, Neighbour, Phase
+from tercel_core.spec.review import REVIEW_FILE, LabelIssue, ReviewSummary
+from tercel_core.tasks.base import AnyModel
+from tercel_core.tasks.examiner import MOST_DRAWN_SUSPECTS, Draw, Examiner, Inquiry, Outcome
+
+# Of a time budget, the most that a review may take; and of that, what checking labels may.
+BUDGET_SHARE, LABELS_SHARE = 0.12, 0.75
+FIXED_SECONDS, SECONDS_PER_PICTURE = 2.0, 0.01
+MOST_EXPLAINED, EXPLAINED_AT_A_TIME = 200, 20
+# So many of each pair of truth and prediction are drawn before the rest, the worst first.
+OF_EACH_PAIR = 12
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Examined:
+    """Scored samples, with what each looks like."""
+
+    scorer: AnyScorer
+    traits: dict[str, Traits]
+
+
+@dataclass
+class Album:
+    """Draws each picture once, into the review."""
+
+    file: ReviewFile
+    context: RunContext
+    urls: dict[Hashable, str] = field(default_factory=dict)
+
+    def draw(self, wanted: dict[Hashable, Draw], has_time: Callable[[], bool]) -> None:
+        due = [key for key in wanted if key not in self.urls]
+        keys = takewhile(lambda _: has_time(), due)
+        drawn = map_ahead(lambda key: (key, _jpeg_of(wanted[key])), keys, cpu_count())
+        for key, jpeg in self.context.track("reviewing", drawn, len(due)):
+            if jpeg:
+                self.urls[key] = self.file.add_picture(jpeg)
+
+
+def examine(
+    model: AnyModel,
+    manifest: Manifest[Any],
+    samples: list[Sample[Any]],
+    context: RunContext,
+    phase: Phase = "scoring",
+) -> Examined:
+    traits: dict[str, Traits] = {}
+
+    def note(sample: Sample[Any], given: Any) -> None:
+        traits[sample.name] = {"pixels": math.prod(sample.shape)} | model.traits(sample, given)
+
+    return Examined(score(model, manifest, samples, context, phase, watch=note), traits)
+
+
+def review(
+    model: AnyModel,
+    manifest: Manifest[Any],
+    examined: Examined,
+    examiner: Examiner,
+    context: RunContext,
+    of_training: bool,
+    seconds: float = math.inf,
+) -> Path | None:
+    """A review that fails costs a warning, and never the model."""
+    began = time.monotonic()
+
+    def within(share: float) -> Callable[[], bool]:
+        return lambda: time.monotonic() - began < share * seconds
+
+    def score_quietly(samples: list[Sample[Any]]) -> AnyScorer:
+        return score(model, manifest, samples, context, "reviewing")
+
+    context.report("reviewing")
+    inquiry = Inquiry(model, manifest, examined.scorer, score_quietly, within(LABELS_SHARE))
+    try:
+        with ReviewFile.create(context.output / REVIEW_FILE) as file:
+            album = Album(file, context)
+            event = _write(album, inquiry, examined, examiner, of_training, within(1))
+    except (Interrupted, Unavailable, OSError):
+        raise
+    except Exception as error:
+        log.exception("The review failed.")
+        detail = f"Only the worst mistakes are listed, and no suspect labels: {error!s:.300}"
+        context.warn("review_failed", detail)
+        return None
+    context.emit(event)
+    return context.output / REVIEW_FILE
+
+
+def review_seconds(needed: float, pictures: int, max_minutes: float | None) -> float:
+    """`needed` is the time to check every label."""
+    needed = FIXED_SECONDS + needed / LABELS_SHARE + pictures * SECONDS_PER_PICTURE
+    return min(needed, BUDGET_SHARE * 60 * max_minutes) if max_minutes else needed
+
+
+def _write(
+    album: Album,
+    inquiry: Inquiry,
+    examined: Examined,
+    examiner: Examiner,
+    of_training: bool,
+    has_time: Callable[[], bool],
+) -> Reviewed:
+    scorer, manifest = examined.scorer, inquiry.manifest
+    outcomes = list(scorer.outcomes())
+    mistakes = [outcome for outcome in outcomes if outcome.case.kind != "correct"]
+    suspects, checked = examiner.suspects(inquiry, of_training)
+    suspects = [s for s in suspects if s.issue.sample not in manifest.settled]
+
+    album.draw(_pictures_of(mistakes[:MOST_BAD_CASES]), lambda: True)
+    explained = _explain(album, inquiry.model, examiner, mistakes[:MOST_BAD_CASES])
+    # A suspect without its picture cannot be judged, so the first are drawn whatever the time.
+    drawings: list[tuple[Hashable, Draw]] = [(n, s.draw) for n, s in enumerate(suspects) if s.draw]
+    album.draw(dict(drawings[: 2 * MOST_BAD_CASES]), lambda: True)
+    album.draw(dict(drawings[:MOST_DRAWN_SUSPECTS]), has_time)
+    album.draw(_pictures_of(_by_interest(outcomes)[: scorer.most_pictures]), has_time)
+    for start in range(MOST_BAD_CASES, min(len(mistakes), MOST_EXPLAINED), EXPLAINED_AT_A_TIME):
+        if has_time():
+            part = mistakes[start : start + EXPLAINED_AT_A_TIME]
+            explained |= _explain(album, inquiry.model, examiner, part)
+
+    cases: list[BadCase] = [
+        o.case.model_copy(update={"image_url": album.urls.get(name), **explained.get(name, {})})
+        for o, name in ((outcome, outcome.sample.name) for outcome in outcomes)
+    ]
+    issues: Iterable[LabelIssue] = (
+        s.issue.model_copy(update={"image_url": album.urls.get(n)}) for n, s in enumerate(suspects)
+    )
+    album.file.add_cases(cases)
+    album.file.add_suspects(issues)
+    names, qualities = [case.sample for case in cases], np.array([o.quality for o in outcomes])
+    traits = [examined.traits[name] for name in names]
+    slices = weak_slices(names, traits, qualities, scorer.measure, manifest.classes)
+    for weak, positions in slices:
+        album.file.add_slice(weak.name, positions)
+    summary = ReviewSummary(
+        samples=len(cases),
+        mistakes=len(mistakes),
+        label_issues=len(suspects),
+        labels_checked=checked,
+        weak_slices=[weak for weak, _ in slices],
+    )
+    return Reviewed(review=summary, bad_cases=cases[: min(len(mistakes), MOST_BAD_CASES)])
+
+
+def _explain(
+    album: Album, model: AnyModel, examiner: Examiner, mistakes: list[Outcome]
+) -> dict[str, dict[str, Any]]:
+    """The fields that each mistake's case gains."""
+    pairs = list(zip(mistakes, examiner.explain(model, mistakes) if mistakes else [], strict=True))
+    wanted: dict[Hashable, Draw] = {}
+    for mistake, why in pairs:
+        wanted |= {("heat", mistake.sample.name): why.heat_map} if why.heat_map else {}
+        wanted |= {("near", sample.name): draw for sample, _, draw in why.nearest}
+    album.draw(wanted, lambda: True)
+    return {
+        mistake.sample.name: {
+            "heat_map_url": album.urls.get(("heat", mistake.sample.name)),
+            "nearest": [
+                Neighbour(
+                    sample=sample.name,
+                    label=sample.target,
+                    similarity=similarity,
+                    image_url=album.urls.get(("near", sample.name)),
+                )
+                for sample, similarity, _ in why.nearest
+            ]
+            or None,
+        }
+        for mistake, why in pairs
+    }
+
+
+def _by_interest(outcomes: list[Outcome]) -> list[Outcome]:
+    seen: Counter[tuple[str, str]] = Counter()
+
+    def is_more_of_the_same(outcome: Outcome) -> bool:
+        seen[pair := (outcome.case.truth, outcome.case.prediction)] += 1
+        return seen[pair] > OF_EACH_PAIR
+
+    return sorted(outcomes, key=is_more_of_the_same)
+
+
+def _pictures_of(outcomes: list[Outcome]) -> dict[Hashable, Draw]:
+    return {outcome.sample.name: outcome.draw for outcome in outcomes if outcome.draw}
+
+
+def _jpeg_of(draw: Draw) -> bytes | None:
+    try:
+        return as_jpeg(draw())
+    except TercelError:  # The file has gone since it was scored.
+        return None

@@ -1,0 +1,64 @@
+"""What a job says of its mistakes and its labels, and what a reviewer decides about them."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from tercel_core.spec.base import SpecPart, Text
+
+REVIEW_FILE = "review.sqlite"
+Action = Literal["confirm", "relabel", "exclude", "accept_box"]
+Corners = Annotated[list[Annotated[float, Field(ge=0, lt=1e7)]], Field(min_length=4, max_length=4)]
+
+
+class LabelIssue(BaseModel):
+    sample: str = Field(examples=["train/blight/12.jpg"])
+    split: str | None = Field(examples=["train"])
+    kind: Literal["wrong_label", "missing_box", "disputed_mask"]
+    given: str = Field(description="`background` where a box is missing.", examples=["blight"])
+    suggested: str = Field(examples=["healthy"])
+    score: float = Field(description="From 0 to 1; larger is more suspect.", examples=[0.98])
+    box: list[float] | None = Field(None, description="[xmin, ymin, xmax, ymax] in pixels.")
+    image_url: str | None = None
+
+
+class WeakSlice(BaseModel):
+    name: str = Field(description="What `bad-cases` takes as `slice`.", examples=["dark"])
+    detail: str = Field(
+        examples=["The 42 darkest images have an accuracy of 0.71, against 0.99 for the other 171."]
+    )
+    size: int
+    score: float
+    others: float = Field(description="The score of the samples that it was compared with.")
+    p_value: float = Field(description="Corrected for the number of slices that were tried.")
+
+
+class ReviewSummary(BaseModel):
+    samples: int = Field(description="Those whose results are kept.")
+    mistakes: int
+    label_issues: int
+    labels_checked: int = Field(description="A time budget may leave some unchecked.")
+    weak_slices: list[WeakSlice]
+
+
+class Decision(SpecPart):
+    sample: Text = Field(examples=["train/blight/12.jpg"])
+    action: Action
+    label: Text | None = Field(None, description="For `relabel` and `accept_box`.")
+    box: Corners | None = Field(None, description="For `accept_box`: [xmin, ymin, xmax, ymax].")
+
+    @model_validator(mode="after")
+    def _fields_agree(self) -> Self:
+        for field, actions in {"label": ("relabel", "accept_box"), "box": ("accept_box",)}.items():
+            if (getattr(self, field) is None) == (self.action in actions):
+                verb = "needs one" if self.action in actions else "takes none"
+                raise ValueError(f"{field}: '{self.action}' {verb}")
+        if self.box and not (self.box[0] < self.box[2] and self.box[1] < self.box[3]):
+            raise ValueError("box: give [xmin, ymin, xmax, ymax], with each minimum the smaller")
+        return self
+
+
+class Correction(Decision):
+    """A decision about the content that the sample had when it was made."""
+
+    digest: str

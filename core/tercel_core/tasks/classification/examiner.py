@@ -1,0 +1,145 @@
+"""Suspect class labels, heat maps and nearest training images."""
+
+import math
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn import functional
+
+from tercel_core.data.manifest import Manifest, Sample
+from tercel_core.spec.review import LabelIssue
+from tercel_core.tasks.base import AnyModel
+from tercel_core.tasks.classification import heat_map
+from tercel_core.tasks.classification.features import StoredFeatures
+from tercel_core.tasks.classification.label_noise import standardised, true_class_chances
+from tercel_core.tasks.classification.model import ClassModel
+from tercel_core.tasks.drawing import thumbnail
+from tercel_core.tasks.examiner import Examiner, Explanation, Inquiry, Outcome, Suspect
+
+# A label is listed from this chance of being wrong.
+BELIEF = 0.7
+# Larger data sets are checked a block at a time, so that memory does not grow with them.
+BLOCK, FEWEST_TO_CHECK = 10_000, 12
+NEAREST = 3
+
+
+class ClassExplainer(Examiner):
+    """For a finished model, whose bundle has the features of some training images."""
+
+    def __init__(self, training: Callable[[], list[Sample[str]]]) -> None:
+        self._training = cache(training)
+
+    def suspects(self, inquiry: Inquiry, of_training: bool) -> tuple[list[Suspect], int]:
+        return [], 0
+
+    def explain(self, model: AnyModel, mistakes: list[Outcome]) -> list[Explanation]:
+        assert isinstance(model, ClassModel)
+        squares = [model.working_pixels(model.read(m.sample.path)) for m in mistakes]
+        known, bank, queries = self._features(model, [m.sample for m in mistakes], squares)
+        explanations = []
+        for mistake, pixels, query in zip(mistakes, squares, queries, strict=True):
+            label = model.classes.index(mistake.case.prediction)
+            heat = heat_map.evidence(model.network, pixels, label)
+            draw = None if heat is None else partial(_draw_heat, model, mistake.sample, heat)
+            nearest = [
+                (known[at], alike, partial(thumbnail, known[at].path, model.config.intensity))
+                for at, alike in _nearest(bank, query)
+            ]
+            explanations.append(Explanation(draw, nearest))
+        return explanations
+
+    def _features(
+        self, model: ClassModel, samples: list[Sample[str]], squares: list[np.ndarray]
+    ) -> tuple[list[Sample[str]], Tensor, Tensor]:
+        """Training samples with their features, and these samples' features, as directions."""
+        digests = [row.tobytes().hex() for row in model.references.get("digests", [])]
+        by_digest = {sample.digest: sample for sample in self._training()} if digests else {}
+        rows = [row for row, digest in enumerate(digests) if digest in by_digest]
+        if not rows:
+            return [], torch.zeros(0, 1), torch.zeros(len(samples), 1)
+        with torch.no_grad():
+            own = model.run(torch.from_numpy(np.stack(squares)).to(model.device))[1].cpu()
+        bank = torch.from_numpy(model.references["features"][rows] / model.references["scale"])
+        directions = _directions_among(bank)
+        return [by_digest[digests[row]] for row in rows], directions(bank), directions(own)
+
+
+class ClassExaminer(ClassExplainer):
+    """For a training run, which has features that no label has shaped."""
+
+    def __init__(self, features: StoredFeatures, manifest: Manifest[str]) -> None:
+        super().__init__(partial(manifest.of, "train"))
+        self._stored = features
+        self._bank: tuple[list[Sample[str]], Tensor, Callable[[Tensor], Tensor]] | None = None
+
+    def passes(self, manifest: Manifest[Any]) -> float:
+        return self._stored.passes_for(manifest.of("train") + manifest.of("val"))
+
+    def suspects(self, inquiry: Inquiry, of_training: bool) -> tuple[list[Suspect], int]:
+        model, manifest = inquiry.model, inquiry.manifest
+        assert isinstance(model, ClassModel)
+        everything = sorted(manifest.of("train") + manifest.of("val"), key=lambda s: s.digest)
+        blocks, found, checked = math.ceil(len(everything) / BLOCK), [], 0
+        for block in range(blocks):
+            samples, features = self._stored.of(everything[block::blocks], model, inquiry.has_time)
+            if len(samples) >= FEWEST_TO_CHECK and features.isfinite().all():
+                found += _doubted(model, samples, features)
+                checked += len(samples)
+        return sorted(found, key=lambda suspect: -suspect.issue.score), checked
+
+    def _features(
+        self, model: ClassModel, samples: list[Sample[str]], squares: list[np.ndarray]
+    ) -> tuple[list[Sample[str]], Tensor, Tensor]:
+        if self._bank is None:
+            known, bank = self._stored.of(self._training(), model, has_time=lambda: False)
+            directions = _directions_among(bank)
+            self._bank = known, directions(bank) if known else bank, directions
+        known, bank, directions = self._bank
+        if not known:
+            return [], bank, torch.zeros(len(samples), 1)
+        return known, bank, directions(self._stored.of(samples, model)[1])
+
+
+def _doubted(model: ClassModel, samples: list[Sample[str]], features: Tensor) -> list[Suspect]:
+    index = {name: position for position, name in enumerate(model.classes)}
+    labels = torch.tensor([index[sample.target] for sample in samples])
+    chances = true_class_chances(features, labels, len(index))
+    doubts = 1 - chances.gather(1, labels[:, None])[:, 0]
+    suggestions = chances.scatter(1, labels[:, None], -1).argmax(1)
+    # With so few of its class to learn from, a rare label always looks like another.
+    is_learnable = labels.bincount(minlength=len(index))[labels] > NEAREST
+    return [
+        Suspect(
+            LabelIssue(
+                sample=samples[at].name,
+                split=samples[at].split,
+                kind="wrong_label",
+                given=samples[at].target,
+                suggested=model.classes[suggestions[at]],
+                score=float(doubts[at]),
+            ),
+            partial(thumbnail, samples[at].path, model.config.intensity),
+        )
+        for at in ((doubts >= BELIEF) & is_learnable).nonzero()[:, 0].tolist()
+    ]
+
+
+def _directions_among(bank: Tensor) -> Callable[[Tensor], Tensor]:
+    like = bank[:: max(1, len(bank) // 500)]
+    return lambda features: functional.normalize(standardised(features, like))
+
+
+def _nearest(bank: Tensor, query: Tensor) -> list[tuple[int, float]]:
+    if not len(bank):
+        return []
+    alike, positions = (bank @ query).nan_to_num().topk(min(NEAREST, len(bank)))
+    return list(zip(positions.tolist(), alike.tolist(), strict=True))
+
+
+def _draw_heat(model: ClassModel, sample: Sample[str], heat: np.ndarray) -> Image.Image:
+    return heat_map.overlaid(thumbnail(sample.path, model.config.intensity), heat)
