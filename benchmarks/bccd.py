@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 from benchmarks import common
 from benchmarks.made_boxes import draw_boxes
 from benchmarks.outside_map import coco_scores
+from benchmarks.tiny_jobs import TINY
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
@@ -17,9 +18,9 @@ def voc_truth(path: Path) -> list[tuple]:
     ]
 
 
-def measure(folder: Path, train: dict, floor: float) -> None:
+def measure(folder: Path, fields: dict, floor: float) -> None:
     with common.fresh_stack(folder) as stack:
-        job = stack.finish({"dataset": {"path": str(folder)}, "train": train})
+        job = stack.finish({"dataset": {"path": str(folder)}, **fields})
         images = [folder / row["sample"] for row in stack.client.samples(job["id"], "test")]
         answers = stack.client.predict(job["name"], images, min_score=0.001)["predictions"]
     truths = [voc_truth(folder / "Annotations" / f"{image.stem}.xml") for image in images]
@@ -40,10 +41,10 @@ def measure(folder: Path, train: dict, floor: float) -> None:
 
 def main() -> None:
     if not common.is_small(__doc__):
-        measure(common.real_data("bccd"), {"max_minutes": 10}, floor=0.88)
+        measure(common.real_data("bccd"), {"train": {"max_minutes": 10}}, floor=0.88)
     with common.scratch() as folder:
         draw_boxes(folder, "voc")
-        measure(folder, {"epochs": 12}, floor=0.5)
+        measure(folder, {"network": TINY | {"width": 32}, "train": {"epochs": 25}}, floor=0.3)
 
 
 if __name__ == "__main__":

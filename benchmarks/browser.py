@@ -13,7 +13,7 @@ FLAGS = [
     "--disable-quic",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
-PATIENCE_MILLISECONDS = 90_000
+PATIENCE_MILLISECONDS = 60_000
 
 
 def find_chromium() -> str | None:

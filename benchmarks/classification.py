@@ -49,8 +49,8 @@ def main() -> None:
     if not common.is_small(__doc__):
         measure(common.real_data("plantvillage-potato"), {}, floor=0.99, seconds=60)
     with common.scratch() as folder:
-        draw_leaves(folder, per_class=60)
-        measure(folder, {"train": {"epochs": 1}}, floor=0.6, seconds=float("inf"))
+        draw_leaves(folder, per_class=40)
+        measure(folder, {"train": {"epochs": 1, "image_size": 96}}, floor=0.6, seconds=float("inf"))
 
 
 if __name__ == "__main__":

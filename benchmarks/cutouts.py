@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from benchmarks import common
 from benchmarks.made_data import draw_images, save_image
+from benchmarks.tiny_jobs import TINY
 
 # Each split has leaves and backgrounds of its own: (leaves, backgrounds, how many pictures).
 SPLITS = {
@@ -51,8 +52,9 @@ def main() -> None:
     with common.scratch() as folder:
         draw_images(folder, 20, (96, 96), classes=2, colour=True) if small else paste_leaves(folder)
         with common.fresh_stack(folder) as stack:
-            train = {"epochs": 10} if small else {"max_minutes": 3}
-            job = stack.finish({"dataset": {"path": str(folder)}, "train": train})
+            tiny = {"network": TINY, "train": {"epochs": 15, "lr": 5e-3}}
+            fields = tiny if small else {"train": {"max_minutes": 3}}
+            job = stack.finish({"dataset": {"path": str(folder)}, **fields})
     iou = job["metrics"]["test"]["iou"]
     print(f"{common.hardware()}: {job['progress']['step']} steps, with {job['spec']['network']}")
     common.conclude({f"test IoU is {iou:.4f}": iou >= (0.5 if small else 0.9)})

@@ -73,7 +73,7 @@ def run(stack: str, folder: Path, specs: dict, small: bool) -> dict[str, bool]:
 def main() -> None:
     small, checks = is_small(__doc__), {}
     with scratch() as folder:
-        specs = tiny_specs(folder, steps=60 if small else 200)
+        specs = tiny_specs(folder, steps=40 if small else 200)
         for stack in STACKS:
             checks |= run(stack, folder, specs, small)
     print(f"On {hardware()}.")

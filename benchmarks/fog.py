@@ -8,6 +8,7 @@ from benchmarks import common
 from benchmarks.aquarium import WEIGHTS
 from benchmarks.made_boxes import draw_boxes
 from benchmarks.side_by_side import run_all
+from benchmarks.tiny_jobs import TINY
 from tercel_core.context import RunContext
 from tercel_core.runs.evaluate import evaluate
 from tercel_core.runs.train import train
@@ -29,19 +30,19 @@ STEPS = {
 }
 
 
-def scores(folder: Path, fields: dict) -> dict:
+def scores(folder: Path, network: dict, fields: dict) -> dict:
     dataset = {"path": str(folder)}
     with common.scratch() as output:
-        spec = {"dataset": dataset, "network": NETWORK, "train": fields}
-        trained = train(spec, RunContext(output / "train", weights=WEIGHTS))
+        spec = {"dataset": dataset, "network": network, "train": fields}
+        trained = train(spec, RunContext(output / "train", weights=WEIGHTS, exports=False))
         spec = {"kind": "evaluate", "model": "trained", "dataset": dataset, "fog": DENSITIES}
         clean = evaluate(spec, trained.bundle, RunContext(output / "evaluate")).scores
     return {"clean": clean["map50"], **{k: v["map50"] for k, v in clean["conditions"].items()}}
 
 
-def measure(folder: Path, steps: dict, seeds: list[int]) -> None:
+def measure(folder: Path, network: dict, steps: dict, seeds: list[int]) -> None:
     runs = [{**steps, **fields, "seed": seed} for fields in TRAININGS.values() for seed in seeds]
-    results = run_all([partial(scores, folder, fields) for fields in runs], cores_each=1)
+    results = run_all([partial(scores, folder, network, fields) for fields in runs], cores_each=1)
     table = {name: [next(results) for _ in seeds] for name in TRAININGS}
     print(f"Test mAP50 with seeds {seeds}:\n| Trained on | {' | '.join(table['clean'][0])} |")
     for name, rows in table.items():
@@ -56,10 +57,10 @@ def measure(folder: Path, steps: dict, seeds: list[int]) -> None:
 
 def main() -> None:
     if not common.is_small(__doc__):
-        measure(common.real_data("aquarium"), STEPS, [0, 1])
+        measure(common.real_data("aquarium"), NETWORK, STEPS, [0, 1])
     with common.scratch() as folder:
         draw_boxes(folder)
-        measure(folder, {"epochs": 10, "eval_interval": 99}, [0])
+        measure(folder, TINY | {"width": 32}, {"epochs": 20, "eval_interval": 99}, [0])
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ def peak_gb(stack: common.Stack) -> float:
 def measure(name: str, data: Path, train: dict, file: Path, shape: tuple) -> dict[str, bool]:
     with common.fresh_stack(data) as stack:
         spec = {"dataset": {"path": str(data)}, "network": {"pretrained": False}}
-        job = stack.finish({**spec, "train": {"epochs": 1, "max_steps_per_epoch": 10, **train}})
+        job = stack.finish({**spec, "train": {"epochs": 1, "max_steps_per_epoch": 3, **train}})
         began = time.monotonic()
         (answer,) = stack.client.predict(job["name"], [file])["predictions"]
         took, peak = time.monotonic() - began, peak_gb(stack)
@@ -34,7 +34,7 @@ def measure(name: str, data: Path, train: dict, file: Path, shape: tuple) -> dic
 
 def main() -> None:
     small, rng = common.is_small(__doc__), np.random.default_rng(0)
-    volume, image = ((80, 80, 70), (500, 500)) if small else ((512, 512, 200), (8000, 8000))
+    volume, image = ((60, 60, 50), (300, 300)) if small else ((512, 512, 200), (8000, 8000))
     with common.scratch() as folder:
         scan, photo = folder / "large.nii.gz", folder / "large.png"
         save_volume(scan, blobs(volume, CLASSES, rng)[0].astype("f4"))

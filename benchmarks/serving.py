@@ -41,7 +41,9 @@ def other_server(name: str, model: Trained) -> Iterator[str]:
         kill_child(server)
 
 
-def race(model: Trained, tercel: str, seconds: float) -> dict[tuple[str, int], Traffic]:
+def race(
+    model: Trained, tercel: str, seconds: float, rounds: int
+) -> dict[tuple[str, int], Traffic]:
     """In turns, so that a noisy spell does not fall on one contender alone."""
     files, results = [sample.path for sample in model.test[::3]], {}
     with ExitStack() as stack:
@@ -49,7 +51,7 @@ def race(model: Trained, tercel: str, seconds: float) -> dict[tuple[str, int], T
         urls |= {m: f"{tercel}/predict?model={model.name}&mode={m}" for m in ("exact", "fast")}
         for url in urls.values():
             steady(url, files, 4, seconds / 2)
-        for _ in range(ROUNDS):
+        for _ in range(rounds):
             for key in ((name, clients) for name in urls for clients in (1, 16)):
                 turn, total = steady(urls[key[0]], files, key[1], seconds), results.get(key)
                 if total:
@@ -71,7 +73,7 @@ def main() -> None:
         with deployed("embedded", folder, workers=0, OMP_NUM_THREADS=str(cpu_count())) as at:
             for model in models:
                 model.serve_on(at)
-                results = race(model, str(at.http.base_url), 0.1 if small else 4)
+                results = race(model, str(at.http.base_url), *((0.1, 1) if small else (3, ROUNDS)))
                 best = max(results[name, 16].rate for name in OTHERS)
                 for name in (*OTHERS, "exact", "fast"):
                     cells = [

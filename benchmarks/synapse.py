@@ -4,6 +4,7 @@ from pathlib import Path
 
 from benchmarks import common
 from benchmarks.made_data import as_synapse, draw_volumes
+from benchmarks.tiny_jobs import TINY
 
 # The slices are about 35 by 50 pixels; the preset's 224 would only make a CPU slow.
 SHORTENED = {"max_minutes": 5, "image_size": 64}
@@ -16,7 +17,7 @@ def main() -> None:
         source = draw_volumes(folder / "nifti", 7) if small else common.real_data("msd-hippocampus")
         data: Path = as_synapse(source, folder / "synapse")
         spec = {"dataset": {"path": str(data)}, "recipe": "synapse"}
-        network = {"pretrained": False} if small else {}
+        network = TINY if small else {}
         with common.fresh_stack(data) as stack:
             job = stack.finish({**spec, "network": network, "train": SMALL if small else SHORTENED})
     network, dice = job["spec"]["network"], job["metrics"]["test"]["dice"]

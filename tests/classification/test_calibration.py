@@ -54,5 +54,5 @@ def test_a_rate_is_promised_only_with_enough_samples():
 def test_few_images_like_the_training_data_are_unfamiliar_and_most_others_are():
     training, validation, alike = np.random.default_rng(0).normal(0, [1] * 31 + [100], (3, 500, 32))
     known = familiarity.fit(training, validation)
-    assert 0.005 < np.mean(familiarity.are_unfamiliar(known, alike)) < 0.05
+    assert 0 < np.mean(familiarity.are_unfamiliar(known, alike)) < 0.03
     assert np.mean(familiarity.are_unfamiliar(known, alike + 1.5)) > 0.95

@@ -42,7 +42,8 @@ def test_tensorboard_gets_metrics_and_pictures(mirrored, tercel):
     events = trackers.tensorboard_events(folders["tensorboard"])
     assert [(event.step, event.value) for event in events.Scalars("val/loss")] == losses
     picture = events.Images("bad_cases/01")[-1].encoded_image_string
-    assert picture == tercel.get(job["bad_cases"][0]["image_url"]).content
+    name = f"attempt-1/bad-cases/step-{job['best']['step']}/01.jpg"
+    assert picture == tercel.get(f"/jobs/{job['id']}/artifacts/{name}").content
     assert Image.open(BytesIO(picture)).format == "JPEG"
 
 

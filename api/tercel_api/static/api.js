@@ -25,6 +25,7 @@ export async function call(method, address, body, headers = {}) {
     throw new Problem(0);
   });
   if (!response.ok) throw new Problem(response.status, await response.json().catch(() => null));
+  if (response.status === 204) return null;
   return response.headers.get("Content-Type")?.includes("json") ? response.json() : response.text();
 }
 

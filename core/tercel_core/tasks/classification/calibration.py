@@ -17,9 +17,12 @@ def top_chances(leading: np.ndarray, temperature: float) -> np.ndarray:
 
 
 def fit_temperature(leading: np.ndarray, is_right: np.ndarray) -> float:
-    """The targets are Platt's, so that a small set with no mistake does not make every score 1."""
-    right, wrong = is_right.sum(), (~is_right).sum()
-    targets = np.where(is_right, (right + 1) / (right + 2), 1 / (wrong + 2))
+    """One of the less sure samples counts twice more, as right and as wrong.
+
+    So a small set with no mistake does not make every score 1, and a large one is hardly moved.
+    """
+    unsure = np.argsort(leading[:, 0] - leading[:, 1])[len(leading) // 20]
+    leading, targets = np.vstack([leading, leading[[unsure] * 2]]), np.append(is_right, [1.0, 0.0])
 
     def surprise(logarithm: float) -> float:
         scaled = leading / math.exp(logarithm)

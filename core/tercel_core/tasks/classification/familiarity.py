@@ -7,8 +7,9 @@ import numpy as np
 Arrays = dict[str, np.ndarray]
 MOST_REFERENCES = 512
 NEIGHBOURS = 3
-# The share of images like validation's that is flagged.
-FALSE_ALARMS = 0.02
+# The share of images like validation's that is flagged, on average. With a few hundred validation
+# images, a single model's share can be three times this.
+FALSE_ALARMS = 0.01
 # On the farthest one, where validation is too small for that share.
 MARGIN = 1.1
 

@@ -14,6 +14,8 @@ PENALTIES = (1e-3, 1e-2, 3e-2, 0.1, 0.3, 1.0, 3.0, 10.0)
 SHARPNESS = torch.logspace(-0.5, 1.6, 22).tolist()
 NOISE_RATES = torch.tensor([0.001, 0.003, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4])
 ROUNDS = 3
+# A difference of log-likelihoods that is no evidence.
+AS_LIKELY = 1.0
 MOST_FEATURES = 2048
 
 
@@ -65,7 +67,8 @@ def _posterior(predictions: Tensor, given: Tensor) -> Tensor:
             (agreed * (1 - NOISE_RATES) + (1 - agreed) * NOISE_RATES / others).log().sum(0).max(0)
         )
         fits.append((float(fit), sharpness, float(NOISE_RATES[at])))
-    _, sharpness, rate = max(fits)
+    # Where all samples are as clear, doubt and noise fit alike. A clear sample is not in doubt.
+    _, sharpness, rate = [fit for fit in fits if fit[0] >= max(fits)[0] - AS_LIKELY][-1]
     joint: Tensor = (predictions * sharpness).softmax(1) * torch.where(
         given > 0, 1 - rate, rate / others
     )
