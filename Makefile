@@ -1,10 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
-ACCEPTANCE := classification time_to_accuracy installs hippocampus synapse cutouts large_inputs bccd aquarium fog faults load cancel datasets data_scale data_limits serving fidelity pressure honesty labels paging
+ACCEPTANCE := classification installs hippocampus synapse cutouts large_inputs bccd aquarium fog faults load cancel datasets data_scale data_limits serving fidelity pressure honesty labels paging epoch_scale
 # Passed through the environment, so that a folder's name is never read as shell code.
 export DATA
 
-.PHONY: install tools demo test lint acceptance
+.PHONY: install tools demo test lint acceptance bench bench-gpu test-gpu
 
 install: .venv/installed
 
@@ -37,3 +37,16 @@ acceptance: install
 	@failed=0; for name in $(or $(ONLY),$(ACCEPTANCE)); do \
 		echo "== $$name"; $(BIN)/python -m benchmarks.$$name || failed=1; \
 	done; exit $$failed
+
+# Rewrites the tables in docs/performance.md. `make bench ONLY=potato` runs one part.
+bench: install
+	$(BIN)/python -m benchmarks.race $(ONLY)
+
+# These two install nothing, so that they run on a borrowed machine that has torch and no network.
+IN_PLACE := PYTHONPATH=api:client:core:migrations:worker:. $(or $(wildcard $(BIN)/python),$(PYTHON))
+
+bench-gpu:
+	$(IN_PLACE) -m benchmarks.race.gpu
+
+test-gpu:
+	$(IN_PLACE) -m pytest -m cuda tests/engine tests/runs tests/segmentation tests/detection

@@ -7,7 +7,7 @@ from benchmarks.deployments import Deployment, deployed
 from benchmarks.tiny_jobs import tiny_specs
 
 PHASES = ("starting", "checking", "caching", "fitting_head", "training", "validating", "verifying",
-          "scoring")  # fmt: skip
+          "exporting", "scoring", "reviewing")  # fmt: skip
 LIMIT_SECONDS = 5
 
 

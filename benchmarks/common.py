@@ -3,12 +3,14 @@
 import argparse
 import os
 import platform
+import re
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -73,6 +75,25 @@ def fresh_stack(*roots: Path) -> Iterator[Stack]:
         yield Stack(client, http, process)
 
 
+@contextmanager
+def peak_memory(processes: Callable[[], list[psutil.Process]]) -> Iterator[list[int]]:
+    """The largest resident size among the processes, which is the list's item afterwards."""
+    peak, done = [0], threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.2):
+            for process in processes():
+                with suppress(psutil.Error, OSError, IndexError):
+                    status = Path(f"/proc/{process.pid}/status").read_text()
+                    peak[0] = max(peak[0], 1024 * int(status.split("VmHWM:")[1].split()[0]))
+
+    (thread := threading.Thread(target=watch)).start()
+    yield peak
+    time.sleep(0.3)
+    done.set()
+    thread.join()
+
+
 def succeeded(job: dict) -> dict:
     if job["status"] != "succeeded":
         sys.exit(f"The job ended as {job['status']}: {job['error']}")
@@ -80,10 +101,15 @@ def succeeded(job: dict) -> dict:
 
 
 def hardware() -> str:
+    import torch
+
     from tercel_core.engine.precision import cpu_has_native_bf16
 
+    if torch.cuda.is_available():
+        return f"one {torch.cuda.get_device_name()} and {cpu_count()} CPU cores"
+    named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     bf16 = "with" if cpu_has_native_bf16() else "without"
-    return f"{cpu_count()} {platform.machine()} cores {bf16} native bf16"
+    return f"{cpu_count()} {named[1] if named else platform.machine()} cores {bf16} native bf16"
 
 
 def conclude(checks: dict[str, bool]) -> None:

@@ -1,18 +1,13 @@
 """How checking grows with the number of images, and what a large upload costs the API."""
 
 import io
-import threading
-import time
 import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
-import psutil
 from PIL import Image
 
-from benchmarks.common import conclude, hardware, is_small, scratch
+from benchmarks.common import conclude, hardware, is_small, peak_memory, scratch
 from benchmarks.datasets import checked, uploaded
 from benchmarks.deployments import deployed
 
@@ -43,25 +38,6 @@ def large_zip(path: Path, megabytes: int) -> Path:
             )
             archive.writestr(f"{number % 2}/{number}.bmp", file.getvalue())
     return path
-
-
-@contextmanager
-def peak_memory(processes: Callable[[], list[psutil.Process]]) -> Iterator[list[int]]:
-    """The largest resident size among the processes, which is the list's item afterwards."""
-    peak, done = [0], threading.Event()
-
-    def watch() -> None:
-        while not done.wait(0.2):
-            for process in processes():
-                with suppress(psutil.Error, OSError, IndexError):
-                    status = Path(f"/proc/{process.pid}/status").read_text()
-                    peak[0] = max(peak[0], 1024 * int(status.split("VmHWM:")[1].split()[0]))
-
-    (thread := threading.Thread(target=watch)).start()
-    yield peak
-    time.sleep(0.3)
-    done.set()
-    thread.join()
 
 
 def main() -> None:

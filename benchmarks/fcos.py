@@ -50,27 +50,32 @@ class Pyramid(torch.nn.Module):
         return self.fpn(OrderedDict((str(n), level) for n, level in enumerate(levels)))
 
 
-def train_fcos(spec: JobSpec, manifest: Manifest, rate: float, weights_folder=None) -> dict:
-    """Scoring comes on top of the budget, which favours the baseline."""
-    began, budget, size = time.monotonic(), 60 * spec.train.max_minutes, spec.train.image_size
-    torch.manual_seed(0)
-    anchors = AnchorGenerator(((8,), (16,), (32,), (64,), (128,)), ((1.0,),) * 5)
-    model = FCOS(
-        Pyramid(spec, weights_folder), len(manifest.classes), size, size,
+def build(spec: JobSpec, classes: list[str], weights_folder=None) -> FCOS:
+    size, anchors = (
+        spec.train.image_size,
+        AnchorGenerator(((8,), (16,), (32,), (64,), (128,)), ((1.0,),) * 5),
+    )
+    return FCOS(
+        Pyramid(spec, weights_folder), len(classes), size, size,
         anchor_generator=anchors, score_thresh=0.05, detections_per_img=300,
     ).to(memory_format=torch.channels_last)  # fmt: skip
+
+
+def train_fcos(spec: JobSpec, manifest: Manifest, rate: float, weights_folder=None) -> dict:
+    """Scoring comes on top of the budget, which favours the baseline."""
+    began, budget = time.monotonic(), 60 * spec.train.max_minutes
+    torch.manual_seed(0)
+    model = build(spec, manifest.classes, weights_folder)
     optimizer = torch.optim.AdamW(
         [p for p in model.parameters() if p.requires_grad], rate, fused=True
     )
-    examples = [_example(sample, manifest.classes) for sample in manifest.of("train")]
+    examples = [example(sample, manifest.classes) for sample in manifest.of("train")]
     rng, steps = np.random.default_rng(0), 0
     while (done := (time.monotonic() - began) / budget) < 1 or not steps:
         optimizer.param_groups[0]["lr"] = rate * min(
             done / WARMUP, (1 + math.cos(math.pi * done)) / 2
         )
-        images, targets = zip(
-            *(_flipped(*example, rng) for example in _batch(examples, rng)), strict=True
-        )
+        images, targets = zip(*(flipped(*each, rng) for each in _batch(examples, rng)), strict=True)
         with autocast(spec.train.precision, CPU):
             loss = sum(model(list(images), list(targets)).values())
         optimizer.zero_grad()
@@ -78,10 +83,10 @@ def train_fcos(spec: JobSpec, manifest: Manifest, rate: float, weights_folder=No
         torch.nn.utils.clip_grad_norm_(model.parameters(), 10)
         optimizer.step()
         steps += 1
-    return {"steps": steps, **{split: _scores(model, manifest, split) for split in ("val", "test")}}
+    return {"steps": steps, **{split: scores(model, manifest, split) for split in ("val", "test")}}
 
 
-def _example(sample, classes: list[str]):
+def example(sample, classes: list[str]):
     labels = torch.tensor(
         [classes.index(box.label) for box in sample.target.boxes], dtype=torch.long
     )
@@ -95,7 +100,7 @@ def _batch(examples: list, rng: np.random.Generator) -> list:
     return [examples[index] for index in rng.choice(alike, BATCH)]
 
 
-def _flipped(image, boxes, labels, rng: np.random.Generator):
+def flipped(image, boxes, labels, rng: np.random.Generator):
     if rng.random() < 0.5:
         image, boxes = image.flip(2), boxes.clone()
         boxes[:, [0, 2]] = image.shape[2] - boxes[:, [2, 0]]
@@ -103,10 +108,11 @@ def _flipped(image, boxes, labels, rng: np.random.Generator):
 
 
 @torch.no_grad()
-def _scores(model: FCOS, manifest: Manifest, split: str) -> dict[str, float]:
+def scores(model: FCOS, manifest: Manifest, split: str) -> dict[str, float]:
     answers, keys = [], ("xmin", "ymin", "xmax", "ymax")
+    device = next(model.parameters()).device
     for sample in manifest.of(split):
-        (found,) = model.eval()([decode_image(sample.path, "RGB") / 255])
+        (found,) = model.eval()([decode_image(sample.path, "RGB").to(device) / 255])
         rows = zip(*(found[key].tolist() for key in ("labels", "scores", "boxes")), strict=True)
         answers.append(
             [

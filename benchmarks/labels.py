@@ -88,7 +88,7 @@ def wrong_labels(stack: common.Stack, folder: Path, fields: dict, floors: tuple)
     restored = sum(true.get(issue["sample"]) == issue["suggested"] for issue in issues)
     before, after = (each["metrics"]["test"]["accuracy"] for each in (job, again))
     print(
-        f"{restored} of {len(true)} get their true class. Test accuracy: {before:.4f}, then {after:.4f}."
+        f"{restored} of {len(true)} are put right. Test accuracy: {before:.4f}, then {after:.4f}."
     )
     return {
         "the listed labels are changed ones": shares["Tercel"][0] >= floors[0],

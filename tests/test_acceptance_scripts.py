@@ -24,7 +24,7 @@ def shared_stack():
         yield stack
 
 
-@pytest.mark.parametrize("script", SCRIPTS)
+@pytest.mark.parametrize("script", [*SCRIPTS, "race.command"])
 def test_the_small_version_passes(script, shared_stack, monkeypatch):
     module = importlib.import_module(f"benchmarks.{script}")
     monkeypatch.setattr(common, "fresh_stack", lambda *roots: nullcontext(shared_stack))

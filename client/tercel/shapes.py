@@ -32,6 +32,7 @@ class Progress(TypedDict):
     phase_fraction: float | None
     eta_seconds: float | None
     images_per_second: float | None
+    data_wait: float | None
 
 
 class Neighbour(TypedDict):

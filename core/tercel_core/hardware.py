@@ -1,5 +1,6 @@
 """What this host offers, found without importing torch."""
 
+import ctypes
 import math
 import os
 import shutil
@@ -9,6 +10,7 @@ from pathlib import Path
 
 CGROUP_CPU_LIMIT = Path("/sys/fs/cgroup/cpu.max")
 MEMORY_COUNTERS = Path("/proc/vmstat")
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def cpu_count() -> int:
@@ -55,3 +57,10 @@ def give_way(niceness: int) -> None:
     niceness = os.nice(niceness)
     with suppress(OSError):
         Path("/proc/self/autogroup").write_text(str(niceness))
+
+
+def reuse_freed_memory() -> None:
+    """By default glibc hands each step's tensors back to the kernel, and faults them in again."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(M_MMAP_THRESHOLD, 2**25)
+        mallopt(M_TRIM_THRESHOLD, 2**30)

@@ -50,13 +50,13 @@ def test_from_a_zip_through_a_review_to_a_prediction(tercel, tmp_path):
         expect(page.get_by_text("Version 1 became the champion")).to_be_visible()
 
         page.get_by_role("link", name=f"1 of {FORMULA} taken for {MARKUP}").click()
-        page.get_by_role("button", name=IN_VAL).press("Enter")
+        page.get_by_role("button", name=IN_VAL.rpartition("/")[2]).press("Enter")
         expect(page.get_by_alt_text("Where the model looked")).to_have_js_property("complete", True)
         page.keyboard.type("xua")
         expect(page.get_by_role("dialog").get_by_text(f"Relabelled as {MARKUP}")).to_be_visible()
         page.keyboard.press("Escape")
-        expect(page.get_by_role("button", name=IN_VAL)).to_be_focused()
-        page.get_by_role("link", name="Suspect labels").click()
+        expect(page.get_by_role("button", name=IN_VAL.rpartition("/")[2])).to_be_focused()
+        page.get_by_role("link", name="Suspects").click()
         press(page, "Accept all")
         expect(page.get_by_role("link", name="2 corrections")).to_be_visible()
 

@@ -1,8 +1,17 @@
 import json
+import os
+import pty
+import re
+import signal
 import subprocess
 import sys
 
 import pytest
+
+from tercel import Client, shapes
+from tercel.following import follow
+from tercel.local import free_port
+from tests.support.data import paint_classes
 
 
 def test_train_evaluate_and_predict(tercel, colours):
@@ -32,3 +41,54 @@ def test_errors_are_one_line_and_a_failing_exit(tercel):
 def test_only_jobs_and_inference_load_torch(module):
     script = f"import sys, {module}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_a_folder_that_the_service_cannot_see_is_uploaded(tercel, trained, tmp_path):
+    folder = paint_classes(tmp_path / "elsewhere", 2)
+    (folder / "red/loop").symlink_to(folder)
+    ran = tercel.command("evaluate", "shared", folder, "--json")
+    job = json.loads(ran.stdout)
+    assert (ran.returncode, job["metrics"]["all"]["samples"]) == (0, 6)
+    assert tercel.get(f"/datasets/{job['dataset_id']}").json()["name"] == "elsewhere"
+
+
+def test_a_terminal_gets_a_bar_and_ctrl_c_leaves_the_job_running(tercel, endless):
+    job_id, (screen, terminal) = tercel.submit(endless), pty.openpty()
+    command = [sys.executable, "-m", "tercel", "watch", job_id]
+    environment = os.environ | {"TERCEL_URL": tercel.url, "TERM": "xterm", "COLUMNS": "160"}
+    watching, shown = subprocess.Popen(command, stderr=terminal, env=environment), b""
+    while not re.search(rb"epoch \d+.*%.* left .*best accuracy", shown):
+        shown += os.read(screen, 4096)
+    watching.send_signal(signal.SIGINT)
+    while f"tercel cancel {job_id}".encode() not in shown:
+        shown += os.read(screen, 4096)
+    assert (watching.wait(), tercel.job(job_id)["status"]) == (130, "running")
+    assert tercel.command("cancel", job_id).returncode == 0
+    assert tercel.command("watch", job_id).returncode == 4
+
+
+def test_following_outlasts_a_break_in_the_connection(tercel, trained, capsys):
+    class Broken(Client):
+        breaks = 2
+
+        def job(self, job_id):
+            self.breaks -= 1
+            self.url = tercel.url if self.breaks < 0 else f"http://127.0.0.1:{free_port()}"
+            return super().job(job_id)
+
+    assert follow(Broken(), trained["id"])["status"] == "succeeded"
+    assert "reconnecting" in capsys.readouterr().err
+    environment = os.environ | {"TERCEL_URL": f"http://127.0.0.1:{free_port()}"}
+    assert subprocess.run([sys.executable, "-m", "tercel", "jobs"], env=environment).returncode == 3
+
+
+def test_the_clients_types_have_the_routes_fields(tercel):
+    schemas = tercel.get("/openapi.json").json()["components"]["schemas"]
+    same = "Progress BadCase Neighbour LabelIssue WeakSlice JobModel MetricRow Decision Revised"
+    names = {name: name for name in same.split()} | {
+        "Review": "ReviewSummary",
+        "Comparison": "Compared",
+    }
+    names |= {n: f"{n}View" for n in ("Job", "Dataset", "Sample", "Correction", "Version", "Model")}
+    for ours, theirs in names.items():
+        assert getattr(shapes, ours).__annotations__.keys() == schemas[theirs]["properties"].keys()

@@ -52,7 +52,8 @@ function lineChart(name, every) {
   if (!lines.length) return h("p.soft", "The curve appears once there are values.");
   const values = lines.flatMap((line) => line.points.map((point) => point[1]));
   const ticks = niceTicks(Math.min(...values), Math.max(...values));
-  const last = Math.max(1, ...lines.map((line) => line.points.at(-1)[0]));
+  const latest = Math.max(...lines.map((line) => line.points.at(-1)[0]));
+  const last = Math.max(1, latest);
   const y = (value) => TOP + ((ticks.at(-1) - value) / (ticks.at(-1) - ticks[0])) * (HEIGHT - TOP - BOTTOM);
   const legend = h("div.row.legend");
   const svg = h("svg", { role: "img", "aria-label": `${name} by step` });
@@ -77,10 +78,10 @@ function lineChart(name, every) {
         points.length <= MOST_DOTS && points.map(([step, value]) => h("circle", { cx: x(step), cy: y(value), r: 3, style: { fill: colour } })),
       ]),
     );
-    svg.onpointermove = ({ offsetX }) => read(Math.min(1, Math.max(0, (offsetX - LEFT) / (width - LEFT - RIGHT))) * last);
+    svg.onpointermove = ({ offsetX }) => read(Math.min(1, Math.max(0, (offsetX - LEFT) / (width - LEFT - RIGHT))) * latest);
   };
-  svg.onpointerleave = () => read(last);
-  read(last);
+  svg.onpointerleave = () => read(latest);
+  read(latest);
   const chart = h("div.chart.stack.tight", svg, legend);
   new ResizeObserver(([{ contentRect }]) => contentRect.width && draw(contentRect.width)).observe(chart);
   return chart;

@@ -20,7 +20,7 @@ export function confusion({ classes, matrix }, mistakes) {
     return h("td", h("a", { href: open(row, column), style, title: label, "aria-label": label }, count(number)));
   };
   const name = (text, scope) => h("th", { scope, title: text }, h("span", text));
-  const corner = h("th", { style: { width: isDense ? "8rem" : "26%" } }, "Truth ↓", h("br"), "Prediction →");
+  const corner = h("th", { style: { width: isDense ? "8rem" : "26%" } }, "Truth\u00a0↓", h("br"), "Predicted\u00a0→");
   const grid = h(
     `table.confusion.${isDense ? "dense" : ""}`,
     { style: { "min-width": `${isDense ? 8 + 2.2 * classes.length : 0}rem` } },

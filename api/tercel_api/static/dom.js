@@ -1,6 +1,7 @@
 // Builds elements. Strings only ever become text nodes or attribute values, never markup.
 
 const SVG_TAGS = new Set(["svg", "g", "line", "polyline", "circle", "rect", "text"]);
+const UNBROKEN_TAGS = new Set(["option", "pre", "text", "button"]);
 
 /** h("a.button", {href}, "Open"). The attributes are optional; null and false children are skipped. */
 export function h(selector, ...rest) {
@@ -10,7 +11,7 @@ export function h(selector, ...rest) {
     : document.createElement(tag);
   element.classList.add(...classes.filter(Boolean));
   const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
-  element.append(...present(rest));
+  element.append(...(UNBROKEN_TAGS.has(tag) ? present(rest) : present(rest).flatMap(breakable)));
   for (const [name, value] of Object.entries(attributes)) {
     if (value == null || value === false) continue;
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
@@ -45,4 +46,10 @@ export function slot(draw) {
 
 function present(children) {
   return children.flat(Infinity).filter((child) => child != null && child !== false && child !== "");
+}
+
+/** Long names wrap at their underscores, and not in the middle of a word. */
+function breakable(child) {
+  if (typeof child !== "string" || !child.includes("_")) return [child];
+  return child.split(/(?<=_)(?=[^_])/).flatMap((part, at) => (at ? [document.createElement("wbr"), part] : [part]));
 }

@@ -62,14 +62,14 @@ async function gallery(page, job, address, query, itemOf, none) {
   };
   const loadMore = () => (loading ??= cursor === null ? Promise.resolve() : loadPage().finally(() => (loading = undefined)));
   const more = action("Show more", loadMore);
-  const view = viewer({ job, items, decisions, loadMore, onClose: (at) => tiles[at].focus() });
+  const view = viewer({ job, items, decisions, loadMore, hasMore: () => !more.hidden, onClose: (at) => tiles[at].focus() });
   await loadMore();
   return { decisions, element: [items.length ? [grid, more, view.element] : none, decisions.bar()] };
 }
 
 function tile(item, decisions, onclick) {
   const mark = h("span.slot");
-  const words = h("span.words", h("span", item.words()), h("span.soft.path", { title: item.sample }, item.sample), mark);
+  const words = h("span.words", h("span", item.words()), h("span.soft.path", { title: item.sample }, item.sample.split("/").at(-1)), mark);
   const element = h("button.tile", { type: "button", onclick }, picture(item.image_url, ""), words);
   const update = () => {
     const decided = decisions.about(item.sample, item.box);

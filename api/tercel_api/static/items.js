@@ -4,6 +4,8 @@ import { h } from "./dom.js";
 import { percent, score, words } from "./format.js";
 
 const strong = (text) => h("strong", text);
+const entry = (label, value) => h("span", h("span.soft", label), " ", strong(value));
+const pair = (...parts) => h("span.pair", entry(...parts.slice(0, 2)), " ", entry(...parts.slice(2)));
 const boxOffer = (sample, label, box) => ({ sample, action: "accept_box", label, box });
 
 /** `offers` are the decisions that follow the model, each with its words; the first has a key. */
@@ -12,7 +14,7 @@ export function itemOfCase(task, bad) {
   const item = { ...bad, offers: [] };
   if (task === "classification") {
     const isRight = bad.kind === "correct";
-    item.words = () => (isRight ? [strong(truth), ` (${percent(bad.confidence)})`] : [strong(truth), " taken for ", strong(prediction), ` (${percent(bad.confidence)})`]);
+    item.words = () => pair("Labelled", truth, `Predicted, ${percent(bad.confidence)}`, prediction);
     if (!isRight) item.offers = [[`Relabel as ${prediction}`, { sample, action: "relabel", label: prediction }]];
   } else if (bad.kind === "correct") {
     item.words = () => "No error";
@@ -34,7 +36,7 @@ export function itemOfIssue(issue) {
   const sure = ` (${percent(issue.score)})`;
   const [text, offer] = {
     wrong_label: [
-      () => ["Labelled ", strong(given), ", probably ", strong(suggested), sure],
+      () => pair("Labelled", given, `Suggested, ${percent(issue.score)}`, suggested),
       [`Relabel as ${suggested}`, { sample, action: "relabel", label: suggested }],
     ],
     missing_box: [() => ["No box on this ", strong(suggested), sure], ["Accept the box", boxOffer(sample, suggested, box)]],

@@ -10,7 +10,7 @@ import { action, badge, bar, card, heading, link, note } from "./parts.js";
 const TABS = {
   overview: ["Overview", overviewTab],
   mistakes: ["Mistakes", mistakesTab],
-  labels: ["Suspect labels", suspectsTab],
+  labels: ["Suspects", suspectsTab],
   log: ["Log", logTab],
 };
 const SHOWN_OF_LOG = 200_000;

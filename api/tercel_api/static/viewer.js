@@ -9,7 +9,7 @@ import { select, toast } from "./parts.js";
 const CLASSES_WITH_KEYS = 9;
 const LOOK_AHEAD = 3;
 
-export function viewer({ job, items, decisions, loadMore, onClose }) {
+export function viewer({ job, items, decisions, loadMore, hasMore, onClose }) {
   const dialog = h("dialog", { "aria-label": "Review a sample", tabindex: -1, onclose: () => onClose(at) });
   const decided = []; // Positions, so that undoing goes back to the sample that was just left.
   let at = 0;
@@ -59,8 +59,8 @@ export function viewer({ job, items, decisions, loadMore, onClose }) {
         "div.stack",
         h(
           "div.row.apart",
-          h("span.soft.small", `${count(at + 1)} of ${count(items.length)} loaded`),
-          h("div.row", button("Previous", "ArrowLeft", () => go(at - 1), "quiet", "←"), button("Next", "ArrowRight", () => go(at + 1), "quiet", "→"), button("Close", "", () => dialog.close())),
+          h("span.soft.small", `${count(at + 1)} of ${count(items.length)}${hasMore() ? "+" : ""}`),
+          h("div.row", button("Back", "ArrowLeft", () => go(at - 1), "quiet", "←"), button("Next", "ArrowRight", () => go(at + 1), "quiet", "→"), button("Close", "", () => dialog.close())),
         ),
         h("div.stack.tight", { "aria-live": "polite" }, h("div.row", h("p", item.words()), latest(at) && h("span.badge.good", decisionWords(latest(at)))), h("p.soft.small", sample)),
         evidence(job, item),

@@ -8,6 +8,8 @@ import torch
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 SIGNS = ("can't allocate memory", "out of memory", "std::bad_alloc", "ALLOC_FAILED")
+# Of a GPU's free memory.
+DATA_SHARE = 0.25
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -28,3 +30,8 @@ def in_halves_if_needed(
     # Outside the handler, whose traceback holds the failed pass's tensors.
     half = len(items) // 2
     return in_halves_if_needed(work, items[:half]) + in_halves_if_needed(work, items[half:])
+
+
+def room_for_data(device: torch.device) -> int:
+    """The bytes that a data set may take on the device. A CPU reads the cache in place."""
+    return int(DATA_SHARE * torch.cuda.mem_get_info(device)[0]) if device.type == "cuda" else 0

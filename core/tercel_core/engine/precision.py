@@ -48,13 +48,24 @@ def autocast(precision: PrecisionName, device: torch.device) -> AbstractContextM
 @contextmanager
 def exact_inference(device: torch.device) -> Iterator[None]:
     """True fp32. By default a GPU rounds convolutions to TF32, and then disagrees with a CPU."""
-    earlier = torch.backends.cudnn.allow_tf32
-    torch.backends.cudnn.allow_tf32 = False
+    with _cuda_arithmetic(is_quick=False), torch.no_grad(), autocast("fp32", device):
+        yield
+
+
+def quick_arithmetic() -> AbstractContextManager[None]:
+    """TF32, and convolutions that are chosen by timing, as training's shapes repeat."""
+    return _cuda_arithmetic(is_quick=True)
+
+
+@contextmanager
+def _cuda_arithmetic(is_quick: bool) -> Iterator[None]:
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    earlier = cudnn.allow_tf32, cudnn.benchmark, matmul.allow_tf32
+    cudnn.allow_tf32 = cudnn.benchmark = matmul.allow_tf32 = is_quick
     try:
-        with torch.no_grad(), autocast("fp32", device):
-            yield
+        yield
     finally:
-        torch.backends.cudnn.allow_tf32 = earlier
+        cudnn.allow_tf32, cudnn.benchmark, matmul.allow_tf32 = earlier
 
 
 def place(network: torch.nn.Module, device: torch.device) -> None:

@@ -15,6 +15,7 @@ class LoopSettings(BaseModel):
     accumulation: int
     seed: int
     precision: PrecisionName
+    compile: bool | None = None
     loader_workers: int
     optimizer: OptimizerName
     lr: float

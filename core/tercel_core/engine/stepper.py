@@ -1,5 +1,6 @@
 """One optimiser step in any precision, without reading a value off the device."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from tercel_core.engine.ema import WeightAverage
 from tercel_core.engine.memory import is_out_of_memory
 from tercel_core.engine.optimizers import build_optimizer
-from tercel_core.engine.precision import autocast
+from tercel_core.engine.precision import autocast, quick_arithmetic
 from tercel_core.engine.settings import LoopSettings
 from tercel_core.engine.team import ALONE, Team
 from tercel_core.engine.workload import Batch, Workload
@@ -22,8 +23,17 @@ class Objective(nn.Module):
     def __init__(self, workload: Workload) -> None:
         super().__init__()
         self.network, self._workload = workload.network, workload
+        self.compiled: Callable[[Batch], dict[str, Tensor]] | None = None
+        self.compile_error: str | None = None
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
+        if self.compiled:
+            try:
+                return self.compiled(batch)
+            except Exception as error:  # If the fault is the network's, it comes again below.
+                if is_out_of_memory(error):
+                    raise
+                self.compiled, self.compile_error = None, " ".join(str(error).split())[:200]
         return self._workload.losses(batch)
 
 
@@ -32,18 +42,23 @@ class Stepper:
         self, workload: Workload, settings: LoopSettings, device: torch.device, team: Team = ALONE
     ) -> None:
         self._workload, self._settings, self._device, self._team = workload, settings, device, team
-        self._objective = team.joined(Objective(workload))
+        self.objective = Objective(workload)
+        self._objective = team.joined(self.objective)
         self._trained = [p for p in workload.network.parameters() if p.requires_grad]
         self.passes = settings.accumulation
         self.optimizer = build_optimizer(self._trained, workload, settings)
         self.scaler = torch.amp.GradScaler(device.type, enabled=settings.precision == "fp16")
         self.average = WeightAverage(workload.network, settings.ema_decay, settings.ema_warmup)
 
+    def compile(self) -> None:
+        self.objective.compiled = torch.compile(self._workload.losses)
+
     def step(self, batch: Batch, rate: float, steps_done: int) -> dict[str, Tensor]:
         """`batch` is this rank's share. The values are means over the whole batch."""
         for group in self.optimizer.param_groups:
             group["lr"] = rate * group["share"]
-        values = self._team.mean(self._gradients_within_memory(batch))
+        with quick_arithmetic():
+            values = self._team.mean(self._gradients_within_memory(batch))
         self.scaler.unscale_(self.optimizer)
         norm = nn.utils.get_total_norm([p.grad for p in self._trained if p.grad is not None])
         if self._settings.clip_norm:

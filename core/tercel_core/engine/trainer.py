@@ -22,6 +22,8 @@ from tercel_core.spec.passes import passes_notice
 from tercel_core.spec.results import Best
 
 STEPS_BETWEEN_READINGS = 10
+# Compiling takes a minute or two.
+STEPS_TO_COMPILE, MINUTES_TO_COMPILE = 20_000, 20
 
 
 class Trainer:
@@ -46,6 +48,7 @@ class Trainer:
         self._ranking = Ranking(monitor=settings.monitor)
         self._ended = self._is_last = self._owes_validation = False
         self._saved_at = self._stepped_at = time.monotonic()
+        self._waited = self._stepping = 0.0
         self.pace = Pace(settings.epochs * self._plan.steps_per_epoch)
         self.checkpoints = Checkpoints(context.output)
 
@@ -113,11 +116,22 @@ class Trainer:
         self._stepped_at = time.monotonic()
         self._began = (self._stepped_at, self.pace.step, self.pace.fraction)
         self._report_progress()
+        if self._settings.compile or (self._settings.compile is None and self._repays_compiling()):
+            self._stepper.compile()
         batches = load_batches(self._workload, self._plan, steps, threads, self._device, self._team)
         with closing(batches):
             while not self._ended:
-                rate = self._step(next(batches))
+                asked = time.monotonic()
+                fetched = next(batches)
+                self._waited += time.monotonic() - asked
+                rate = self._step(fetched)
+                self._stepping += time.monotonic() - asked
                 self._after_step(rate)
+
+    def _repays_compiling(self) -> bool:
+        is_short = (self._settings.max_minutes or math.inf) < MINUTES_TO_COMPILE
+        steps = self.pace.most_steps - self.pace.step
+        return self._device.type == "cuda" and steps >= STEPS_TO_COMPILE and not is_short
 
     def _step(self, fetched: Batch) -> float:
         settings, pace, team = self._settings, self.pace, self._team
@@ -133,6 +147,9 @@ class Trainer:
         if self._stepper.passes != passes:
             notice = passes_notice(self._stepper.passes, settings.batch_size, team.size)
             self._context.emit(Warned(warning=notice))
+        if reason := self._stepper.objective.compile_error:
+            self._stepper.objective.compile_error = None
+            self._context.warn("compile_failed", f"Training goes on without compiling: {reason}")
         before, self._stepped_at = self._stepped_at, time.monotonic()
         pace.advance(self._stepped_at - before, self._seconds_left())
         return settings.lr * factor
@@ -229,4 +246,5 @@ class Trainer:
             fraction=self.pace.fraction,
             eta_seconds=eta and round(eta, 1),
             images_per_second=round(images / seconds, 1) if images else None,
+            data_wait=round(self._waited / self._stepping, 4) if self._stepping else None,
         )

@@ -13,6 +13,7 @@ from tercel_core.engine.settings import LoopSettings
 from tercel_core.engine.team import ALONE, Team
 from tercel_core.engine.trainer import Trainer
 from tercel_core.errors import NotFound, RunFailed
+from tercel_core.hardware import reuse_freed_memory
 from tercel_core.inference.bundle import load_bundle
 from tercel_core.inference.predictor import Predictor, infer_all
 from tercel_core.inference.scoring import score
@@ -62,6 +63,7 @@ def fit(
 ) -> Trained | None:
     """The lead checks the model alone, and only it has a result."""
     spec, manifest = plan.spec, plan.manifest
+    reuse_freed_memory()
     identity = identity_of(spec, manifest)
     with team.lead_first():  # The others then find the cache built and damaged states gone.
         state = find_state(identity, context)

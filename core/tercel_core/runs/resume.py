@@ -17,7 +17,7 @@ from tercel_core.spec.job import JobSpec
 # What a checkpoint's contents depend on. The rest may differ on another machine.
 SHAPING_FIELDS: dict[str, Any] = {"network": True, "train": True}
 MACHINE_FIELDS: dict[str, Any] = {
-    "train": {"precision", "loader_workers", "devices", "accumulation"}
+    "train": {"precision", "compile", "loader_workers", "devices", "accumulation"}
 }
 
 

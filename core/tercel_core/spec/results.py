@@ -77,6 +77,7 @@ class Progress(BaseModel):
     phase_fraction: float | None = Field(None, description="Of a phase that goes through files.")
     eta_seconds: float | None = None
     images_per_second: float | None = None
+    data_wait: float | None = Field(None, description="The share of the steps' time spent waiting.")
 
 
 class Best(BaseModel):

@@ -113,6 +113,7 @@ class TrainSpec(SpecPart):
     seed: int = Field(0, ge=0, lt=2**32)
     precision: PrecisionName = "auto"
     devices: int = Field(1, ge=1, le=64, description="GPUs, or CPU processes, of one machine.")
+    compile: bool | None = Field(None, description="Left out: for long runs on a GPU.")
     loader_workers: int | None = Field(None, ge=0, le=64, description="Threads that fetch batches.")
 
     optimizer: OptimizerName | None = None

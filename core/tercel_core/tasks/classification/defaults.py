@@ -18,6 +18,8 @@ SCRATCH_CPU_SIZE = 128
 # How many images a run of default length trains on, and the bounds on its epochs.
 EFFORT = {"cpu": (9_000, 3, 30), "gpu": (60_000, 10, 60)}
 SCRATCH_EFFORT = 3
+# A GPU idles on small batches, so they grow for as long as an epoch keeps this many steps.
+LARGEST_BATCH, FEWEST_STEPS_PER_EPOCH = 256, 100
 # With fewer images, early stages that train score worse than frozen ones.
 FEWEST_TO_TRAIN_ALL_STAGES = 10_000
 # A time budget is used up, unless the data is so small that this many default runs fit in it.
@@ -72,6 +74,8 @@ def _with_length(train: TrainSpec, images: int, pretrained: bool, on_cpu: bool) 
     epochs = min(max(math.ceil(seen / images), fewest), most)
     epochs *= (1 if pretrained else SCRATCH_EFFORT) * (BUDGET_EFFORT if train.max_minutes else 1)
     batch = min(32, max(4, images // 4))
+    while not on_cpu and batch < LARGEST_BATCH and images >= 2 * batch * FEWEST_STEPS_PER_EPOCH:
+        batch *= 2
     train = train.with_defaults(epochs=epochs, batch_size=max(batch, train.devices))
     assert train.epochs
     # Each validation also writes a checkpoint, which would outweigh epochs of a few steps.

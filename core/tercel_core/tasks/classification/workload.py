@@ -11,6 +11,7 @@ from torch.nn import functional
 from tercel_core.context import RunContext
 from tercel_core.data.cache import cached
 from tercel_core.data.manifest import Manifest, Sample
+from tercel_core.engine.memory import room_for_data
 from tercel_core.engine.workload import Batch, Workload
 from tercel_core.spec.training import TrainSpec
 from tercel_core.tasks.augment.colour import blur, jitter_colours
@@ -27,6 +28,7 @@ FULL_SIZE_FROM = 0.8
 # The head is fitted to at most so many images, so that a large data set's first model is quick too.
 HEAD_IMAGES = {"cpu": 2500, "cuda": 50_000}
 HEAD_CPU_SIZE = 128
+MOVED_AT_A_TIME = 256
 
 
 class ClassWorkload(Workload):
@@ -47,6 +49,7 @@ class ClassWorkload(Workload):
         self.draws = balanced(self._labels[: self._training_count], train.class_balance or 0)
         key = [model.task, train.image_size, manifest.intensity, [s.digest for s in self._samples]]
         self._cache = cached(self._samples, lambda s: (model.read(s.path).pixels,), key, context)
+        self._resident = self._moved_to_device()
         self._items = {sample.name: item for item, sample in enumerate(self._samples)}
         shrinks = self._device.type == "cpu" and not self.network.backbone.has_fixed_size
         size = min(self._sizes[0], HEAD_CPU_SIZE) if shrinks else self._sizes[0]
@@ -94,12 +97,16 @@ class ClassWorkload(Workload):
         return True
 
     def fetch(self, items: np.ndarray, rng: np.random.Generator, fraction: float) -> Batch:
-        return {"pixels": self._pixels(items), "labels": torch.from_numpy(self._labels[items])}
+        labels = torch.from_numpy(self._labels[items])
+        if self._resident is None:
+            return {"pixels": self._pixels(items), "labels": labels}
+        return {"items": torch.from_numpy(items), "labels": labels}
 
     def augment(self, batch: Batch, rng: np.random.Generator, fraction: float) -> Batch:
         spec, size = self._train.augment, size_at(fraction, *self._sizes)
         self.network.working_size.fill_(size)
-        images = to_unit_floats(batch["pixels"], size)
+        pixels = batch["pixels"] if self._resident is None else self._resident[batch["items"]]
+        images = to_unit_floats(pixels, size)
         images = warp(images, draw_transforms(spec, rng, len(images)))
         images = blur(jitter_colours(images, spec, rng), spec.blur, rng)
         return {"images": images, "labels": batch["labels"]}
@@ -112,6 +119,17 @@ class ClassWorkload(Workload):
         loss = functional.cross_entropy(logits, batch["labels"], label_smoothing=smoothing)
         accuracy = (logits.argmax(1) == batch["labels"]).float().mean()
         return {"loss": loss, "cross_entropy": loss, "accuracy": accuracy}
+
+    def _moved_to_device(self) -> Tensor | None:
+        """The training images, where they fit. A step then sends only their positions."""
+        first, count = self._cache[0][0], self._training_count
+        if count * first.nbytes > room_for_data(self._device):
+            return None
+        resident = torch.empty((count, *first.shape), dtype=torch.uint8, device=self._device)
+        for start in range(0, count, MOVED_AT_A_TIME):
+            end = min(count, start + MOVED_AT_A_TIME)
+            resident[start:end] = self._pixels(range(start, end))
+        return resident
 
     def _pixels(self, items: Iterable[int]) -> Tensor:
         return torch.from_numpy(np.stack([self._cache[item][0] for item in items]))

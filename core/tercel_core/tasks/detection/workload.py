@@ -48,6 +48,7 @@ class BoxWorkload(Workload):
         place(self.network, model.device)
         self._samples = manifest.of("train")
         self.draws = _draws(self._samples, train.class_balance or 0)
+        self._draw_ends = self.draws.cumsum() / self.draws.cumsum()[-1]
         digests = [(sample.digest, sample.target_digest) for sample in self._samples]
         key = [model.task, train.image_size, manifest.intensity, model.classes, digests]
         self._cache = cached(self._samples, self._record, key, context)
@@ -62,7 +63,7 @@ class BoxWorkload(Workload):
         spec, scenes, have_clean = self._train.augment, [], []
         for item in items:
             is_mosaic = rng.random() < (spec.mosaic or 0) and fraction < MOSAIC_UNTIL
-            others = rng.choice(len(self.draws), 3 * is_mosaic, p=self.draws / self.draws.sum())
+            others = self._draw_ends.searchsorted(rng.random(3 * is_mosaic), "right")
             parts = [self._scene(part, rng) for part in (item, *others)]
             scenes.append(compose([scene for scene, _ in parts], self._canvas, spec, rng))
             have_clean.append(all(has_clean for _, has_clean in parts))

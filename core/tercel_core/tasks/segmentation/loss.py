@@ -32,7 +32,8 @@ class LossSums:
 
     def losses(self, settings: SegmenterSettings) -> dict[str, Tensor]:
         surprise, overlap, predicted, true = self.rows
-        weights = self.rows.new_tensor(settings.class_weights) if settings.class_weights else 1
+        given = torch.tensor(settings.class_weights or [1.0])
+        weights = given.to(self.rows.device, non_blocking=True)
         cross_entropy = (surprise * weights).sum() / (true * weights).sum().clamp(min=SMOOTHING)
         dice = (1 - (2 * overlap + SMOOTHING) / (predicted + true + SMOOTHING)).mean()
         total = settings.cross_entropy_weight * cross_entropy + settings.dice_weight * dice

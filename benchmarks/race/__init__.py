@@ -1,0 +1,1 @@
+"""`make bench`: a plain PyTorch loop, Lightning and Tercel, in turn on the same data."""

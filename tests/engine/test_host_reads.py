@@ -1,0 +1,86 @@
+"""Reading a tensor's value, or a shape that depends on one, makes a host wait for a GPU."""
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from benchmarks.tiny_jobs import tiny_specs
+from tercel_core.engine import stepper
+from tercel_core.engine.trainer import Trainer
+from tercel_core.tasks.classification import workload
+from tests.support.data import quick_spec
+from tests.support.runs import Run, same_weights
+
+READS = ("_local_scalar_dense", "nonzero", "masked_select", "unique", "is_nonzero", "equal")
+
+
+class Reads(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.seen, self.operations = [], 0
+
+    def __torch_dispatch__(self, function, types, arguments=(), options=None):
+        name, self.operations = function.overloadpacket.__name__, self.operations + 1
+        is_masking = name == "index" and any(
+            i is not None and i.dtype == torch.bool for i in arguments[1]
+        )
+        self.seen += [name] * (is_masking or name in READS or "unique" in name)
+        return function(*arguments, **options or {})
+
+
+def test_a_read_is_seen():
+    with Reads() as reads:
+        values = torch.ones(2)
+        float(values.sum()), values[values > 0]
+    assert reads.seen == ["_local_scalar_dense", "index"]
+
+
+@pytest.mark.parametrize("task", ["classification", "segmentation", "detection"])
+def test_a_step_reads_nothing_back(task, tmp_path, monkeypatch):
+    reads, step = Reads(), Trainer._step
+
+    def watched(*arguments):
+        with reads:
+            return step(*arguments)
+
+    monkeypatch.setattr(Trainer, "_step", watched)
+    Run(tmp_path / "run").train(tiny_specs(tmp_path, 10, max_steps_per_epoch=2)[task])
+    assert reads.operations > 100
+    assert reads.seen == []
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_images_that_are_kept_on_the_device_give_the_same_batches(
+    device, colours, tmp_path, monkeypatch
+):
+    batches, augment = [], workload.ClassWorkload.augment
+
+    def noting(self, batch, *rest):
+        batches.append(("pixels" in batch, (augmented := augment(self, batch, *rest))["images"]))
+        return augmented
+
+    monkeypatch.setattr(workload.ClassWorkload, "augment", noting)
+    for room in (0, 2**30):
+        monkeypatch.setattr(workload, "room_for_data", lambda device, room=room: room)
+        Run(tmp_path / str(room), device=device).train(quick_spec(colours, train={"epochs": 1}))
+    assert [was_sent for was_sent, _ in batches] == [True] * 4 + [False] * 4
+    assert all(a.equal(b) for (_, a), (_, b) in zip(batches[:4], batches[4:], strict=True))
+
+
+def test_a_run_whose_compiler_fails_trains_without_it(colours, tmp_path, monkeypatch):
+    tries, compile_with = [], torch.compile
+
+    def broken(graph, inputs):
+        tries.append(graph)
+        raise RuntimeError("there is no compiler")
+
+    monkeypatch.setattr(stepper.torch, "compile", lambda call: compile_with(call, backend=broken))
+    eager, compiled = (
+        Run(tmp_path / str(wanted)).train(
+            quick_spec(colours, train={"epochs": 1, "compile": wanted})
+        )
+        for wanted in (False, True)
+    )
+    assert len(tries) == 1
+    assert "compile_failed" in compiled.warnings()
+    assert same_weights(eager.served_weights(), compiled.served_weights())
