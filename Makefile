@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-ACCEPTANCE := classification installs hippocampus synapse cutouts large_inputs bccd aquarium fog faults load cancel datasets data_scale data_limits serving fidelity pressure honesty labels paging epoch_scale
+ACCEPTANCE := classification installs hippocampus synapse cutouts large_inputs bccd aquarium fog faults load cancel datasets data_scale data_limits serving fidelity pressure honesty labels paging epoch_scale capacity
 # Passed through the environment, so that a folder's name is never read as shell code.
 export DATA
 

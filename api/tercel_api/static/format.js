@@ -3,7 +3,7 @@
 const WORDS = {
   map: "mAP", map50: "mAP50", ap: "AP", ap50: "AP50", dice: "Dice", iou: "IoU", hd95: "HD95", f1: "F1",
   macro_f1: "macro F1", top5: "top-5 accuracy", val: "validation", train: "training", lr: "learning rate",
-  voc: "VOC", coco: "COCO", yolo: "YOLO",
+  evaluate: "evaluation", predict: "prediction", voc: "VOC", coco: "COCO", yolo: "YOLO",
 };
 export const METRICS = {
   classification: ["accuracy", "macro_f1", "loss"],

@@ -83,7 +83,7 @@ function tile(item, decisions, onclick) {
 
 function filters(page, job, address) {
   const filter = (label, name, options, any = "Any") => {
-    const onchange = ({ target }) => (location.hash = withQuery(path`#/jobs/${job.id}/mistakes`, { ...page.query, [name]: target.value }));
+    const onchange = ({ target }) => (location.hash = withQuery(path`#/jobs/${job.id}/mistakes`, { ...page.query, sample: null, [name]: target.value }));
     return field(label, select([["", any], ...options], page.query[name], { onchange, "data-key": name }));
   };
   const classes = [...job.classes, ...(job.task === "detection" ? ["background"] : [])].map((name) => [name, name]);

@@ -102,7 +102,7 @@ function output(batch) {
 function notes(warnings, verification) {
   const check = ({ passed, detail }) => h("p.small", h(`strong.${passed ? "good" : "bad"}`, passed ? "Passed " : "Failed "), detail);
   return [
-    warnings.length > 0 && card("Warnings", warnings.map((warning) => note("warn", warning.detail))),
+    warnings.length > 0 && card("Warnings", warnings.map((warning) => note(warning.severity === "info" ? "" : "warn", warning.detail))),
     verification && h("details.card", { open: !verification.passed }, h("summary", `Closing checks ${verification.passed ? "passed" : "failed"}`), verification.checks.map(check)),
   ];
 }

@@ -70,7 +70,7 @@ function progressOf(status, progress, warning) {
 }
 
 function tabBar(address, current, kind, review) {
-  const counts = { mistakes: review?.mistakes, labels: review?.label_issues };
+  const counts = { mistakes: review?.mistakes, labels: review?.labels_checked ? review.label_issues : null };
   const names = kind === "predict" ? ["overview", "log"] : Object.keys(TABS);
   const tab = (name) =>
     h("a", { href: `#${address}/${name}`, "aria-current": name === current && "page" }, TABS[name][0], counts[name] != null && [" ", h("span.badge", count(counts[name]))]);

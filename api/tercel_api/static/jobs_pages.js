@@ -60,7 +60,7 @@ const COLUMNS = [
     "Job",
     (job) => [
       link(path`#/jobs/${job.id}`, h("strong", job.name), job.model?.version && `@${job.model.version}`),
-      h("div.soft.small", [title(job.kind === "train" ? "train" : job.kind), job.task].filter(Boolean).join(" · ")),
+      h("div.soft.small", [title(job.kind), job.task].filter(Boolean).join(" · ")),
     ],
     "name",
   ],

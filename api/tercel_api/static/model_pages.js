@@ -7,7 +7,7 @@ import { action, card, field, figure, heading, link, note, select, state, table,
 import { trial } from "./trial.js";
 
 const MOST_CLASSES = 50;
-const HOW = { automatic: "By its scores", promotion: "Promoted by hand", rollback: "Rolled back" };
+const HOW = { automatic: "Automatically", promotion: "Promoted by hand", rollback: "Rolled back" };
 
 const mainScore = (version, split) => score(version.metrics[split]?.[METRICS[version.task][0]]);
 const championOf = (model) => model.versions.find((version) => version.version === model.champion);
@@ -73,11 +73,15 @@ async function comparison(page, model, address, changes) {
     const onchange = ({ target }) => (location.hash = withQuery(`#${address}`, { a, b, [name]: target.value }));
     return field(label, select(model.versions.map(({ version }) => [version, `Version ${version}`]), chosen, { onchange, "data-key": name }));
   };
-  const result = await get(`${address}/compare`, { a, b }).then(differences, (error) => note("warn", error.message));
+  const picturesOf = (number) => {
+    const { job_id: id, is_imported: isImported } = model.versions.find(({ version }) => version === number);
+    return (sample) => (isImported ? sample : link(withQuery(path`#/jobs/${id}/mistakes`, { sample, include: "all" }), sample));
+  };
+  const result = await get(`${address}/compare`, { a, b }).then((found) => differences(found, picturesOf(b)), (error) => note("warn", error.message));
   return card("Compare", h("form.row", choice("Before", "a", a), choice("After", "b", b)), result);
 }
 
-function differences(found) {
+function differences(found, shown) {
   const [a, b] = found.versions.map((number) => `Version ${number}`);
   const [low, high] = found.interval ?? [0, 0];
   const [tone, verdict] = low > 0 ? ["good", "is better"] : high < 0 ? ["bad", "is worse"] : ["", "differs by no more than chance"];
@@ -90,7 +94,7 @@ function differences(found) {
   ];
   const classes = Object.entries(found.per_class).sort(([, x], [, y]) => Math.abs(y.difference) - Math.abs(x.difference));
   const samples = (label, number, rows) =>
-    h("div.stack.tight", h("strong", `${label}: ${count(number, "sample")}`), h("ul.changed.soft", { tabindex: rows.length > 10 && 0 }, rows.map((row) => h("li", row.sample))));
+    h("div.stack.tight", h("strong", `${label}: ${count(number, "sample")}`), h("ul.changed", rows.map((row) => h("li", shown(row.sample)))));
   return [
     note(tone, h("strong", `${b} ${verdict}. `), `Both were scored on the same ${count(found.samples, "sample")} and labels.`),
     h(

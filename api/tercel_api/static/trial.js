@@ -46,7 +46,7 @@ async function drawn(prediction, classes, url) {
   // A browser shows fewer formats than the service reads.
   const canShow = await image.decode().then(() => true, () => false);
   const [overlay, words] = prediction.boxes ? boxes(prediction, classes) : prediction.mask_png ? await mask(prediction) : [null, labels(prediction)];
-  return [canShow && h("div.tried", image, overlay), words];
+  return [canShow && h(`div.tried.${overlay ? "" : "alone"}`, image, overlay), words];
 }
 
 function labels({ top, abstain, unfamiliar }) {

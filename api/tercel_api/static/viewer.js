@@ -74,7 +74,7 @@ export function viewer({ job, items, decisions, loadMore, hasMore, onClose }) {
             (latest(at) || decided.some(latest)) && button("Undo", "u", undo, "quiet"),
           ),
           job.task === "classification" && h("div.row.small", h("span.soft", "Relabel as"), classChoices()),
-          boxes.length > 0 && h("div.row.small", h("span.soft", "Accept a spurious box"), boxes.map(([label, offer]) => button(label, "", decide(offer, true)))),
+          boxes.length > 0 && h("div.row.small.single", h("span.soft", "Accept a spurious box"), boxes.map(([label, offer]) => button(label, "", decide(offer, true)))),
         ),
       ),
     );

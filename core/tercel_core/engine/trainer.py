@@ -22,6 +22,8 @@ from tercel_core.spec.passes import passes_notice
 from tercel_core.spec.results import Best
 
 STEPS_BETWEEN_READINGS = 10
+# Of a budget. Closing is only estimated, and a late model is better than an untrained one.
+MOST_FOR_CLOSING = 0.6
 # Compiling takes a minute or two.
 STEPS_TO_COMPILE, MINUTES_TO_COMPILE = 20_000, 20
 
@@ -175,7 +177,13 @@ class Trainer:
         """Validate and save, as far as either is due."""
         settings, is_last = self._settings, self._is_last
         epoch_ended = self.pace.step % self._plan.steps_per_epoch == 0
-        validates = is_last or (epoch_ended and self._epoch % settings.eval_interval == 0)
+        # A budget may end before the first interval does, and would then show no score till then.
+        is_overdue = (
+            bool(settings.max_minutes) and self.pace.fraction >= 0.5 and not self._ranking.leader
+        )
+        validates = (
+            is_last or is_overdue or (epoch_ended and self._epoch % settings.eval_interval == 0)
+        )
         self._owes_validation = validates
         try:
             names = ["best"] if validates and self._validate() else []
@@ -227,7 +235,8 @@ class Trainer:
         if self._settings.max_minutes is None:
             return None
         budget = 60 * self._settings.max_minutes
-        return budget - self._context.elapsed() - self._judge.closing_seconds()
+        closing = min(self._judge.closing_seconds(), MOST_FOR_CLOSING * budget)
+        return budget - self._context.elapsed() - closing
 
     def _report_progress(self) -> None:
         began_at, first_step, first_fraction = self._began

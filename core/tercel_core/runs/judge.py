@@ -4,6 +4,7 @@ import shutil
 import time
 from itertools import islice
 from pathlib import Path
+from statistics import median_low
 from typing import Any
 
 from tercel_core.context import RunContext
@@ -21,7 +22,7 @@ from tercel_core.tasks.base import Setup
 
 # Readers of the best checkpoint's record, and a resume from an older state, lag a little.
 KEPT_BESTS = 3
-PROBE_SECONDS = 0.5
+PROBE_SECONDS, LONGEST_PROBE_SECONDS = 0.5, 5.0
 # Saving, reloading and drawing, and a margin on the measured time to score.
 CLOSING_OVERHEAD_SECONDS = 2.0
 CLOSING_MARGIN = 1.25
@@ -82,14 +83,20 @@ class ValidationJudge:
         return review_seconds(needed, min(len(self._samples), 300), self._spec.train.max_minutes)
 
     def _probe(self) -> float:
-        """Seconds to read and predict one file, as a budget must allow for it from the start."""
-        model, began, done = self._setup.model, time.monotonic(), 0
-        inputs = (model.read_sample(sample, self._manifest) for sample in self._samples)
-        for _ in infer_all(model, inputs):
-            done += 1
-            if done % model.batch_size == 0 and time.monotonic() - began > PROBE_SECONDS:
+        """Seconds to read and predict one file, as a budget must allow for it from the start.
+
+        A median of batches: the first pays for warming up, and any may meet a busy moment.
+        """
+        model, times = self._setup.model, list[float]()
+        for start in range(0, len(self._samples), model.batch_size):
+            began, batch = time.monotonic(), self._samples[start : start + model.batch_size]
+            list(infer_all(model, [model.read_sample(sample, self._manifest) for sample in batch]))
+            times.append((time.monotonic() - began) / len(batch))
+            if sum(times) * len(batch) > (
+                PROBE_SECONDS if len(times) > 1 else LONGEST_PROBE_SECONDS
+            ):
                 break
-        return (time.monotonic() - began) / done
+        return median_low(times)
 
 
 def forget_bests(output: Path, newest_step: int, keep: int) -> None:

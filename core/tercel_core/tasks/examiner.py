@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tercel_core.tasks.base import AnyModel, Scorer
 
 Draw = Callable[[], Image.Image]
-MOST_DRAWN_SUSPECTS = 300
+MOST_DRAWN_SUSPECTS = 1000
 SAMPLES_AT_A_TIME = 8
 
 
@@ -71,7 +71,7 @@ class Examiner:
             part = samples[start : start + SAMPLES_AT_A_TIME]
             found += held_out.suspects(inquiry.score(part))
             checked += len(part)
-            if sum(bool(suspect.draw) for suspect in found) > 2 * MOST_DRAWN_SUSPECTS:
+            if sum(bool(suspect.draw) for suspect in found) > 1.1 * MOST_DRAWN_SUSPECTS:
                 found = _ranked(found)
         return _ranked(found), checked
 
