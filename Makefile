@@ -22,9 +22,10 @@ tools: .tools/bin/weed
 demo: install
 	$(BIN)/tercel demo $${DATA:+"$$DATA"}
 
-# The tests' networks are too small to keep two threads busy, so two files run at a time instead.
+# The tests' networks are too small to keep two threads busy, and some tests wait, so three
+# files run at a time instead.
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

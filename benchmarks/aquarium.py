@@ -62,7 +62,7 @@ def main() -> None:
     if given.small:
         with common.scratch() as folder:
             draw_boxes(folder, "yolo")
-            scores = compare(folder, [0.2], [6e-4], cores=1)[0.2]
+            scores = compare(folder, [0.05], [6e-4], cores=1)[0.05]
         common.conclude({f"both are scored: {scores}": all(0 <= score <= 1 for score in scores)})
     tested = compare(common.real_data("aquarium"), given.minutes, given.rates, given.cores)
     common.conclude(

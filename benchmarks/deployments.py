@@ -84,6 +84,7 @@ class Deployment:
 def deployed(stack: str, data: Path, workers: int = 2, **settings: str) -> Iterator[Deployment]:
     mark = uuid.uuid4().hex
     settings = {MARK: mark, "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "", **settings}
+    settings = {"TERCEL_SERVE_PRELOAD": os.environ.get("TERCEL_SERVE_PRELOAD", "true")} | settings
     start = _embedded if stack == "embedded" else _production
     with (
         scratch() as folder,

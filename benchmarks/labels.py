@@ -118,7 +118,7 @@ def dark_slice(stack: common.Stack, folder: Path, model: str) -> dict[str, bool]
 
 def missing_boxes(stack: common.Stack, folder: Path, fields: dict, floor: float) -> dict[str, bool]:
     rng, dataset, deleted = np.random.default_rng(0), {"path": str(folder)}, []
-    for stem in (folder / "ImageSets/Main/train.txt").read_text().split():
+    for stem in (folder / "ImageSets/Main/train.txt").read_text().splitlines():
         tree = ElementTree.parse(path := folder / f"Annotations/{stem}.xml")
         for entry in (e for e in tree.findall("object") if rng.random() < SPOILT_SHARE):
             box = [float(entry.findtext(f"bndbox/{corner}")) for corner in CORNERS]
@@ -148,7 +148,7 @@ def main() -> None:
                 draw_leaves(leaves / split, count, seed)
             draw_boxes(cells, "voc")
             classifier = {"train": {"epochs": 1, "image_size": 64, "max_steps_per_epoch": 1}}
-            detector = {"network": TINY | {"width": 32}, "train": {"epochs": 30}}
+            detector = {"network": TINY | {"width": 32}, "train": {"epochs": 20}}
         else:
             shutil.copytree(
                 common.real_data("plantvillage-potato"), leaves, copy_function=shutil.copyfile

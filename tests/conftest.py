@@ -19,6 +19,8 @@ for name in [
     name for name in os.environ if name.startswith("TERCEL_") and name != "TERCEL_TEST_DATA"
 ]:
     del os.environ[name]
+os.environ["TERCEL_SERVE_PRELOAD"] = "false"  # Most services here never predict.
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -10,6 +10,12 @@ from typing import IO
 
 from tercel_core.errors import InvalidInput
 
+DATA_SUFFIXES = {
+    ".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".heic", ".heif",
+    ".nii", ".gz", ".npz", ".h5", ".parquet", ".zip", ".tar",
+}  # fmt: skip
+LEAST_SHARE = 0.2
+
 
 class Counted(io.BufferedReader):
     """A file that tells what share of it has been read."""
@@ -47,14 +53,24 @@ def packed(
 
 
 def _zip(folder: Path, target: Path) -> None:
-    """Stored, as images are compressed already. Links are followed; hidden files stay behind."""
-
-    def add(current: Path, above: frozenset[Path]) -> None:
-        for entry in sorted(e for e in current.iterdir() if not e.name.startswith(".")):
-            if entry.is_file():
-                archive.write(entry, entry.relative_to(folder))
-            elif entry.is_dir() and entry.resolve() not in above:
-                add(entry, above | {entry.resolve()})
-
+    """Stored, as images are compressed already."""
+    files = list(_files(folder, frozenset({folder.resolve()})))
+    images = sum(file.suffix.lower() in DATA_SUFFIXES for file in files)
+    if not images or images < LEAST_SHARE * len(files):  # A mistyped path must not be sent away.
+        raise InvalidInput(
+            "cannot_upload",
+            f"Only {images} of the {len(files)} files in {folder} are named as images. If it is "
+            "the data set, zip it and give the zip.",
+        )
     with zipfile.ZipFile(target, "w", strict_timestamps=False) as archive:
-        add(folder, frozenset({folder.resolve()}))
+        for file in files:
+            archive.write(file, file.relative_to(folder))
+
+
+def _files(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
+    """Links are followed, and hidden files stay behind."""
+    for entry in sorted(entry for entry in folder.iterdir() if not entry.name.startswith(".")):
+        if entry.is_file():
+            yield entry
+        elif entry.is_dir() and entry.resolve() not in above:
+            yield from _files(entry, above | {entry.resolve()})

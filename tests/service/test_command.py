@@ -20,7 +20,7 @@ def test_train_evaluate_and_predict(tercel, colours):
     )
     job = json.loads(trained.stdout)
     assert (trained.returncode, job["name"], job["status"]) == (0, "by command", "succeeded")
-    assert "best so far" in trained.stderr
+    assert "tercel predict 'by command' FILE" in tercel.command("jobs", "by command").stdout
     assert "test: accuracy" in tercel.command("evaluate", "by command", colours).stdout
     answer = json.loads(
         tercel.command("predict", job["id"], colours / "test/red/0.png", "--json").stdout
@@ -30,8 +30,10 @@ def test_train_evaluate_and_predict(tercel, colours):
     assert "by command@1  yes" in tercel.command("models", "by command").stdout
 
 
-def test_errors_are_one_line_and_a_failing_exit(tercel):
-    refused = tercel.command("train", "/etc", "--json")
+def test_errors_are_one_line_and_a_failing_exit(tercel, tmp_path):
+    (tmp_path / "diary.txt").write_text("No image, so it is not uploaded.")
+    assert tercel.command("train", tmp_path).stderr.startswith("Error (cannot_upload)")
+    refused = tercel.command("train", tmp_path / "nowhere", "--json")
     assert (refused.returncode, refused.stdout) == (1, "")
     assert refused.stderr.startswith("Error (path_outside_data_roots)")
     assert "Change --port" in tercel.command("up", "--port", tercel.base_url.port).stderr

@@ -12,7 +12,11 @@ from tests.support.boxes import box_spec
 def traffic(tercel, root):
     folder = root / "traffic"
     annotations = draw_boxes(folder, "yolo")
-    return folder, annotations, tercel.succeed(box_spec(folder, require={"map50": 0.5}))
+    return (
+        folder,
+        annotations,
+        tercel.succeed(box_spec(folder, train={"epochs": 25}, require={"map50": 0.5})),
+    )
 
 
 def boxes(tercel, folder, names, **query):

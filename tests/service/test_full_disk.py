@@ -1,6 +1,7 @@
 """The whole home, database included, on a small disk that only this test's processes see."""
 
 import ctypes
+import itertools
 import os
 import subprocess
 import time
@@ -39,10 +40,13 @@ def test_a_full_disk_fails_the_job_clearly_and_it_resumes_once_there_is_room(
         job_id = tercel.submit(endless)
         step = tercel.until(job_id, lambda job: job["best"] and past(job["best"]["step"])(job))
         # Again and again, as the database's reserve is room for several of these checkpoints.
+        rounds = itertools.count()
         while (job := tercel.job(job_id)).get("status") != "failed":
             with suppress(OSError), filler.open("ab", buffering=0) as file:
                 while True:
                     file.write(bytes(4096))
+            if next(rounds) > 6:  # It has taken the freed reserve too, and the job rightly waits.
+                os.truncate(filler, max(0, filler.stat().st_size - 2**19))
             time.sleep(1.5)
         assert job["error"]["code"] == "disk_full"
 

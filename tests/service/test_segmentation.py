@@ -50,7 +50,7 @@ def test_the_command_saves_masks(tercel, job, folder, tmp_path):
     tercel.command("predict", "organs", folder / "images/case_1.nii.gz", "--masks", tmp_path)
     mask = nibabel.load(tmp_path / "case_1_predicted.nii.gz").get_fdata()
     assert dice(mask > 0, nibabel.load(folder / "labels/case_1.nii.gz").get_fdata() > 0) > 0.8
-    assert "worst class" in tercel.command("jobs", job["id"]).stdout
+    assert " for liver" in tercel.command("jobs", job["id"]).stdout
 
 
 def test_what_is_no_volume_is_refused(tercel, job, colours):

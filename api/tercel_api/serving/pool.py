@@ -45,7 +45,9 @@ class InferencePool:
         self._arrival, self._loading = asyncio.Event(), asyncio.Lock()
         self._seconds_per_file: dict[Wanted, float] = {}
         self._warmed: dict[Wanted, asyncio.Task[None]] = {}
-        self._start_process()
+        self._handle: Handle | None = None
+        if settings.serve_preload:
+            self._process()
         self._tasks = [asyncio.create_task(self._work(lane)) for lane in range(self._lanes)]
 
     async def warm(self, wanted: Wanted) -> None:
@@ -75,22 +77,20 @@ class InferencePool:
             raise
 
     def end_if_frozen(self) -> None:
-        if (handle := self._handle).pulse.is_frozen_for(self._settings.lease_seconds):
+        if (handle := self._handle) and handle.pulse.is_frozen_for(self._settings.lease_seconds):
             handle.kill()
 
     def close(self) -> None:
         for task in self._tasks:
             task.cancel()
-        self._handle.close()
-
-    def _start_process(self) -> None:
-        self._handle = Handle(self._settings, self._lanes + 1)
-        self._warmed = {}
+        if self._handle:
+            self._handle.close()
 
     def _process(self) -> Handle:
-        if not self._handle.is_alive:
-            self._handle.close()
-            self._start_process()
+        if self._handle is None or not self._handle.is_alive:
+            if self._handle:
+                self._handle.close()
+            self._handle, self._warmed = Handle(self._settings, self._lanes + 1), {}
         return self._handle
 
     async def _load(self, wanted: Wanted) -> None:

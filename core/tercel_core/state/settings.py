@@ -42,6 +42,7 @@ class Settings(BaseSettings):
     tracker_timeout_seconds: float = Field(90, gt=0)
     default_model: str | None = None
     serve_device: str = "cpu"
+    serve_preload: bool = True
     serve_cache_mb: float = Field(2048, gt=0)
     max_upload_mb: float = Field(512, gt=0)
     max_dataset_gb: float = Field(100, gt=0)
