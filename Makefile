@@ -23,9 +23,9 @@ demo: install
 	$(BIN)/tercel demo $${DATA:+"$$DATA"}
 
 # The tests' networks are too small to keep two threads busy, and some tests wait, so three
-# files run at a time instead.
+# run at a time instead.
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadscope --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

@@ -25,6 +25,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The slow ones first, so that no process is left working alone at the end."""
+    slow = ("test_acceptance", "test_docs", "dashboard/", "service/")
+    items.sort(key=lambda item: [not item.nodeid.startswith(f"tests/{name}") for name in slow])
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda"):
         import torch

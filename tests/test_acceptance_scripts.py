@@ -1,6 +1,7 @@
 """The small, seeded version of each script under `make acceptance`.
 
-They run in this process and share a service, as starting each anew would take most of their time.
+They run in this process and, where they can, share a service, as starting anew would take most
+of their time.
 """
 
 import importlib
@@ -16,20 +17,36 @@ from benchmarks import common
 
 REPOSITORY = Path(__file__).parent.parent
 SCRIPTS = re.search("ACCEPTANCE := (.*)", (REPOSITORY / "Makefile").read_text())[1].split()
+SCRIPTS += ["race.command"]
+SHARING = [
+    name
+    for name in SCRIPTS
+    if name == "race.command" or "fresh_stack" in (REPOSITORY / f"benchmarks/{name}.py").read_text()
+]
 
 
-@pytest.fixture(scope="module")
-def shared_stack():
-    with common.fresh_stack(Path(tempfile.gettempdir()), common.DATA) as stack:
-        yield stack
-
-
-@pytest.mark.parametrize("script", [*SCRIPTS, "race.command"])
-def test_the_small_version_passes(script, shared_stack, monkeypatch):
-    module = importlib.import_module(f"benchmarks.{script}")
-    monkeypatch.setattr(common, "fresh_stack", lambda *roots: nullcontext(shared_stack))
+def exit_code(script, monkeypatch):
     monkeypatch.setattr(sys, "argv", [script, "--small"])
     monkeypatch.chdir(REPOSITORY)
     with pytest.raises(SystemExit) as ending:
-        module.main()
-    assert ending.value.code == 0
+        importlib.import_module(f"benchmarks.{script}").main()
+    return ending.value.code
+
+
+class TestOnTheirOwnServices:
+    @pytest.mark.parametrize("script", [name for name in SCRIPTS if name not in SHARING])
+    def test_the_small_version_passes(self, script, monkeypatch):
+        assert exit_code(script, monkeypatch) == 0
+
+
+class TestOnOneService:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def stack(cls):
+        with common.fresh_stack(Path(tempfile.gettempdir()), common.DATA) as stack:
+            yield stack
+
+    @pytest.mark.parametrize("script", SHARING)
+    def test_the_small_version_passes(self, script, stack, monkeypatch):
+        monkeypatch.setattr(common, "fresh_stack", lambda *roots: nullcontext(stack))
+        assert exit_code(script, monkeypatch) == 0

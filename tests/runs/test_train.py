@@ -3,6 +3,7 @@ import pytest
 from tercel_core.errors import Conflict, Interrupted, InvalidInput, RunFailed
 from tercel_core.inference.model_cache import ModelCache
 from tercel_core.inference.predictor import Predictor
+from tercel_core.runs.judge import ValidationJudge
 from tests.support.data import paint_classes, quick_spec
 from tests.support.runs import Run, same_weights
 
@@ -157,3 +158,12 @@ def test_each_precision_learns_and_a_cpu_serves_the_same_model(
     (case,) = result.bad_cases
     (answer,) = Predictor(result.bundle).predict([("a", colours / case.sample)])
     assert answer.score == pytest.approx(case.confidence, abs=1e-4)
+
+
+def test_a_budget_trains_and_scores_midway_however_long_closing_seems(
+    colours, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(ValidationJudge, "closing_seconds", lambda self: 1e6)
+    fields = {"epochs": 10**6, "max_minutes": 0.15, "eval_interval": 10**5}
+    middle, last = Run(tmp_path).train(quick_spec(colours, train=fields)).of("metrics", split="val")
+    assert 1 < middle.step < last.step

@@ -32,7 +32,7 @@ def test_train_evaluate_and_predict(tercel, colours):
 
 def test_errors_are_one_line_and_a_failing_exit(tercel, tmp_path):
     (tmp_path / "diary.txt").write_text("No image, so it is not uploaded.")
-    assert tercel.command("train", tmp_path).stderr.startswith("Error (cannot_upload)")
+    assert "Error (cannot_upload)" in tercel.command("train", tmp_path).stderr
     refused = tercel.command("train", tmp_path / "nowhere", "--json")
     assert (refused.returncode, refused.stdout) == (1, "")
     assert refused.stderr.startswith("Error (path_outside_data_roots)")

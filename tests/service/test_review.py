@@ -7,7 +7,16 @@ from html.parser import HTMLParser
 import pytest
 from PIL import Image
 
-from tests.support.data import FORMULA, MARKUP, MISLABELLED, QUICK, paint_awkward_classes
+from tercel import Client
+from tests.support.data import (
+    FORMULA,
+    MARKUP,
+    MISLABELLED,
+    QUICK,
+    paint_awkward_classes,
+    paint_classes,
+    quick_spec,
+)
 from tests.support.service import problem
 
 IN_TRAIN, IN_VAL = MISLABELLED
@@ -109,3 +118,25 @@ def test_a_report_stands_alone_and_its_names_stay_text(tercel, job, tmp_path):
     assert len(sources) == 4
     assert all(re.match("data:image/jpeg;base64,/9j/", source) for source in sources)
     assert {MARKUP, IN_VAL, f"{job['metrics']['test']['accuracy']:.4f}"} <= set(texts)
+
+
+def test_a_job_that_names_numbered_classes_is_corrected_by_those_names(tercel, root):
+    folder = paint_classes(root / "numbered", 8, ["red", "blue"])
+    for number, name in enumerate(("red", "blue")):
+        (folder / name).rename(folder / str(number))
+    job = tercel.succeed(quick_spec(folder, train={"epochs": 1}, classes=["cat", "dog"]))
+    with Client(tercel.url) as client:
+        dataset = client.dataset(client.dataset_of(job["id"])["id"], wait=True)
+        client.correct(dataset["id"], [{"sample": "0/0.png", "action": "relabel", "label": "dog"}])
+        again = client.wait(client.retrain(job["id"])["id"])
+    assert again["status"] == "succeeded"
+    assert "stale_corrections" not in [warning["code"] for warning in again["warnings"]]
+    assert (
+        len(
+            {
+                version["data_revision"]
+                for version in tercel.get("/models/numbered").json()["versions"]
+            }
+        )
+        == 2
+    )

@@ -62,7 +62,7 @@ function figures(job) {
     figure(split === "all" ? title(metric) : `${title(split)} ${words(metric)}`, score(scores[metric]), epoch || count(scores.samples, "sample")),
     test && figure(`Test ${words(metric)}`, score(test[metric]), `On ${count(test.samples, "sample")}`),
     figure(title(second), score(scores[second]), split === "all" ? "" : `On the ${words(split)} split`),
-    job.review && figure("Mistakes", count(job.review.mistakes), `Of ${count(job.review.samples, "sample")}`, tab("mistakes")),
+    job.review && figure(job.task === "classification" ? "Mistakes" : "With any error", count(job.review.mistakes), `Of ${count(job.review.samples, "sample")}`, tab("mistakes")),
     job.review?.labels_checked > 0 && figure("Suspect labels", count(job.review.label_issues), `In ${count(job.review.labels_checked, "sample")}`, tab("labels")),
   );
 }

@@ -57,14 +57,14 @@ async function show() {
 }
 
 function missingPage() {
-  return state("There is no such page", "The address may be cut short.", h("a.button", { href: "#/" }, "See the jobs"));
+  return state("Not found", "It may have been deleted, or the address may be cut short.", h("a.button", { href: "#/" }, "See the jobs"));
 }
 
 function failure(error) {
   if (error.status === 401 || error.code === "wrong_scope") return signInPage(error);
   if (error.status === undefined) console.error(error);
-  const what = error.status === 404 ? "Not found" : "This page could not be loaded";
-  return state(what, error.message, action("Try again", show));
+  if (error.status === 404) return missingPage();
+  return state("This page could not be loaded", error.message, action("Try again", show));
 }
 
 function signInPage(error) {

@@ -1,8 +1,9 @@
 """The review loop in a terminal: mistakes, suspect labels, corrections, and training again."""
 
+import json
 import sys
+from collections.abc import Callable
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,12 +14,14 @@ from tercel.client import Client
 from tercel.commands.jobs import attend, conclude, find_job
 from tercel.commands.options import AsJson, JobId, Minutes, print_as
 from tercel.connection import ApiError, route
+from tercel.following import note
 from tercel.report import report_page
 from tercel.shapes import Decision, LabelIssue, Revised
 
 app = typer.Typer()
 AsCsv = Annotated[bool, typer.Option("--csv", help="Print every row as CSV.")]
-Limit = Annotated[int, typer.Option(min=1)]
+MOST_ROWS = 10_000
+Limit = Annotated[int, typer.Option(min=1, max=MOST_ROWS)]
 
 
 @app.command()
@@ -36,11 +39,8 @@ def mistakes(
     client = Client()
     job_id = find_job(client, job)["id"]
     wanted: Any = {"truth": truth, "prediction": prediction, "kind": kind, "slice": weak_slice}
-    if as_csv:
-        _print_csv(client, route("jobs", job_id, "bad-cases"), **wanted)
-    else:
-        cases = list(islice(client.bad_cases(job_id, **wanted), limit))
-        print_as(as_json, {"items": cases}, lambda _: display.show_bad_cases(cases))
+    path = route("jobs", job_id, "bad-cases")
+    _print_list(client, path, as_csv, as_json, display.show_bad_cases, limit=limit, **wanted)
 
 
 @app.command()
@@ -48,11 +48,8 @@ def suspects(job: JobId, limit: Limit = 50, as_csv: AsCsv = False, as_json: AsJs
     """List the labels that are probably wrong."""
     client = Client()
     job_id = find_job(client, job)["id"]
-    if as_csv:
-        _print_csv(client, route("jobs", job_id, "label-issues"))
-    else:
-        issues = list(islice(client.label_issues(job_id), limit))
-        print_as(as_json, {"items": issues}, lambda _: display.show_label_issues(issues))
+    path = route("jobs", job_id, "label-issues")
+    _print_list(client, path, as_csv, as_json, display.show_label_issues, limit=limit)
 
 
 @app.command()
@@ -97,11 +94,8 @@ def corrections(job: JobId, as_csv: AsCsv = False, as_json: AsJson = False) -> N
     """List the corrections of a job's data set."""
     client = Client()
     dataset_id = client.dataset_of(find_job(client, job)["id"])["id"]
-    if as_csv:
-        _print_csv(client, route("datasets", dataset_id, "corrections"))
-    else:
-        rows = client.corrections(dataset_id)
-        print_as(as_json, {"items": rows}, lambda _: display.show_corrections(rows))
+    path = route("datasets", dataset_id, "corrections")
+    _print_list(client, path, as_csv, as_json, display.show_corrections, limit=MOST_ROWS)
 
 
 @app.command()
@@ -147,9 +141,20 @@ def _show_revision(revised: Revised) -> None:
     display.say(f"The data set is at revision {revised['revision']}. `tercel retrain` uses it.")
 
 
-def _print_csv(client: Client, path: str, **query: object) -> None:
-    content = client.fetch(path, format="csv", **query)
-    if sys.stdout.isatty():
+def _print_list(
+    client: Client,
+    path: str,
+    as_csv: bool,
+    as_json: bool,
+    show: Callable[[Any], None],
+    **query: Any,
+) -> None:
+    content = client.fetch(path, format="csv" if as_csv else "json", **query)
+    if not as_csv:
+        print_as(as_json, page := json.loads(content), lambda page: show(page["items"]))
+        if page["next"]:
+            note("There are more. --csv prints them all.")
+    elif sys.stdout.isatty():
         display.say(content.decode("utf-8-sig").replace("\r\n", "\n"))
     else:
         sys.stdout.buffer.write(content)

@@ -26,7 +26,8 @@ def checked(service: Service, dataset_id: str, decisions: list[Decision]) -> lis
         sources = [*session.scalars(newest.limit(LISTS_SEARCHED)), *[row] * bool(row.samples)]
     if not sources:
         raise Conflict("dataset_not_ready", "The data set's samples are known once it is ready.")
-    return [_checked(service, sources, decision) for decision in decisions]
+    lists = [(source, _digests(service.store.fetch(str(source.samples)))) for source in sources]
+    return [_checked(lists, decision) for decision in decisions]
 
 
 def add(session: Session, dataset_id: str, corrections: list[Correction]) -> list[StoredCorrection]:
@@ -72,29 +73,32 @@ def listed(
     return list(session.scalars((made if with_undone else made.where(holds)).limit(limit)))
 
 
-def _checked(service: Service, sources: list[Job], decision: Decision) -> Correction:
-    for source in sources:
-        if digest := _digests(service.store.fetch(str(source.samples))).get(decision.sample):
-            break
-    else:
+def _checked(lists: list[tuple[Job, dict[str, str]]], decision: Decision) -> Correction:
+    holders = [
+        (source, names[decision.sample]) for source, names in lists if decision.sample in names
+    ]
+    if not holders:
         raise InvalidInput(
             "unknown_sample",
             f"sample: the data set has no {decision.sample!r}. Give its path inside the data set, "
             "as `label-issues` and `bad-cases` do.",
         )
-    known = source.report or {"task": source.task, "classes": source.classes}
-    if TASK_OF_ACTION.get(decision.action) not in (None, known["task"]):
+    # A job may read the files as another task, or give the classes names of its own.
+    readings = [
+        source.report or {"task": source.task, "classes": source.classes} for source, _ in holders
+    ]
+    tasks = {reading["task"] for reading in readings}
+    classes = list(dict.fromkeys(name for reading in readings for name in reading["classes"]))
+    if TASK_OF_ACTION.get(decision.action) not in (None, *tasks):
         raise InvalidInput(
             "invalid_request",
             f"action: '{decision.action}' is for {TASK_OF_ACTION[decision.action]}, and this data "
-            f"set is for {known['task']}. Confirm or exclude the sample.",
+            f"set is for {listing(sorted(tasks))}. Confirm or exclude the sample.",
         )
-    if decision.label is not None and decision.label not in known["classes"]:
-        hint = (
-            did_you_mean(decision.label, known["classes"]) or f" Use {listing(known['classes'])}."
-        )
+    if decision.label is not None and decision.label not in classes:
+        hint = did_you_mean(decision.label, classes) or f" Use {listing(classes)}."
         raise InvalidInput("unknown_classes", f"label: there is no class {decision.label!r}.{hint}")
-    return Correction(**dict(decision), digest=digest)
+    return Correction(**dict(decision), digest=holders[0][1])
 
 
 @lru_cache(maxsize=LISTS_SEARCHED + 1)
