@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import psutil
 from sqlalchemy import text
 
@@ -86,7 +87,12 @@ def main() -> None:
         print(f"| {name} | {RATES.get(name, '')} | {both[0][name]:.2f} | {both[1][name]:.2f} |")
     loads = [sum(rate * each[name] for name, rate in RATES.items()) for each in both]
     carried = [int(1000 * HEADROOM / load) for load in loads]
-    conclude({f"half of each carries {carried} workers, at {loads} ms each": min(carried) >= 2})
+    conclude(
+        {
+            f"half of each carries {carried} workers, at {np.round(loads, 1)} ms each": min(carried)
+            >= 2
+        }
+    )
 
 
 if __name__ == "__main__":

@@ -76,12 +76,14 @@ def fresh_stack(*roots: Path) -> Iterator[Stack]:
 
 
 @contextmanager
-def peak_memory(processes: Callable[[], list[psutil.Process]]) -> Iterator[list[int]]:
+def peak_memory(
+    processes: Callable[[], list[psutil.Process]], every: float = 0.2
+) -> Iterator[list[int]]:
     """The largest resident size among the processes, which is the list's item afterwards."""
     peak, done = [0], threading.Event()
 
     def watch() -> None:
-        while not done.wait(0.2):
+        while not done.wait(every):
             for process in processes():
                 with suppress(psutil.Error, OSError, IndexError):
                     status = Path(f"/proc/{process.pid}/status").read_text()

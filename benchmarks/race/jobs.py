@@ -13,7 +13,8 @@ from tercel_core.context import RunContext
 from tercel_core.errors import Interrupted
 from tercel_core.runs.train import train
 
-LOOK_SECONDS = 2
+# Rarely, as each look takes a core from the job that is being timed.
+LOOK_SECONDS = 3
 
 
 def posted(spec: dict, metric: str, plan: Plan) -> Trace:
@@ -21,7 +22,7 @@ def posted(spec: dict, metric: str, plan: Plan) -> Trace:
     spec = spec | {"train": spec.get("train", {}) | {"seed": plan.seed}}
     with common.fresh_stack(Path(spec["dataset"]["path"])) as stack:
         client, trace = stack.client, Trace()
-        with common.peak_memory(lambda: _runners(stack.process)) as peak:
+        with common.peak_memory(lambda: _runners(stack.process), LOOK_SECONDS) as peak:
             began, job_id = time.time(), client.submit(spec)["id"]
             for job in client.watch(job_id, LOOK_SECONDS):
                 reached = ((job["metrics"]["val"] or {}).get(metric) or 0) >= plan.target

@@ -56,3 +56,15 @@ def test_few_images_like_the_training_data_are_unfamiliar_and_most_others_are():
     known = familiarity.fit(training, validation)
     assert 0 < np.mean(familiarity.are_unfamiliar(known, alike)) < 0.03
     assert np.mean(familiarity.are_unfamiliar(known, alike + 1.5)) > 0.95
+
+
+def test_a_runtime_that_rounds_has_a_limit_of_its_own():
+    rng = np.random.default_rng(0)
+    training, validation, alike = rng.normal(size=(3, 500, 32))
+    known = familiarity.fit(training, validation)
+    rounded, rounded_alike = np.add([validation, alike], rng.normal(0, 0.7, (2, 500, 32)))
+    known["limit-int8"] = familiarity.limit_for(known, rounded)
+    flagged = [
+        np.mean(familiarity.are_unfamiliar(known, rounded_alike, n)) for n in ("int8", "fp32")
+    ]
+    assert flagged[0] < 0.03 < 0.1 < flagged[1]

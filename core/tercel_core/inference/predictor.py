@@ -48,7 +48,7 @@ def infer_all(model: AnyModel, inputs: Iterable[Any]) -> Iterator[tuple[Any, Any
 def running_on(model: AnyModel, runtime: Any) -> AnyModel:
     """The same model, with its graph run by something else."""
     twin = copy.copy(model)
-    twin.runtime = runtime
+    twin.runtime, twin.runtime_name = runtime, getattr(runtime, "name", "")
     return twin
 
 

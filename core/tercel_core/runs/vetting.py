@@ -77,7 +77,8 @@ class Vetting:
         exact = on_all if len(samples) == len(self._manifest.of("val")) else scored(on_device)
 
         def holds_up(model: AnyModel, runtime: Runtime) -> tuple[bool, str]:
-            value = scored(running_on(model, runtime))
+            value = scored(twin := running_on(model, runtime))
+            on_device.adapt_references(twin, self._manifest, infer_all, self._context)
             detail = f"On {len(samples)} validation samples its {metric} is {value:.4f}"
             return value >= exact - LARGEST_LOSS, f"{detail}, against {exact:.4f}."
 

@@ -103,6 +103,7 @@ class Model(ABC, Generic[Target, Input, Output]):
     references: dict[str, np.ndarray] = {}  # noqa: RUF012
     # Runs the graph in PyTorch's place.
     runtime: Callable[[Tensor], list[Tensor]] | None = None
+    runtime_name = ""
 
     @property
     def device(self) -> torch.device:
@@ -130,6 +131,11 @@ class Model(ABC, Generic[Target, Input, Output]):
         self, manifest: Manifest[Target], infer: Infer, context: RunContext
     ) -> None:
         """Fill `references`, once the weights are final."""
+
+    def adapt_references(
+        self, twin: Self, manifest: Manifest[Target], infer: Infer, context: RunContext
+    ) -> None:
+        """Add what `twin` needs, which is this model on an approximate runtime."""
 
     @abstractmethod
     def read(self, source: Source) -> Input:

@@ -20,10 +20,14 @@ def fit(training: np.ndarray, validation: np.ndarray) -> Arrays:
     scale = 1 / (spread + 0.1 * np.median(spread) + 1e-6)
     known = {"scale": scale.astype(np.float32), "features": (training * scale).astype(np.float32)}
     known["squares"] = np.square(known["features"]).sum(1)
+    return known | {"limit": limit_for(known, validation)}
+
+
+def limit_for(known: Arrays, validation: np.ndarray) -> np.ndarray:
     far = np.sort(distances(known, validation))
     rank = math.ceil((len(far) + 1) * (1 - FALSE_ALARMS))
     limit = far[rank - 1] if rank <= len(far) else far[-1] * MARGIN
-    return known | {"limit": np.array([limit], np.float32)}
+    return np.array([limit], np.float32)
 
 
 def distances(known: Arrays, features: np.ndarray) -> np.ndarray:
@@ -34,7 +38,8 @@ def distances(known: Arrays, features: np.ndarray) -> np.ndarray:
     return np.asarray(np.sqrt(np.sort(squares, 1)[:, :NEIGHBOURS].clip(min=0)).mean(1))
 
 
-def are_unfamiliar(known: Arrays, features: np.ndarray) -> list[bool | None]:
+def are_unfamiliar(known: Arrays, features: np.ndarray, runtime: str = "") -> list[bool | None]:
     if "limit" not in known:
         return [None] * len(features)
-    return list((distances(known, features) > known["limit"]).tolist())
+    limit = known.get(f"limit-{runtime}", known["limit"])
+    return list((distances(known, features) > limit).tolist())

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -77,7 +77,7 @@ class ClassModel(Model[str, SquareImage, Guess]):
         squares = [self.working_pixels(given) for given in inputs]
         logits, pooled = self.run(torch.from_numpy(np.stack(squares)).to(self.device))
         features = pooled.cpu().numpy()
-        flags = familiarity.are_unfamiliar(self.references, features)
+        flags = familiarity.are_unfamiliar(self.references, features, self.runtime_name)
         return list(map(Guess, logits.log_softmax(1).cpu().numpy(), features, flags))
 
     def answer(
@@ -108,24 +108,34 @@ class ClassModel(Model[str, SquareImage, Guess]):
         return sum(min(counts[split], familiarity.MOST_REFERENCES) for split in ("train", "val"))
 
     def learn_references(self, manifest: Manifest[str], infer: Infer, context: RunContext) -> None:
-        def chosen(split: str) -> list[Sample[str]]:
-            samples = sorted(manifest.of(split), key=lambda sample: sample.digest)
-            turns = {name: iter(range(len(samples))) for name in self.classes}
-            if split == "train":  # From each class in turn, so that a rare one is known too.
-                samples.sort(key=lambda sample: next(turns[sample.target]))
-            return samples[: familiarity.MOST_REFERENCES]
-
-        def features_of(samples: list[Sample[str]]) -> np.ndarray:
-            guesses = infer(self, map_ahead(lambda sample: self.read(sample.path), samples, 1))
-            return np.stack(
-                [g.features for _, g in context.track("exporting", guesses, len(samples))]
-            )
-
-        training = chosen("train")
-        self.references = familiarity.fit(features_of(training), features_of(chosen("val")))
+        training, validation = (self._reference_samples(manifest, s) for s in ("train", "val"))
+        features = (self._features(samples, infer, context) for samples in (training, validation))
+        self.references = familiarity.fit(*features)
         self.references["digests"] = np.array(
             [list(bytes.fromhex(sample.digest)) for sample in training], np.uint8
         )
+
+    def adapt_references(
+        self, twin: Self, manifest: Manifest[str], infer: Infer, context: RunContext
+    ) -> None:
+        """Rounding moves every image's features away from the references, so it needs a limit."""
+        features = twin._features(self._reference_samples(manifest, "val"), infer, context)
+        self.references[f"limit-{twin.runtime_name}"] = familiarity.limit_for(
+            self.references, features
+        )
+
+    def _reference_samples(self, manifest: Manifest[str], split: str) -> list[Sample[str]]:
+        samples = sorted(manifest.of(split), key=lambda sample: sample.digest)
+        turns = {name: iter(range(len(samples))) for name in self.classes}
+        if split == "train":  # From each class in turn, so that a rare one is known too.
+            samples.sort(key=lambda sample: next(turns[sample.target]))
+        return samples[: familiarity.MOST_REFERENCES]
+
+    def _features(
+        self, samples: list[Sample[str]], infer: Infer, context: RunContext
+    ) -> np.ndarray:
+        guesses = infer(self, map_ahead(lambda sample: self.read(sample.path), samples, 1))
+        return np.stack([g.features for _, g in context.track("exporting", guesses, len(samples))])
 
 
 def _squashed(image: Image.Image, size: int) -> np.ndarray:
