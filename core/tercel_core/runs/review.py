@@ -4,10 +4,10 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import takewhile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,8 +22,8 @@ from tercel_core.review.file import ReviewFile, as_jpeg
 from tercel_core.review.slices import weak_slices
 from tercel_core.review.traits import Traits
 from tercel_core.spec.events import Reviewed
-from tercel_core.spec.results import MOST_BAD_CASES, BadCase, Neighbour, Phase
-from tercel_core.spec.review import REVIEW_FILE, LabelIssue, ReviewSummary
+from tercel_core.spec.results import MOST_BAD_CASES, Neighbour, Phase
+from tercel_core.spec.review import REVIEW_FILE, ReviewSummary
 from tercel_core.tasks.base import AnyModel
 from tercel_core.tasks.examiner import MOST_DRAWN_SUSPECTS, Draw, Examiner, Inquiry, Outcome
 
@@ -85,18 +85,16 @@ def review(
     context: RunContext,
     of_training: bool,
     seconds: float = math.inf,
-) -> Path | None:
+) -> None:
     """A review that fails costs a warning, and never the model."""
     began = time.monotonic()
 
     def within(share: float) -> Callable[[], bool]:
         return lambda: time.monotonic() - began < share * seconds
 
-    def score_quietly(samples: list[Sample[Any]]) -> AnyScorer:
-        return score(model, manifest, samples, context, "reviewing")
-
+    score_more = partial(score, model, manifest, context=context, phase="reviewing")
     context.report("reviewing")
-    inquiry = Inquiry(model, manifest, examined.scorer, score_quietly, within(LABELS_SHARE))
+    inquiry = Inquiry(model, manifest, examined.scorer, score_more, within(LABELS_SHARE))
     try:
         with ReviewFile.create(context.output / REVIEW_FILE) as file:
             album = Album(file, context)
@@ -107,9 +105,8 @@ def review(
         log.exception("The review failed.")
         detail = f"Only the worst mistakes are listed, and no suspect labels: {error!s:.300}"
         context.warn("review_failed", detail)
-        return None
-    context.emit(event)
-    return context.output / REVIEW_FILE
+    else:
+        context.emit(event)
 
 
 def review_seconds(needed: float, pictures: int, max_minutes: float | None) -> float:
@@ -144,11 +141,13 @@ def _write(
             part = mistakes[start : start + EXPLAINED_AT_A_TIME]
             explained |= _explain(album, inquiry.model, examiner, part)
 
-    cases: list[BadCase] = [
-        o.case.model_copy(update={"image_url": album.urls.get(name), **explained.get(name, {})})
-        for o, name in ((outcome, outcome.sample.name) for outcome in outcomes)
+    cases = [
+        case.model_copy(
+            update={"image_url": album.urls.get(case.sample), **explained.get(case.sample, {})}
+        )
+        for case in (outcome.case for outcome in outcomes)
     ]
-    issues: Iterable[LabelIssue] = (
+    issues = (
         s.issue.model_copy(update={"image_url": album.urls.get(n)}) for n, s in enumerate(suspects)
     )
     album.file.add_cases(cases)
