@@ -45,7 +45,7 @@ def rehearse() -> None:
             "map",
             (1e-3,),
             1,
-            {},
+            {"lightning": 0},
             fields={"network": TINY, "train": {"epochs": 1}},
         ),
         Problem(
@@ -55,7 +55,7 @@ def rehearse() -> None:
             "dice",
             (1e-2,),
             1,
-            {},
+            {"lightning": 0},
             budget_share=0.5,
         ),
     ]

@@ -71,7 +71,7 @@ PROBLEMS = {
         {"plain": 5, "lightning": 3}, target=0.99,
     ),
     "crops": Problem(
-        "Aquarium crops", aquarium_crops, Classifying, "accuracy", (1e-3, 3e-3, 3e-4), 6,
+        "Aquarium crops", aquarium_crops, Classifying, "accuracy", (1e-3, 3e-3, 3e-4), 4,
         {"plain": 3},
     ),
     "hippocampus": Problem(

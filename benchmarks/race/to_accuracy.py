@@ -8,6 +8,7 @@ from benchmarks import common
 from benchmarks.race import jobs
 from benchmarks.race.loops import Plan, Trace, apart, lightning, plain
 from benchmarks.race.problems import Problem, script_for
+from tercel_core.engine.precision import choose_device, resolve_precision
 
 NAMES = {"plain": "Plain loop", "lightning": "Lightning", "tercel": "Tercel"}
 
@@ -21,7 +22,9 @@ def race(problem: Problem, seeds: range) -> tuple[str, dict[str, bool]]:
         runs = {"plain": [first] + [_run(plain, script, replace(plan, seed=s)) for s in seeds[1:]]}
         target = problem.target or median(trace.best for trace in runs["plain"])
         plans = [replace(plan, seed=seed, target=target) for seed in seeds]
-        runs["lightning"] = [_run(lightning, script, each) for each in plans]
+        # In fp32 Lightning does the plain loop's arithmetic, which is not worth hours to repeat.
+        if "lightning" in problem.goals or resolve_precision("auto", choose_device(None)) != "fp32":
+            runs["lightning"] = [_run(lightning, script, each) for each in plans]
         if problem.budget_share:
             minutes = problem.budget_share * median(_time(t, target) for t in runs["plain"]) / 60
             spec |= {"train": spec.get("train", {}) | {"max_minutes": minutes}}
@@ -29,7 +32,9 @@ def race(problem: Problem, seeds: range) -> tuple[str, dict[str, bool]]:
 
     ours = median(trace.reaches(target) for trace in runs["tercel"])
     sooner = {
-        name: median(_time(t, target) for t in runs[name]) / ours for name in ("plain", "lightning")
+        name: median(_time(t, target) for t in runs[name]) / ours
+        for name in runs
+        if name != "tercel"
     }
     rates = ", ".join(f"{rate:g}" for rate in sorted(problem.rates))
     lines = [
