@@ -25,6 +25,8 @@ MOST_EPOCHS = 300
 # A time budget is used up, unless the data is so small that this many default runs fit in it.
 BUDGET_EFFORT = 20
 STEPS_BETWEEN_VALIDATIONS = 600
+# In fewer steps, new layers go far enough only at a higher rate: by the root of the shortfall.
+STEPS_AT_USUAL_RATE, MOST_HASTE = 1200, 3.0
 AUGMENTATION = {
     "horizontal_flip": 0.5,
     "vertical_flip": 0.0,
@@ -54,7 +56,7 @@ def resolve(
     train = _with_length(
         _with_sizes(spec.train, network, samples, hardware), len(samples), hardware
     )
-    train = _with_rates(train, network).with_defaults(
+    train = _with_rates(train, network, len(samples)).with_defaults(
         normalize="backbone" if network.pretrained else "dataset",
         class_balance=0.5,
         dehaze_weight=0.0,
@@ -72,11 +74,15 @@ def resolve(
     return spec.replace(network=network, train=train.replace(augment=augment))
 
 
-def _with_rates(train: TrainSpec, network: NetworkSpec) -> TrainSpec:
+def _with_rates(train: TrainSpec, network: NetworkSpec, images: int) -> TrainSpec:
     if train.optimizer != "sgd":
         # The pyramid and the head start from nothing, and the backbone has much to forget.
         share = 1.0 if not network.pretrained else 0.1 if is_robust(network) else 0.02
-        train = train.with_defaults(optimizer="muon", lr=4e-3, backbone_lr=share)
+        train, haste = train.with_defaults(optimizer="muon"), 1.0
+        if network.pretrained and train.optimizer == "muon" and not train.lr:
+            steps = (train.epochs or 1) * _steps_per_epoch(train, images)
+            haste = min(max(round(math.sqrt(STEPS_AT_USUAL_RATE / steps), 1), 1), MOST_HASTE)
+        train = train.with_defaults(lr=round(4e-3 * haste, 6), backbone_lr=round(share / haste, 4))
     return with_optimiser(train.with_defaults(ema_decay=0.998), network, scratch_rate=2e-3)
 
 
@@ -109,12 +115,17 @@ def _with_sizes(
 
 def _with_length(train: TrainSpec, images: int, hardware: str) -> TrainSpec:
     usual = min(4 if hardware == "cpu" else 16, max(2, images // 2))
-    batch = train.batch_size or max(usual, train.devices)
-    steps = min(math.ceil(images / batch), train.max_steps_per_epoch or images)
+    train = train.with_defaults(batch_size=max(usual, train.devices))
+    steps = _steps_per_epoch(train, images)
     epochs = min(max(math.ceil(STEPS[hardware] / steps), 3), MOST_EPOCHS)
     epochs = train.epochs or epochs * (BUDGET_EFFORT if train.max_minutes else 1)
     interval = max(1, min(round(STEPS_BETWEEN_VALIDATIONS / steps), epochs // 4))
-    return train.with_defaults(batch_size=batch, epochs=epochs, eval_interval=interval)
+    return train.with_defaults(epochs=epochs, eval_interval=interval)
+
+
+def _steps_per_epoch(train: TrainSpec, images: int) -> int:
+    assert train.batch_size
+    return min(math.ceil(images / train.batch_size), train.max_steps_per_epoch or images)
 
 
 def _rounded(side: float) -> int:
