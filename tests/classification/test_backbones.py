@@ -55,6 +55,16 @@ def test_weights_come_from_the_operators_folder_and_the_head_is_fitted_first(
     assert (first.step, first.value) == (0, pytest.approx(17 / 18))
 
 
+@pytest.mark.parametrize("fields", [{}, {"frozen_statistics": False}, {"fit_head_first": False}])
+def test_a_short_run_keeps_the_statistics_that_its_head_was_fitted_to(
+    fields, colours, weights_folder, tmp_path, no_hub
+):
+    spec = quick_spec(colours, {"pretrained": True}, {"epochs": 1, **fields})
+    state = Run(tmp_path, weights=weights_folder).train(spec).last_state()["network"]
+    batches = {int(state[name]) for name in state if name.endswith("num_batches_tracked")}
+    assert (batches == {0}) == (not fields)
+
+
 def test_a_recipe_skips_the_head_stage(colours, weights_folder, tmp_path):
     spec = quick_spec(colours, {"pretrained": True}, {"epochs": 1}, recipe="plant-village")
     run = Run(tmp_path, weights=weights_folder).train(spec)

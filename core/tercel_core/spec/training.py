@@ -137,6 +137,9 @@ class TrainSpec(SpecPart):
         None, description="0 draws classes as often as they occur, 1 draws all equally often."
     )
     fit_head_first: bool | None = None
+    frozen_statistics: bool | None = Field(
+        None, description="Batch norms keep the means and variances that they start with."
+    )
     foreground_share: Share | None = Field(None, description="Patches that are put on a structure.")
     cross_entropy_weight: float | None = Field(None, ge=0, le=1e3)
     dice_weight: float | None = Field(None, ge=0, le=1e3)

@@ -1,5 +1,7 @@
 """The optimiser, schedule and augmentation that every task starts from."""
 
+import math
+
 from tercel_core.spec.training import NetworkSpec, TrainSpec
 
 SGD_RATE_FACTOR = 20
@@ -29,12 +31,14 @@ def is_robust(network: NetworkSpec) -> bool:
     return any(family in str(network.backbone) for family in ("resnet", "resnext"))
 
 
-def with_optimiser(train: TrainSpec, network: NetworkSpec, scratch_rate: float) -> TrainSpec:
+def with_optimiser(
+    train: TrainSpec, network: NetworkSpec, scratch_rate: float, highest_rate: float = math.inf
+) -> TrainSpec:
     rate = scratch_rate if not network.pretrained else 1e-3 if is_robust(network) else 1e-4
     is_sgd = train.optimizer == "sgd"
     return train.with_defaults(
         optimizer="adamw",
-        lr=rate * (SGD_RATE_FACTOR if is_sgd else 1),
+        lr=min(rate, highest_rate) * (SGD_RATE_FACTOR if is_sgd else 1),
         backbone_lr=1.0,
         weight_decay=1e-4 if is_sgd else 0.05,
         schedule="one_cycle",

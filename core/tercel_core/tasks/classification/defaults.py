@@ -24,6 +24,10 @@ LARGEST_BATCH, FEWEST_STEPS_PER_EPOCH = 256, 100
 FEWEST_TO_TRAIN_ALL_STAGES = 10_000
 # A time budget is used up, unless the data is so small that this many default runs fit in it.
 BUDGET_EFFORT = 10
+# New batch statistics undo the fitted head, and a run of fewer images ends before it recovers.
+FEWEST_SEEN_TO_RELEARN_STATISTICS = 20_000
+# With frozen statistics, no norm takes up a large step.
+FROZEN_STATISTICS_RATE = 3e-4
 
 
 def resolve(
@@ -44,9 +48,23 @@ def resolve(
     )
     train = _with_sizes(train, network, manifest, on_cpu)
     train = _with_length(train, len(manifest.of("train")), pretrained, on_cpu)
-    train = with_optimiser(train, network, scratch_rate=1e-3)
+    train = _with_rates(train, network, len(manifest.of("train")))
     augment = train.augment.with_defaults(**GENTLE_AUGMENTATION)
     return spec.replace(network=network, train=train.replace(augment=augment))
+
+
+def _with_rates(train: TrainSpec, network: NetworkSpec, images: int) -> TrainSpec:
+    assert train.epochs
+    is_short = train.epochs * images < FEWEST_SEEN_TO_RELEARN_STATISTICS
+    has_head = bool(network.pretrained and train.fit_head_first)
+    train = train.with_defaults(frozen_statistics=has_head and is_short)
+    if not (has_head and train.frozen_statistics):
+        return with_optimiser(train, network, scratch_rate=1e-3)
+    if train.ema_decay is None:
+        # The head is a good model already, so the average remembers it from the first step.
+        train = train.with_defaults(ema_decay=0.98, ema_warmup=1)
+    train = train.with_defaults(warmup=0.05)
+    return with_optimiser(train, network, scratch_rate=1e-3, highest_rate=FROZEN_STATISTICS_RATE)
 
 
 def _with_sizes(

@@ -38,6 +38,7 @@ class Classification(Task[str]):
         "train.label_smoothing",
         "train.class_balance",
         "train.fit_head_first",
+        "train.frozen_statistics",
     )
 
     def recognises(self, files: list[File]) -> bool:

@@ -112,7 +112,7 @@ class ClassWorkload(Workload):
         return {"images": images, "labels": batch["labels"]}
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        if len(batch["labels"]) < FEWEST_FOR_BATCH_STATISTICS:
+        if self._train.frozen_statistics or len(batch["labels"]) < FEWEST_FOR_BATCH_STATISTICS:
             hold_batch_statistics(self.network)
         logits = self.network(batch["images"])
         smoothing = self._train.label_smoothing or 0
