@@ -80,6 +80,6 @@ PROBLEMS = {
     ),
     "bccd": Problem(
         "Blood cells", _real("bccd"), Detecting, "map", (6e-4, 2e-3, 2e-4), 6,
-        {"plain": 2}, budget_share=0.5,
+        {"plain": 2}, fields={"train": {"epochs": 3, "eval_interval": 3}},
     ),
 }  # fmt: skip
