@@ -8,6 +8,8 @@ import tarfile
 import time
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -105,6 +107,17 @@ def refusal(path: Path) -> tuple[str, float]:
     return "", 0
 
 
+@contextmanager
+def memory_capped(cap: int) -> Iterator[None]:
+    """Only the soft limit, which can be lifted again: the tests go on in this process."""
+    before = resource.getrlimit(resource.RLIMIT_DATA)
+    resource.setrlimit(resource.RLIMIT_DATA, (cap, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, before)
+
+
 def main() -> None:
     small, checks = is_small(__doc__), {}
     cases = {name: case for name, case in CASES.items() if not small or name != "many.zip"}
@@ -112,9 +125,9 @@ def main() -> None:
         for name, (make, _) in cases.items():
             make(folder / name)
         cap = psutil.Process().memory_info().data + HEADROOM
-        resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
         for name, (_, words) in cases.items():
-            detail, seconds = refusal(folder / name)
+            with memory_capped(cap):
+                detail, seconds = refusal(folder / name)
             print(f"{name}: {seconds:.2f} s. {detail}")
             checks[f"{name} is refused"] = words in detail and (small or seconds < LIMIT_SECONDS)
     print(f"On {hardware()}, with {HEADROOM // MB} MB to spare.")

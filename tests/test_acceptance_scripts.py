@@ -6,6 +6,7 @@ of their time.
 
 import importlib
 import re
+import resource
 import sys
 import tempfile
 from contextlib import nullcontext
@@ -28,8 +29,10 @@ SHARING = [
 def exit_code(script, monkeypatch):
     monkeypatch.setattr(sys, "argv", [script, "--small"])
     monkeypatch.chdir(REPOSITORY)
+    memory_limit = resource.getrlimit(resource.RLIMIT_DATA)
     with pytest.raises(SystemExit) as ending:
         importlib.import_module(f"benchmarks.{script}").main()
+    assert resource.getrlimit(resource.RLIMIT_DATA) == memory_limit
     return ending.value.code
 
 
