@@ -7,13 +7,15 @@ from benchmarks.made_boxes import draw_boxes
 from tercel_core.context import RunContext
 from tercel_core.runs.train import plan_training
 from tercel_core.spec.job import parse_spec
+from tests.support.data import paint_classes
 
 
 @pytest.fixture
 def resolved(weights_folder, tmp_path):
-    def resolve(folder, **train):
+    def resolve(folder, require=(), **train):
         network = {"backbone": "test_resnet", "pretrained": True}
-        spec = parse_spec({"dataset": {"path": str(folder)}, "network": network, "train": train})
+        fields = {"network": network, "train": train, "require": dict(require)}
+        spec = parse_spec({"dataset": {"path": str(folder)}, **fields})
         context = RunContext(tmp_path / "output", weights=weights_folder)
         return plan_training(spec, torch.device("cpu"), context, None, None).spec.train
 
@@ -27,6 +29,7 @@ def resolved(weights_folder, tmp_path):
         ({"epochs": 2, "lr": 0.01, "ema_decay": 0.9999}, (True, 0.01, 0.9999, None)),
         ({"epochs": 2, "frozen_statistics": False}, (False, 1e-3, 0, None)),
         ({"epochs": 2000}, (False, 1e-3, 0, None)),
+        ({"epochs": 2000, "max_steps_per_epoch": 1, "batch_size": 4}, (True, 3e-4, 0.98, 1)),
     ],
 )
 def test_only_a_short_classifier_stays_near_its_head(resolved, colours, given, expected):
@@ -42,6 +45,7 @@ def test_only_a_short_classifier_stays_near_its_head(resolved, colours, given, e
         ({"epochs": 600}, 0.004),
         ({"max_minutes": 10}, 0.004),
         ({"epochs": 1, "lr": 0.004}, 0.004),
+        ({"epochs": 1, "backbone_lr": 0.1}, 0.004),
     ],
 )
 def test_a_short_detector_hastens_only_its_new_layers(resolved, tmp_path, given, rate):
@@ -49,3 +53,15 @@ def test_a_short_detector_hastens_only_its_new_layers(resolved, tmp_path, given,
     train = resolved(tmp_path / "boxes", max_steps_per_epoch=2, **given)
     assert train.lr == rate
     assert train.lr * train.backbone_lr == pytest.approx(4e-4, rel=0.01)
+
+
+def test_a_perfect_score_is_enough_only_if_trusted_and_nothing_else_is_asked(
+    resolved, colours, tmp_path
+):
+    paint_classes(tmp_path / "many/train", 8)
+    many = paint_classes(tmp_path / "many/val", 67).parent
+    assert resolved(many).good_enough == 1
+    assert resolved(colours).good_enough is None
+    asked = {"epochs": 5, "max_minutes": 5, "patience": 5, "monitor": "top5"}
+    for field, value in (asked | {"fit_head_first": False, "require": {"loss": 0.1}}).items():
+        assert resolved(many, **{field: value}).good_enough is None, field

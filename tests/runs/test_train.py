@@ -121,6 +121,17 @@ def test_patience_and_the_step_cap_shorten_a_run(colours, tmp_path):
     assert run.last_state()["step"] == run.result.best.step + 2 * 3
 
 
+@pytest.mark.parametrize(
+    ("monitor", "score", "is_met"),
+    [("accuracy", 0.5, True), ("accuracy", 1, False), ("loss", 5, True), ("loss", 0, False)],
+)
+def test_a_good_enough_run_ends_when_it_stops_gaining(colours, tmp_path, monitor, score, is_met):
+    fields = {"epochs": 500, "patience": 3, "eval_interval": 1, "max_steps_per_epoch": 3}
+    fields |= {"schedule": "constant", "warmup": 0, "monitor": monitor, "good_enough": score}
+    run = Run(tmp_path).train(quick_spec(colours, train=fields))
+    assert run.last_state()["step"] == run.result.best.step + (1 if is_met else 3) * 3
+
+
 def test_a_diverging_run_fails_with_step_and_remedy(colours, tmp_path):
     with pytest.raises(RunFailed, match=r"NaN since step 2\. Lower train\.lr"):
         Run(tmp_path).train(quick_spec(colours, train={"lr": 1e30, "eval_interval": 99}))

@@ -18,13 +18,17 @@ def rng_for(seed: int, purpose: int, position: int, rank: int = 0) -> np.random.
     return np.random.default_rng([seed, purpose, position, rank])
 
 
+def epoch_steps(items: float, batch_size: int, most_steps: int | None) -> int:
+    whole_epoch = max(1, math.ceil(items / batch_size))
+    return min(whole_epoch, most_steps or whole_epoch)
+
+
 class BatchPlan:
     def __init__(self, draws: np.ndarray, size: int, most_steps: int | None, seed: int) -> None:
         self._ends = np.cumsum(draws, dtype=np.float64)
         self._size = size
         self.seed = seed
-        whole_epoch = max(1, math.ceil(round(self._ends[-1]) / size))
-        self.steps_per_epoch = min(whole_epoch, most_steps or whole_epoch)
+        self.steps_per_epoch = epoch_steps(round(self._ends[-1]), size, most_steps)
         self._order = lru_cache(maxsize=2)(self._shuffle)
 
     def items(self, step: int) -> np.ndarray:

@@ -21,3 +21,9 @@ class Ranking(BaseModel):
         if self.leader is None:
             return True
         return rank(scores, self.monitor) > rank(self.leader.scores, self.monitor)
+
+    def has_stalled(self, patience: int | None, good_enough: float | None) -> bool:
+        if self.leader and good_enough is not None:
+            best = rank(self.leader.scores, self.monitor)[0]
+            patience = 1 if best >= merit(self.monitor, good_enough) else patience
+        return patience is not None and self.validations_since_gain >= patience

@@ -34,6 +34,7 @@ class LoopSettings(BaseModel):
     preview_interval: int | None
     monitor: str
     patience: int | None
+    good_enough: float | None = None
 
     @classmethod
     def of(cls, resolved: TrainSpec) -> "LoopSettings":

@@ -194,7 +194,7 @@ class Trainer:
         interval = settings.checkpoint_interval
         if epoch_ended and interval and self._epoch % interval == 0:
             names.append(f"epoch-{self._epoch}")
-        self._ended = is_last or self._ranking.validations_since_gain == settings.patience
+        self._ended = is_last or self._ranking.has_stalled(settings.patience, settings.good_enough)
 
         interrupted = self._context.interrupt.is_set()
         overdue = time.monotonic() - self._saved_at >= self._context.checkpoint_seconds

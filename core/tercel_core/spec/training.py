@@ -152,3 +152,6 @@ class TrainSpec(SpecPart):
     checkpoint_interval: Count | None = Field(None, description="Keep every Nth epoch's state.")
     monitor: Metric | None = Field(None, description="Ranks checkpoints; ties go by loss.")
     patience: Count | None = Field(None, description="End after so many validations with no gain.")
+    good_enough: float | None = Field(
+        None, ge=0, le=1e6, description="From this score on, end at a validation with no gain."
+    )

@@ -2,6 +2,7 @@
 
 import math
 
+from tercel_core.engine.batches import epoch_steps
 from tercel_core.spec.training import NetworkSpec, TrainSpec
 
 SGD_RATE_FACTOR = 20
@@ -29,6 +30,11 @@ GENTLE_AUGMENTATION = {
 def is_robust(network: NetworkSpec) -> bool:
     """Of the pretrained families only ResNets bear a high rate."""
     return any(family in str(network.backbone) for family in ("resnet", "resnext"))
+
+
+def steps_per_epoch(train: TrainSpec, items: float) -> int:
+    assert train.batch_size
+    return epoch_steps(items, train.batch_size, train.max_steps_per_epoch)
 
 
 def with_optimiser(

@@ -10,7 +10,7 @@ from tercel_core.data.manifest import Manifest
 from tercel_core.errors import InvalidInput
 from tercel_core.spec.job import JobSpec
 from tercel_core.spec.training import NetworkSpec, TrainSpec
-from tercel_core.tasks.defaults import GENTLE_AUGMENTATION, with_optimiser
+from tercel_core.tasks.defaults import GENTLE_AUGMENTATION, steps_per_epoch, with_optimiser
 from tercel_core.tasks.weights import DEFAULT_BACKBONE, published_config, settle_pretrained
 
 CPU_SIZE = 160
@@ -28,6 +28,8 @@ BUDGET_EFFORT = 10
 FEWEST_SEEN_TO_RELEARN_STATISTICS = 20_000
 # With frozen statistics, no norm takes up a large step.
 FROZEN_STATISTICS_RATE = 3e-4
+# No mistake among so many bounds the error rate at about 1.5%.
+FEWEST_TO_TRUST_A_PERFECT_SCORE = 200
 
 
 def resolve(
@@ -46,6 +48,7 @@ def resolve(
         class_balance=0.5,
         label_smoothing=0.0,
     )
+    train = train.with_defaults(good_enough=_good_enough(spec.replace(train=train), manifest))
     train = _with_sizes(train, network, manifest, on_cpu)
     train = _with_length(train, len(manifest.of("train")), pretrained, on_cpu)
     train = _with_rates(train, network, len(manifest.of("train")))
@@ -53,9 +56,20 @@ def resolve(
     return spec.replace(network=network, train=train.replace(augment=augment))
 
 
+def _good_enough(spec: JobSpec, manifest: Manifest[str]) -> float | None:
+    """A perfect score, if it means much and the spec asks for nothing that takes longer."""
+    train = spec.train
+    is_free = not (train.epochs or train.max_minutes or train.patience or "loss" in spec.require)
+    counts_mistakes = train.monitor in ("accuracy", "macro_f1")
+    is_trusted = counts_mistakes and len(manifest.of("val")) >= FEWEST_TO_TRUST_A_PERFECT_SCORE
+    return 1.0 if train.fit_head_first and is_free and is_trusted else None
+
+
 def _with_rates(train: TrainSpec, network: NetworkSpec, images: int) -> TrainSpec:
     assert train.epochs
-    is_short = train.epochs * images < FEWEST_SEEN_TO_RELEARN_STATISTICS
+    assert train.batch_size
+    seen = train.epochs * steps_per_epoch(train, images) * train.batch_size
+    is_short = seen < FEWEST_SEEN_TO_RELEARN_STATISTICS
     has_head = bool(network.pretrained and train.fit_head_first)
     train = train.with_defaults(frozen_statistics=has_head and is_short)
     if not (has_head and train.frozen_statistics):

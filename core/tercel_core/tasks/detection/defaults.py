@@ -11,7 +11,7 @@ from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.errors import InvalidInput
 from tercel_core.spec.job import JobSpec
 from tercel_core.spec.training import NetworkSpec, TrainSpec
-from tercel_core.tasks.defaults import is_robust, with_optimiser
+from tercel_core.tasks.defaults import is_robust, steps_per_epoch, with_optimiser
 from tercel_core.tasks.detection.network import STRIDES
 from tercel_core.tasks.weights import DEFAULT_BACKBONE, published_config, settle_pretrained
 
@@ -79,8 +79,8 @@ def _with_rates(train: TrainSpec, network: NetworkSpec, images: int) -> TrainSpe
         # The pyramid and the head start from nothing, and the backbone has much to forget.
         share = 1.0 if not network.pretrained else 0.1 if is_robust(network) else 0.02
         train, haste = train.with_defaults(optimizer="muon"), 1.0
-        if network.pretrained and train.optimizer == "muon" and not train.lr:
-            steps = (train.epochs or 1) * _steps_per_epoch(train, images)
+        if network.pretrained and train.optimizer == "muon" and not (train.lr or train.backbone_lr):
+            steps = (train.epochs or 1) * steps_per_epoch(train, images)
             haste = min(max(round(math.sqrt(STEPS_AT_USUAL_RATE / steps), 1), 1), MOST_HASTE)
         train = train.with_defaults(lr=round(4e-3 * haste, 6), backbone_lr=round(share / haste, 4))
     return with_optimiser(train.with_defaults(ema_decay=0.998), network, scratch_rate=2e-3)
@@ -116,16 +116,11 @@ def _with_sizes(
 def _with_length(train: TrainSpec, images: int, hardware: str) -> TrainSpec:
     usual = min(4 if hardware == "cpu" else 16, max(2, images // 2))
     train = train.with_defaults(batch_size=max(usual, train.devices))
-    steps = _steps_per_epoch(train, images)
+    steps = steps_per_epoch(train, images)
     epochs = min(max(math.ceil(STEPS[hardware] / steps), 3), MOST_EPOCHS)
     epochs = train.epochs or epochs * (BUDGET_EFFORT if train.max_minutes else 1)
     interval = max(1, min(round(STEPS_BETWEEN_VALIDATIONS / steps), epochs // 4))
     return train.with_defaults(epochs=epochs, eval_interval=interval)
-
-
-def _steps_per_epoch(train: TrainSpec, images: int) -> int:
-    assert train.batch_size
-    return min(math.ceil(images / train.batch_size), train.max_steps_per_epoch or images)
 
 
 def _rounded(side: float) -> int:

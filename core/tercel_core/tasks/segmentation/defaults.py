@@ -10,7 +10,7 @@ from tercel_core.data.mask_images import value_of
 from tercel_core.errors import InvalidInput
 from tercel_core.spec.job import JobSpec
 from tercel_core.spec.training import NetworkSpec, TrainSpec
-from tercel_core.tasks.defaults import GENTLE_AUGMENTATION, with_optimiser
+from tercel_core.tasks.defaults import GENTLE_AUGMENTATION, steps_per_epoch, with_optimiser
 from tercel_core.tasks.segmentation import layout
 from tercel_core.tasks.segmentation.profile import Profile
 from tercel_core.tasks.segmentation.settings import LIGHT_UNET
@@ -103,9 +103,9 @@ def _with_length(train: TrainSpec, profile: Profile, hardware: str) -> TrainSpec
     patch = (1, *train.patch_size)[-3:]
     patches = sum(patches_in(shape, patch) for shape in layout.grid_shapes(profile, train))
     affordable = PIXELS_PER_BATCH[hardware] / math.prod(patch)
-    batch = train.batch_size or round(min(max(min(affordable, patches / 20), 4), 32))
-    batch = max(batch, train.devices)
-    steps = min(math.ceil(patches / batch), train.max_steps_per_epoch or math.inf)
+    batch = round(min(max(min(affordable, patches / 20), 4), 32))
+    train = train.with_defaults(batch_size=max(batch, train.devices))
+    steps = steps_per_epoch(train, patches)
     if not train.max_steps_per_epoch and not train.epochs and steps > STEPS[hardware] / 2:
         # One pass over large scans would be longer than the whole run should be.
         steps = STEPS[hardware] // 2
@@ -113,7 +113,7 @@ def _with_length(train: TrainSpec, profile: Profile, hardware: str) -> TrainSpec
     epochs = min(math.ceil(STEPS[hardware] / steps), MOST_EPOCHS)
     epochs = train.epochs or epochs * (BUDGET_EFFORT if train.max_minutes else 1)
     interval = max(1, min(round(STEPS_BETWEEN_VALIDATIONS / steps), epochs // 4))
-    return train.with_defaults(batch_size=batch, epochs=epochs, eval_interval=interval)
+    return train.with_defaults(epochs=epochs, eval_interval=interval)
 
 
 def _require_applicable(network: NetworkSpec, train: TrainSpec, profile: Profile) -> None:
