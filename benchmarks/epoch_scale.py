@@ -53,7 +53,7 @@ def main() -> None:
         {
             f"an epoch of {before.steps[1]:.1f} s takes {longer:.1f} times as long": small
             or longer <= 11,
-            memory: after.peak_gb <= 1.5 * before.peak_gb,
+            memory: after.peak_gb <= 1.25 * before.peak_gb,
         }
     )
 

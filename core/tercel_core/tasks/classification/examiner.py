@@ -9,15 +9,16 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
-from torch.nn import functional
 
 from tercel_core.data.manifest import Manifest, Sample
+from tercel_core.hardware import return_freed_memory
 from tercel_core.spec.review import LabelIssue
 from tercel_core.tasks.base import AnyModel
 from tercel_core.tasks.classification import heat_map
 from tercel_core.tasks.classification.features import StoredFeatures
-from tercel_core.tasks.classification.label_noise import standardised, true_class_chances
+from tercel_core.tasks.classification.label_noise import true_class_chances
 from tercel_core.tasks.classification.model import ClassModel
+from tercel_core.tasks.classification.neighbours import Neighbours, nearest
 from tercel_core.tasks.drawing import thumbnail
 from tercel_core.tasks.examiner import Examiner, Explanation, Inquiry, Outcome, Suspect
 
@@ -25,7 +26,7 @@ from tercel_core.tasks.examiner import Examiner, Explanation, Inquiry, Outcome, 
 BELIEF = 0.7
 # Larger data sets are checked a block at a time, so that memory does not grow with them.
 BLOCK, FEWEST_TO_CHECK = 10_000, 12
-NEAREST = 3
+FEWEST_OF_A_CLASS = 4
 
 
 class ClassExplainer(Examiner):
@@ -40,33 +41,33 @@ class ClassExplainer(Examiner):
     def explain(self, model: AnyModel, mistakes: list[Outcome]) -> list[Explanation]:
         assert isinstance(model, ClassModel)
         squares = [model.working_pixels(model.read(m.sample.path)) for m in mistakes]
-        known, bank, queries = self._features(model, [m.sample for m in mistakes], squares)
+        known, neighbours = self._neighbours(model, [m.sample for m in mistakes], squares)
         explanations = []
-        for mistake, pixels, query in zip(mistakes, squares, queries, strict=True):
+        for mistake, pixels, near in zip(mistakes, squares, neighbours, strict=True):
             label = model.classes.index(mistake.case.prediction)
             heat = heat_map.evidence(model.network, pixels, label)
             draw = None if heat is None else partial(_draw_heat, model, mistake.sample, heat)
-            nearest = [
+            pictured = [
                 (known[at], alike, partial(thumbnail, known[at].path, model.config.intensity))
-                for at, alike in _nearest(bank, query)
+                for at, alike in near
             ]
-            explanations.append(Explanation(draw, nearest))
+            explanations.append(Explanation(draw, pictured))
         return explanations
 
-    def _features(
+    def _neighbours(
         self, model: ClassModel, samples: list[Sample[str]], squares: list[np.ndarray]
-    ) -> tuple[list[Sample[str]], Tensor, Tensor]:
-        """Training samples with their features, and these samples' features, as directions."""
+    ) -> tuple[list[Sample[str]], Neighbours]:
+        """The training samples that were searched, and each sample's nearest among them."""
         digests = [row.tobytes().hex() for row in model.references.get("digests", [])]
         by_digest = {sample.digest: sample for sample in self._training()} if digests else {}
         rows = [row for row, digest in enumerate(digests) if digest in by_digest]
         if not rows:
-            return [], torch.zeros(0, 1), torch.zeros(len(samples), 1)
+            return [], [[] for _ in samples]
         with torch.no_grad():
             own = model.run(torch.from_numpy(np.stack(squares)).to(model.device))[1].cpu()
         bank = torch.from_numpy(model.references["features"][rows] / model.references["scale"])
-        directions = _directions_among(bank)
-        return [by_digest[digests[row]] for row in rows], directions(bank), directions(own)
+        known = [by_digest[digests[row]] for row in rows]
+        return known, nearest(own, len(known), lambda part: bank[part])
 
 
 class ClassExaminer(ClassExplainer):
@@ -75,7 +76,6 @@ class ClassExaminer(ClassExplainer):
     def __init__(self, features: StoredFeatures, manifest: Manifest[str]) -> None:
         super().__init__(partial(manifest.of, "train"))
         self._stored = features
-        self._bank: tuple[list[Sample[str]], Tensor, Callable[[Tensor], Tensor]] | None = None
 
     def passes(self, manifest: Manifest[Any]) -> float:
         return self._stored.passes_for(manifest.of("train") + manifest.of("val"))
@@ -87,22 +87,21 @@ class ClassExaminer(ClassExplainer):
         blocks, found, checked = math.ceil(len(everything) / BLOCK), [], 0
         for block in range(blocks):
             samples, features = self._stored.of(everything[block::blocks], model, inquiry.has_time)
+            return_freed_memory()
             if len(samples) >= FEWEST_TO_CHECK and features.isfinite().all():
                 found += _doubted(model, samples, features)
                 checked += len(samples)
+            del features
+            return_freed_memory()
         return sorted(found, key=lambda suspect: -suspect.issue.score), checked
 
-    def _features(
+    def _neighbours(
         self, model: ClassModel, samples: list[Sample[str]], squares: list[np.ndarray]
-    ) -> tuple[list[Sample[str]], Tensor, Tensor]:
-        if self._bank is None:
-            known, bank = self._stored.of(self._training(), model, has_time=lambda: False)
-            directions = _directions_among(bank)
-            self._bank = known, directions(bank) if known else bank, directions
-        known, bank, directions = self._bank
-        if not known:
-            return [], bank, torch.zeros(len(samples), 1)
-        return known, bank, directions(self._stored.of(samples, model)[1])
+    ) -> tuple[list[Sample[str]], Neighbours]:
+        if not (known := self._stored.kept_among(self._training())):
+            return [], [[] for _ in samples]
+        own = self._stored.of(samples, model)[1]
+        return known, nearest(own, len(known), lambda part: self._stored.of(known[part], model)[1])
 
 
 def _doubted(model: ClassModel, samples: list[Sample[str]], features: Tensor) -> list[Suspect]:
@@ -112,7 +111,7 @@ def _doubted(model: ClassModel, samples: list[Sample[str]], features: Tensor) ->
     doubts = 1 - chances.gather(1, labels[:, None])[:, 0]
     suggestions = chances.scatter(1, labels[:, None], -1).argmax(1)
     # With so few of its class to learn from, a rare label always looks like another.
-    is_learnable = labels.bincount(minlength=len(index))[labels] > NEAREST
+    is_learnable = labels.bincount(minlength=len(index))[labels] >= FEWEST_OF_A_CLASS
     return [
         Suspect(
             LabelIssue(
@@ -127,18 +126,6 @@ def _doubted(model: ClassModel, samples: list[Sample[str]], features: Tensor) ->
         )
         for at in ((doubts >= BELIEF) & is_learnable).nonzero()[:, 0].tolist()
     ]
-
-
-def _directions_among(bank: Tensor) -> Callable[[Tensor], Tensor]:
-    like = bank[:: max(1, len(bank) // 500)]
-    return lambda features: functional.normalize(standardised(features, like))
-
-
-def _nearest(bank: Tensor, query: Tensor) -> list[tuple[int, float]]:
-    if not len(bank):
-        return []
-    alike, positions = (bank @ query).nan_to_num().topk(min(NEAREST, len(bank)))
-    return list(zip(positions.tolist(), alike.tolist(), strict=True))
 
 
 def _draw_heat(model: ClassModel, sample: Sample[str], heat: np.ndarray) -> Image.Image:

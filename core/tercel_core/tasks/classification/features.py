@@ -13,11 +13,11 @@ from tercel_core.engine.precision import autocast
 from tercel_core.spec.results import Phase
 from tercel_core.spec.training import PrecisionName
 from tercel_core.tasks.augment.geometry import to_unit_floats
+from tercel_core.tasks.classification.feature_file import FeatureFile
 from tercel_core.tasks.classification.model import ClassModel
 from tercel_core.tasks.classification.network import Classifier
 
 BATCH = 32
-MOST_KEPT_VALUES = 40_000_000
 
 
 class StoredFeatures:
@@ -29,7 +29,7 @@ class StoredFeatures:
         context: RunContext,
     ) -> None:
         self._pixels, self.size, self._precision, self._context = pixels, size, precision, context
-        self._kept: dict[str, Tensor] = {}
+        self._kept = FeatureFile(context.output)
         self._pristine: Callable[[], Classifier] | None = None
         self._cost = 1.0
 
@@ -38,12 +38,13 @@ class StoredFeatures:
         self._pristine, self._cost = cache(pristine), (self.size / image_size) ** 2
 
     def keep(self, samples: Sequence[Sample[str]], features: Tensor) -> None:
-        room = MOST_KEPT_VALUES // features.shape[1] - len(self._kept)
-        kept = features[: max(0, room)].cpu().clone()
-        self._kept.update(zip((sample.digest for sample in samples), kept, strict=False))
+        self._kept.add([sample.digest for sample in samples], features)
+
+    def kept_among(self, samples: Sequence[Sample[str]]) -> list[Sample[str]]:
+        return [sample for sample in samples if sample.digest in self._kept]
 
     def passes_for(self, samples: Sequence[Sample[str]]) -> float:
-        return self._cost * sum(sample.digest not in self._kept for sample in samples)
+        return self._cost * (len(samples) - len(self.kept_among(samples)))
 
     def of(
         self,
@@ -57,7 +58,7 @@ class StoredFeatures:
         if missing and has_time():
             network = self._pristine() if self._pristine else trained.network
             fresh = self.compute(network, missing, "reviewing", has_time).cpu()
-            self.keep(missing, fresh)
+            self.keep(missing[: len(fresh)], fresh)
             found.update(zip((sample.digest for sample in missing), fresh, strict=False))
         known = [sample for sample in samples if sample.digest in found]
         return known, torch.stack([found[s.digest] for s in known]) if known else torch.zeros(0, 1)

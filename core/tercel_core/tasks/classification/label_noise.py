@@ -5,6 +5,8 @@ taken to be true ones with a share changed at random, and that share is fitted. 
 explain every label, or none, the share comes out near zero and nothing is doubted.
 """
 
+from functools import partial
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -23,9 +25,12 @@ def true_class_chances(features: Tensor, labels: Tensor, classes: int) -> Tensor
     """For each sample and class, the chance that it is the true one, given the label too."""
     basis, strengths = _decomposed(features)
     given = functional.one_hot(labels, classes).float()
+    # For each penalty: how much of each column a fit keeps, and each sample's pull on its own fit.
+    kept = strengths / (strengths + torch.tensor(PENALTIES)[:, None])
+    leverages = (kept @ basis.square().T + 1 / len(basis)).clamp(max=1 - 1e-4)
     believed = given
     for _ in range(ROUNDS):
-        predictions = (_left_out(basis, strengths, believed, penalty) for penalty in PENALTIES)
+        predictions = map(partial(_left_out, basis, believed), kept, leverages[:, :, None])
         best = min(predictions, key=lambda values: float((values - given).square().sum()))
         believed = _posterior(best, given)
     return believed
@@ -34,7 +39,7 @@ def true_class_chances(features: Tensor, labels: Tensor, classes: int) -> Tensor
 def standardised(features: Tensor, like: Tensor) -> Tensor:
     spread, mean = torch.std_mean(like, 0, correction=0)
     # A feature that hardly varies must not outweigh all the others.
-    return (features - mean) / (spread + 0.1 * spread.median() + 1e-6)
+    return (features - mean).div_(spread + 0.1 * spread.median() + 1e-6)
 
 
 def _decomposed(features: Tensor) -> tuple[Tensor, Tensor]:
@@ -43,19 +48,18 @@ def _decomposed(features: Tensor) -> tuple[Tensor, Tensor]:
     if values.shape[1] > MOST_FEATURES:
         seeded = torch.Generator().manual_seed(0)
         values = values @ torch.randn(values.shape[1], MOST_FEATURES, generator=seeded)
-    values = values / values.square().mean().sqrt().clamp(min=1e-6)
+    values /= values.square().mean().sqrt().clamp(min=1e-6)
     if len(values) <= values.shape[1]:
         squares, basis = torch.linalg.eigh(values @ values.T)
     else:
         squares, directions = torch.linalg.eigh(values.T @ values)
-        basis = values @ directions / squares.clamp(min=1e-2).sqrt()
+        basis = (values @ directions).div_(squares.clamp(min=1e-2).sqrt())
     return basis, squares.clamp(min=0) / len(values)
 
 
-def _left_out(basis: Tensor, strengths: Tensor, targets: Tensor, penalty: float) -> Tensor:
-    kept, mean = strengths / (strengths + penalty), targets.mean(0)
+def _left_out(basis: Tensor, targets: Tensor, kept: Tensor, leverage: Tensor) -> Tensor:
+    mean = targets.mean(0)
     fitted = mean + basis @ (kept[:, None] * (basis.T @ (targets - mean)))
-    leverage = (basis.square() @ kept + 1 / len(basis)).clamp(max=1 - 1e-4)[:, None]
     return torch.div(fitted - leverage * targets, 1 - leverage)
 
 
