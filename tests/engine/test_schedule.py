@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tercel_core.engine.batches import BatchPlan
-from tercel_core.engine.schedule import Pace, rate_factor
+from tercel_core.engine.schedule import Pace, affords_validation, rate_factor
 
 
 @pytest.mark.parametrize(
@@ -54,3 +54,11 @@ def test_items_are_drawn_as_often_as_they_are_due_and_epochs_can_be_capped():
     assert np.bincount(plan.items(0)).tolist() == [3, 0, 1, 4]
     assert not np.array_equal(plan.items(0), plan.items(1))
     assert BatchPlan(np.ones(100), 10, 3, seed=0).steps_per_epoch == 3
+
+
+@pytest.mark.parametrize(
+    ("minutes", "took", "since", "expected"),
+    [(None, 500, 1, True), (10, 5, 1, True), (10, 20, 150, False), (10, 20, 400, True)],
+)
+def test_only_a_costly_validation_under_a_budget_waits(minutes, took, since, expected):
+    assert affords_validation(minutes, took, since) == expected

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from tercel_core.errors import Conflict, Interrupted, InvalidInput, RunFailed
@@ -113,6 +115,14 @@ def test_a_budget_ends_the_run_with_its_rate_decayed(colours, tmp_path):
     run = Run(tmp_path).train(quick_spec(colours, train=fields))
     rates = [event.values["lr"] for event in run.of("metrics", split="train")]
     assert rates[-1] < 0.1 * max(rates)
+
+
+def test_slow_validations_do_not_use_up_a_budget(colours, tmp_path, monkeypatch):
+    validate = ValidationJudge.validate
+    monkeypatch.setattr(ValidationJudge, "validate", lambda self: time.sleep(0.5) or validate(self))
+    fields = {"epochs": 5, "max_minutes": 0.4, "eval_interval": 1, "max_steps_per_epoch": 2}
+    run = Run(tmp_path).train(quick_spec(colours, train=fields))
+    assert [event.step for event in run.of("metrics", split="val")] == [2, 10]
 
 
 def test_patience_and_the_step_cap_shorten_a_run(colours, tmp_path):

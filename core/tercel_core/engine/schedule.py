@@ -7,6 +7,8 @@ from tercel_core.spec.training import ScheduleName
 
 POLYNOMIAL_POWER = 0.9
 ONE_CYCLE_START = 1 / 25
+# A validation that takes this share of a budget is repeated only after so many times its length.
+COSTLY_VALIDATION, REST_AFTER_VALIDATION = 0.02, 20
 
 
 def rate_factor(name: ScheduleName, fraction: float, warmup: float, final: float) -> float:
@@ -25,6 +27,11 @@ def rate_factor(name: ScheduleName, fraction: float, warmup: float, final: float
 
 def _half_cosine(fraction: float) -> float:
     return (1 + math.cos(math.pi * fraction)) / 2
+
+
+def affords_validation(max_minutes: float | None, last_took: float, seconds_since: float) -> bool:
+    is_cheap = not max_minutes or last_took < COSTLY_VALIDATION * 60 * max_minutes
+    return is_cheap or seconds_since >= REST_AFTER_VALIDATION * last_took
 
 
 @dataclass

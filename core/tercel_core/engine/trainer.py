@@ -11,7 +11,7 @@ from tercel_core.engine.batches import AUGMENT, DROPOUT, BatchPlan, load_batches
 from tercel_core.engine.checkpoints import Checkpoints, State, random_state, set_random_state
 from tercel_core.engine.meter import Meter
 from tercel_core.engine.ranking import Ranking
-from tercel_core.engine.schedule import Pace, rate_factor
+from tercel_core.engine.schedule import Pace, affords_validation, rate_factor
 from tercel_core.engine.settings import LoopSettings
 from tercel_core.engine.stepper import Stepper
 from tercel_core.engine.team import ALONE, Team
@@ -49,8 +49,8 @@ class Trainer:
         self._meter = Meter(settings, self._device)
         self._ranking = Ranking(monitor=settings.monitor)
         self._ended = self._is_last = self._owes_validation = False
-        self._saved_at = self._stepped_at = time.monotonic()
-        self._waited = self._stepping = 0.0
+        self._saved_at = self._stepped_at = self._validated_at = time.monotonic()
+        self._waited = self._stepping = self._validation_took = 0.0
         self.pace = Pace(settings.epochs * self._plan.steps_per_epoch)
         self.checkpoints = Checkpoints(context.output)
 
@@ -181,9 +181,8 @@ class Trainer:
         is_overdue = (
             bool(settings.max_minutes) and self.pace.fraction >= 0.5 and not self._ranking.leader
         )
-        validates = (
-            is_last or is_overdue or (epoch_ended and self._epoch % settings.eval_interval == 0)
-        )
+        is_due = epoch_ended and self._epoch % settings.eval_interval == 0
+        validates = is_last or is_overdue or (is_due and self._affords_validation())
         self._owes_validation = validates
         try:
             names = ["best"] if validates and self._validate() else []
@@ -203,6 +202,11 @@ class Trainer:
         if interrupted:
             raise Interrupted
 
+    def _affords_validation(self) -> bool:
+        since = time.monotonic() - self._validated_at
+        affords = affords_validation(self._settings.max_minutes, self._validation_took, since)
+        return self._team.from_lead(affords)
+
     def _preview(self, step: int) -> None:
         title = f"An augmented training sample at step {step}"
         if self._team.is_lead and (picture := self._workload.preview(title)):
@@ -214,7 +218,9 @@ class Trainer:
         epoch, step, monitor = self._epoch, self.pace.step, self._settings.monitor
         with self._stepper.average.applied():
             self._team.copy_lead(self._workload.network)  # Each rank has its own statistics.
-            scores = self._judge.validate()
+            began, scores = time.monotonic(), self._judge.validate()
+            self._validated_at = time.monotonic()
+            self._validation_took = self._validated_at - began
             self._context.emit(Measured(split="val", epoch=epoch, step=step, values=scores))
             if not self._ranking.is_gain(scores):
                 self._ranking.validations_since_gain += 1

@@ -19,7 +19,7 @@ from tercel_core.inference.predictor import Predictor, infer_all
 from tercel_core.inference.scoring import score
 from tercel_core.runs import closing
 from tercel_core.runs.announce import announce_warnings
-from tercel_core.runs.judge import ValidationJudge, forget_bests
+from tercel_core.runs.judge import LEAST_REVIEW, ValidationJudge, forget_bests
 from tercel_core.runs.release import release
 from tercel_core.runs.resume import find_state, identity_of
 from tercel_core.runs.review import examine, review
@@ -131,7 +131,7 @@ def _time_to_review(
         return min(judge.review_seconds(), REVIEW_SECONDS_AFTER_STOP)
     if max_minutes is None:
         return math.inf
-    return max(judge.review_seconds(), 60 * max_minutes - context.elapsed())
+    return max(LEAST_REVIEW * judge.review_seconds(), 60 * max_minutes - context.elapsed())
 
 
 def _warn_of_overrun(max_minutes: float | None, context: RunContext) -> None:

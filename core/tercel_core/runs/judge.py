@@ -25,7 +25,9 @@ KEPT_BESTS = 3
 PROBE_SECONDS, LONGEST_PROBE_SECONDS = 0.5, 5.0
 # Saving, reloading and drawing, and a margin on the measured time to score.
 CLOSING_OVERHEAD_SECONDS = 2.0
-CLOSING_MARGIN = 1.25
+CLOSING_MARGIN = 0.25
+# If scoring is late, the review makes do with this share of its time, which is a margin too.
+LEAST_REVIEW = 0.5
 EXPORT_SECONDS, EXPORT_SECONDS_PER_WEIGHT = 2.0, 5e-7
 
 
@@ -74,7 +76,9 @@ class ValidationJudge:
 
     def closing_seconds(self) -> float:
         scoring = self._seconds_per_sample * self._closing_samples
-        return self._overhead + CLOSING_MARGIN * scoring + self.review_seconds()
+        review = self.review_seconds()
+        rest = max(review, CLOSING_MARGIN * scoring + LEAST_REVIEW * review)
+        return self._overhead + scoring + rest
 
     def review_seconds(self) -> float:
         if self._review_passes is None:  # Not before, as fitting a head leaves less to do.

@@ -27,8 +27,10 @@ from tercel_core.spec.review import REVIEW_FILE, ReviewSummary
 from tercel_core.tasks.base import AnyModel
 from tercel_core.tasks.examiner import MOST_DRAWN_SUSPECTS, Draw, Examiner, Inquiry, Outcome
 
-# Of a time budget, the most that a review may take; and of that, what checking labels may.
-BUDGET_SHARE, LABELS_SHARE = 0.12, 0.75
+# What is set aside for a review is lost to training: of a long budget, it is a smaller share.
+BUDGET_SHARE, LONG_BUDGET_SHARE, LONG_BUDGET_SECONDS = 0.12, 0.03, 20.0
+# Of a review's time, what checking labels may take.
+LABELS_SHARE = 0.75
 FIXED_SECONDS, SECONDS_PER_PICTURE = 2.0, 0.01
 MOST_EXPLAINED, EXPLAINED_AT_A_TIME = 200, 20
 # So many of each pair of truth and prediction are drawn before the rest, the worst first.
@@ -112,7 +114,8 @@ def review(
 def review_seconds(needed: float, pictures: int, max_minutes: float | None) -> float:
     """`needed` is the time to check every label."""
     needed = FIXED_SECONDS + needed / LABELS_SHARE + pictures * SECONDS_PER_PICTURE
-    return min(needed, BUDGET_SHARE * 60 * max_minutes) if max_minutes else needed
+    budget = 60 * (max_minutes or math.inf)
+    return min(needed, BUDGET_SHARE * budget, LONG_BUDGET_SECONDS + LONG_BUDGET_SHARE * budget)
 
 
 def _write(
