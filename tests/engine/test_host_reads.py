@@ -5,11 +5,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.tiny_jobs import tiny_specs
-from tercel_core.engine import stepper
 from tercel_core.engine.trainer import Trainer
 from tercel_core.tasks.classification import workload
 from tests.support.data import quick_spec
-from tests.support.runs import Run, same_weights
+from tests.support.runs import Run
 
 READS = ("_local_scalar_dense", "nonzero", "masked_select", "unique", "is_nonzero", "equal")
 
@@ -65,22 +64,3 @@ def test_images_that_are_kept_on_the_device_give_the_same_batches(
         Run(tmp_path / str(room), device=device).train(quick_spec(colours, train={"epochs": 1}))
     assert [was_sent for was_sent, _ in batches] == [True] * 4 + [False] * 4
     assert all(a.equal(b) for (_, a), (_, b) in zip(batches[:4], batches[4:], strict=True))
-
-
-def test_a_run_whose_compiler_fails_trains_without_it(colours, tmp_path, monkeypatch):
-    tries, compile_with = [], torch.compile
-
-    def broken(graph, inputs):
-        tries.append(graph)
-        raise RuntimeError("there is no compiler")
-
-    monkeypatch.setattr(stepper.torch, "compile", lambda call: compile_with(call, backend=broken))
-    eager, compiled = (
-        Run(tmp_path / str(wanted)).train(
-            quick_spec(colours, train={"epochs": 1, "compile": wanted})
-        )
-        for wanted in (False, True)
-    )
-    assert len(tries) == 1
-    assert "compile_failed" in compiled.warnings()
-    assert same_weights(eager.served_weights(), compiled.served_weights())

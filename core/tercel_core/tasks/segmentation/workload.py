@@ -82,7 +82,8 @@ class MaskWorkload(Workload):
         return {"images": images, "masks": masks[:, 0]}
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        coarsest = np.divide(self._settings.patch_size, self._model.network.multiples).prod()
+        # Not NumPy: `torch.compile` takes its values for tensors, and cannot branch on them.
+        coarsest = math.prod(self._settings.patch_size) / math.prod(self._model.network.multiples)
         if len(batch["masks"]) * coarsest < FEWEST_FOR_BATCH_STATISTICS:
             hold_batch_statistics(self.network)
         logits = self.network(batch["images"])
