@@ -56,7 +56,7 @@ def rehearse() -> None:
             (1e-2,),
             1,
             {"lightning": 0},
-            budget_share=0.5,
+            fields={"train": {"epochs": 1}},
         ),
     ]
     tables = [to_accuracy.race(problem, range(1))[0] for problem in problems]

@@ -30,8 +30,7 @@ class Problem:
     goals: dict[str, float]
     # Without one, it is the best score of the plain loop, as the median over seeds.
     target: float | None = None
-    # With a share, Tercel is given that much of the plain loop's time as `max_minutes`.
-    budget_share: float | None = None
+    # A length is given in epochs, as the baselines' is: a time budget's steps vary with the noise.
     fields: dict = field(default_factory=dict)
 
 
@@ -76,7 +75,7 @@ PROBLEMS = {
     ),
     "hippocampus": Problem(
         "Hippocampus", _real("msd-hippocampus"), Segmenting, "dice", (3e-3, 1e-2, 1e-3), 6,
-        {"plain": 2}, budget_share=0.5,
+        {"plain": 2}, fields={"train": {"epochs": 3, "eval_interval": 3}},
     ),
     "bccd": Problem(
         "Blood cells", _real("bccd"), Detecting, "map", (6e-4, 2e-3, 2e-4), 6,

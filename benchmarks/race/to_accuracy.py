@@ -25,9 +25,6 @@ def race(problem: Problem, seeds: range) -> tuple[str, dict[str, bool]]:
         # In fp32 Lightning does the plain loop's arithmetic, which is not worth hours to repeat.
         if "lightning" in problem.goals or resolve_precision("auto", choose_device(None)) != "fp32":
             runs["lightning"] = [_run(lightning, script, each) for each in plans]
-        if problem.budget_share:
-            minutes = problem.budget_share * median(_time(t, target) for t in runs["plain"]) / 60
-            spec |= {"train": spec.get("train", {}) | {"max_minutes": minutes}}
         runs["tercel"] = [_noted("tercel", p, jobs.posted(spec, problem.metric, p)) for p in plans]
 
     ours = median(trace.reaches(target) for trace in runs["tercel"])
