@@ -4,11 +4,13 @@ import logging
 import os
 import socket
 import threading
+import time
 from contextlib import suppress
 
 from tercel_core.errors import Unavailable
 from tercel_core.hardware import cpu_count
 from tercel_core.state.claims import claim, first_waiting
+from tercel_core.state.dispatch import pace_polling
 from tercel_core.state.service import Service
 from tercel_core.state.tables import Worker
 from tercel_worker.gpus import Devices, Lease
@@ -21,6 +23,8 @@ from tercel_worker.supervisor import Supervisor
 LOOK_SECONDS = 1.0
 # Two, so that a dry run need not wait for a large download.
 CHECKS_AT_ONCE = 2
+# Without room for this long, a worker polls less. After a shorter job, the next is likely near.
+BUSY_AFTER_SECONDS = 5.0
 
 log = logging.getLogger(__name__)
 
@@ -58,8 +62,12 @@ class Dispatcher:
         self._mirrors.close()
 
     def _dispatch(self) -> None:
+        had_room_at = time.monotonic()
         while not self._closing.is_set():
             self._woken.clear()
+            if self._has_room(is_light=False):
+                had_room_at = time.monotonic()
+            pace_polling(is_busy=time.monotonic() - had_room_at > BUSY_AFTER_SECONDS)
             try:
                 self._spawner.keep_running(self._service.settings.lease_seconds)
                 with suppress(Unavailable):

@@ -18,10 +18,15 @@ QUEUE = "tercel.jobs"
 SOCKET_SECONDS = 5
 REST_SECONDS = 10.0
 SQLITE_PREFIX = "sqla+sqlite:///"
+# Ten polls a second take a fiftieth of a core, which a training job would miss.
+IDLE_POLL_SECONDS, BUSY_POLL_SECONDS = 0.1, 0.5
 
 log = logging.getLogger(__name__)
-# The default is a second. It cannot be an option, as this transport hands those to SQLAlchemy.
-sql_transport.Transport.polling_interval = 0.1
+
+
+def pace_polling(is_busy: bool) -> None:
+    """It cannot be an option, as the SQL transport hands those to SQLAlchemy."""
+    sql_transport.Transport.polling_interval = BUSY_POLL_SECONDS if is_busy else IDLE_POLL_SECONDS
 
 
 class Broker:
