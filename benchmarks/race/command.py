@@ -27,7 +27,7 @@ def write_table(part: str, table: str) -> None:
 
 def on_leaves() -> tuple[str, dict[str, bool]]:
     spec = {"dataset": {"path": str(common.real_data("plantvillage-potato"))}}
-    return equal_work.compare(spec, steps=(10, 20), rounds=2)
+    return equal_work.compare(spec, steps=(10, 30), rounds=4)
 
 
 def rehearse() -> None:

@@ -19,16 +19,30 @@ from tercel_core.engine.precision import DTYPES, choose_device, resolve_precisio
 BARE, SERVED = "Tercel's bare loop", "Tercel"
 
 
-def matrix_peak(precision: str, side: int = 2048) -> float:
-    """Operations a second in a large matrix product."""
+def matrix_peak(precision: str) -> float:
+    """Operations a second in a large matrix product, by the quicker of torch's two libraries.
+
+    On AMD cores the one behind `matmul` has half the speed of the one behind convolutions.
+    """
     device = choose_device(None)
-    matrix = torch.randn(*[side * (4 if device.type == "cuda" else 1)] * 2, device=device)
-    matrix, times = matrix.to(DTYPES[precision]), []
-    for _ in range(6):
+    made = partial(torch.randn, device=device, dtype=DTYPES[precision])
+    scale = 4 if device.type == "cuda" else 1
+    matrix, kernels = made(2048 * scale, 2048 * scale), made(256 * scale, 256 * scale, 3, 3)
+    maps = made(16 * scale, 256 * scale, 28, 28).contiguous(memory_format=torch.channels_last)
+    products = partial(torch.mm, matrix, matrix), partial(torch.conv2d, maps, kernels)
+    return max(map(_operations_a_second, products))
+
+
+def _operations_a_second(product: Callable[[], torch.Tensor]) -> float:
+    with FlopCounterMode(display=False) as counter:
+        product()
+    times = []
+    for _ in range(8):
         began = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()
+        result = product()
+        result[(0,) * result.ndim].item()
         times.append(time.perf_counter() - began)
-    return 2 * len(matrix) ** 3 / min(times)
+    return counter.get_total_flops() / min(times)
 
 
 def compare(
