@@ -16,6 +16,14 @@ TOLERANCE = {".heif": 1.5, ".avif": 1.5}
 ROUNDING = 0.6
 
 
+def has_imagemagick():
+    if not (convert := program("convert")):
+        return False
+    # Other programs go by that name too.
+    answer = subprocess.run([convert, "-version"], capture_output=True, check=False)
+    return answer.stdout.startswith(b"Version: ImageMagick")
+
+
 def decoded_elsewhere(path, scratch):
     if path.name == "10ct_32bit_128.tiff":  # ImageMagick refuses it. Its floats lie bare in it.
         grey = np.fromfile(path, "<f4", 128 * 128, offset=8).reshape(128, 128, 1)
@@ -32,7 +40,7 @@ def decoded_elsewhere(path, scratch):
 
 @pytest.mark.parametrize("folder", ["avif", "exif-orientation", "heif", "pillow", "pngsuite"])
 def test_every_file_decodes_as_another_decoder_has_it(real_data, folder, tmp_path):
-    if not (program("convert") and program("heif-convert")):
+    if not (has_imagemagick() and program("heif-convert")):
         lacks("ImageMagick and heif-convert")
     paths = sorted((real_data / "image-formats" / folder).iterdir())
     differences = {}
