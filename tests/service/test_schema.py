@@ -14,6 +14,7 @@ def test_schemathesis_finds_no_server_error(tmp_path, root, colours):
             (tmp_path / "schemathesis.toml").write_text(f"[parameters]\n{parameters}\n")
             options = ["--checks=not_a_server_error", "--seed=0", "--max-examples=20"]
             options += ["--phases=examples,fuzzing", "--suppress-health-check=all"]
+            options += ["--request-timeout=120"]  # The first prediction waits for torch to load.
             options += ["--exclude-method=DELETE"] if parameters else []
             command = [program("schemathesis"), "run", f"{tercel.url}/openapi.json", *options]
             ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

@@ -14,7 +14,8 @@ from tercel.local import free_port
 from tests.support.missing import lacks
 
 
-def eventually(find, seconds=120):
+def eventually(find, seconds=420):
+    """The limit only ends a hang. Jobs give way to the other tests, so they can take minutes."""
     deadline = time.monotonic() + seconds
     while not (found := find()):
         assert time.monotonic() < deadline, "waited in vain"
