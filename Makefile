@@ -50,4 +50,4 @@ bench-gpu:
 	$(IN_PLACE) -m benchmarks.race.gpu
 
 test-gpu:
-	$(IN_PLACE) -m pytest -m cuda tests/engine tests/runs tests/segmentation tests/detection
+	$(IN_PLACE) -m pytest -m cuda tests/engine tests/runs tests/tasks

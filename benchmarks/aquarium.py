@@ -12,7 +12,7 @@ from benchmarks.fcos import train_fcos
 from benchmarks.made_boxes import draw_boxes
 from benchmarks.side_by_side import run_all
 from tercel_core.context import RunContext
-from tercel_core.runs.resolve import resolve
+from tercel_core.pipeline.resolve import resolve
 from tercel_core.runs.train import read_for_training, train
 from tercel_core.spec.job import parse_spec
 

@@ -16,10 +16,10 @@ from tercel.commands.service import migrated
 from tercel_core.spec.events import Measured, Progressed
 from tercel_core.spec.job import parse_spec
 from tercel_core.spec.results import Progress
-from tercel_core.state import jobs, workers
-from tercel_core.state.claims import claim, first_waiting
 from tercel_core.state.database import Database
-from tercel_core.state.recording import record
+from tercel_core.state.jobs import jobs, workers
+from tercel_core.state.jobs.claims import claim, first_waiting
+from tercel_core.state.jobs.recording import record
 from tercel_core.state.tables import Worker
 from tests.support.servers import running_postgres
 

@@ -14,10 +14,10 @@ from torchvision.ops import FeaturePyramidNetwork, FrozenBatchNorm2d
 from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 
 from benchmarks.outside_map import coco_scores
+from tercel_core.backbones.weights import find_weights
 from tercel_core.data.manifest import Manifest
 from tercel_core.engine.precision import autocast
 from tercel_core.spec.job import JobSpec
-from tercel_core.tasks.weights import find_weights
 
 BATCH = 4
 WARMUP = 0.05

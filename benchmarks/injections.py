@@ -15,8 +15,8 @@ from sqlalchemy import select
 from benchmarks.common import scratch
 from benchmarks.deployments import Deployment
 from tercel_core.errors import NotFound
-from tercel_core.state.claims import MOST_CRASHES
-from tercel_core.state.keys import attempt_key
+from tercel_core.state.jobs.claims import MOST_CRASHES
+from tercel_core.state.storage.keys import attempt_key
 from tercel_core.state.tables import Job
 
 LEASE_SECONDS = 4

@@ -19,12 +19,12 @@ from benchmarks.made_boxes import draw_boxes
 from benchmarks.tiny_jobs import TINY
 from tercel.commands.review import accepting
 from tercel.drawn_leaves import draw_leaves
+from tercel_core.analysis.slices import weak_slices
+from tercel_core.analysis.traits import look_of
 from tercel_core.context import RunContext
-from tercel_core.review.slices import weak_slices
-from tercel_core.review.traits import look_of
 from tercel_core.runs.train import plan_training
 from tercel_core.spec.job import parse_spec
-from tercel_core.tasks.classification.examiner import BELIEF
+from tercel_core.tasks.classification.analyser import BELIEF
 from tercel_core.tasks.classification.label_noise import true_class_chances
 from tercel_core.tasks.registry import task_named
 

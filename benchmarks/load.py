@@ -11,7 +11,7 @@ from sqlalchemy import insert
 from benchmarks.common import conclude, hardware, is_small, scratch
 from benchmarks.deployments import FINISHED, STACKS, Deployment, deployed
 from benchmarks.tiny_jobs import tiny_specs
-from tercel_core.state import jobs
+from tercel_core.state.jobs import jobs
 from tercel_core.state.tables import Job
 
 FEW_STORED = 100

@@ -12,7 +12,7 @@ import torch
 import uvicorn
 from fastapi import FastAPI, UploadFile
 
-from tercel_core import lifeline
+from tercel_core import subprocesses
 from tercel_core.inference.bundle import load_bundle
 from tercel_core.spec.predictions import AnswerOptions
 
@@ -61,5 +61,5 @@ def lit(bundle: str, port: int) -> None:
 
 
 if __name__ == "__main__":
-    lifeline.when_orphaned(lifeline.die_with_children)
+    subprocesses.when_orphaned(subprocesses.die_with_children)
     {"plain": plain, "litserve": lit}[sys.argv[1]](sys.argv[2], int(sys.argv[3]))

@@ -16,7 +16,7 @@ from benchmarks.traffic import Traffic, steady
 from benchmarks.trained import Trained, trained
 from tercel.local import free_port
 from tercel_core.hardware import cpu_count
-from tercel_core.lifeline import kill_child, start_child
+from tercel_core.subprocesses import kill_child, start_child
 
 OTHERS = ("plain", "litserve")
 ROUNDS = 3

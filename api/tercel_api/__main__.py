@@ -6,7 +6,7 @@ import uvicorn
 
 from tercel_api.app import create_app
 from tercel_api.guard import is_loopback
-from tercel_core import lifeline
+from tercel_core import subprocesses
 from tercel_core.state.logs import start_logging
 from tercel_core.state.service import Service
 
@@ -15,7 +15,7 @@ SHUTDOWN_SECONDS = 2
 
 
 def main(host: str, port: str) -> None:
-    lifeline.when_orphaned(lifeline.shut_down)
+    subprocesses.when_orphaned(subprocesses.shut_down)
     service = Service.connect()
     start_logging("api", service.settings)
     uvicorn.run(

@@ -26,7 +26,7 @@ from tercel_api.routes import (
     review,
 )
 from tercel_api.serving.pool import InferencePool
-from tercel_core.state.reconcile import Reconciler, repeat
+from tercel_core.state.jobs.reconcile import Reconciler, repeat
 from tercel_core.state.retention import drop_broken_uploads
 from tercel_core.state.service import Service
 

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from tercel_api.json_depth import require_shallow
 from tercel_api.problems import problem_for
 from tercel_core.errors import Forbidden, TercelError, TooLarge, Unauthenticated
-from tercel_core.state import tokens
+from tercel_core.state.access import tokens
 from tercel_core.state.service import Service
 
 OPEN_PATHS = ("/healthz", "/readyz")

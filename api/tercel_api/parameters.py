@@ -7,7 +7,7 @@ from typing import Annotated, Generic, TypeVar
 from fastapi import Depends, Query, Request
 from pydantic import BaseModel, Field
 
-from tercel_core.state import jobs
+from tercel_core.state.jobs import jobs
 from tercel_core.state.service import Service
 from tercel_core.state.tables import Job
 

@@ -14,7 +14,7 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.concurrency import run_in_threadpool
 
 from tercel_core.errors import InvalidInput, TooLarge, Unavailable
-from tercel_core.state.store import Store
+from tercel_core.state.storage.store import Store
 
 LARGEST_FIELDS = 2**20
 MOST_PARTS = 20

@@ -8,10 +8,11 @@ from starlette.concurrency import run_in_threadpool
 from tercel_core.data.roots import locate, require_dataset
 from tercel_core.errors import InvalidInput, TooLarge
 from tercel_core.spec.job import JobSpec, name_from_folder, parse_spec
-from tercel_core.state import datasets, jobs
-from tercel_core.state.keys import dataset_key, job_key
+from tercel_core.state.datasets import datasets
+from tercel_core.state.jobs import jobs
 from tercel_core.state.service import Service
 from tercel_core.state.settings import Settings
+from tercel_core.state.storage.keys import dataset_key, job_key
 from tercel_core.state.tables import FINISHED, Job
 
 DRY_RUN_SECONDS = 10

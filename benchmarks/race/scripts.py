@@ -134,11 +134,15 @@ class Segmenting(Script):
 
     def loss(self, network, batch):
         logits, axes = network(batch[0]), (0, 2, 3, 4)
-        chances, truth = (
+        probabilities, truth = (
             logits.softmax(1),
             functional.one_hot(batch[1], logits.shape[1]).movedim(-1, 1),
         )
-        dice = 2 * (chances * truth).sum(axes) / ((chances.square() + truth).sum(axes) + 1e-5)
+        dice = (
+            2
+            * (probabilities * truth).sum(axes)
+            / ((probabilities.square() + truth).sum(axes) + 1e-5)
+        )
         return functional.cross_entropy(logits, batch[1]) + 1 - dice.mean()
 
     def validate(self, network):

@@ -11,7 +11,8 @@ from typing import Literal
 from tercel_core.errors import TercelError
 from tercel_core.hardware import cpu_count, gpu_ids
 from tercel_core.secrecy import without_secrets
-from tercel_core.state import readiness, workers
+from tercel_core.state import readiness
+from tercel_core.state.jobs import workers
 from tercel_core.state.service import Service
 
 Finding = tuple[Literal["ok", "warning", "failed"], str]
@@ -20,7 +21,7 @@ TORCH_SECONDS = 120
 ASK_TORCH = "import torch, torchvision; print(torch.__version__, torch.cuda.device_count())"
 
 
-def examine(service: Service) -> Iterator[tuple[str, Finding]]:
+def score_for_review(service: Service) -> Iterator[tuple[str, Finding]]:
     checks: dict[str, Callable[[Service], Finding]] = {
         **{name: partial(_part, require) for name, require in readiness.PARTS.items()},
         "disk": _disk,

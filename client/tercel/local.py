@@ -12,7 +12,7 @@ from typing import Any
 import httpx
 
 from tercel_core.errors import RunFailed
-from tercel_core.lifeline import Child, kill_child, start_child
+from tercel_core.subprocesses import Child, kill_child, start_child
 
 START_SECONDS = 120
 END_SECONDS = 40

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from tercel.display import say
 from tercel_core.errors import Conflict, RunFailed, listing
 from tercel_core.hardware import cpu_count
-from tercel_core.lifeline import kill_child, start_child, when_orphaned
-from tercel_core.pulse import Pulse
 from tercel_core.state.settings import Settings
+from tercel_core.subprocesses import kill_child, start_child, when_orphaned
+from tercel_core.watchdog import Watchdog
 
 # Longer than a worker waits for its job to save a checkpoint.
 SHUTDOWN_SECONDS = 30
@@ -30,10 +30,10 @@ class Part:
 
     def start(self) -> None:
         self.process = start_child(self.module, *self.arguments, env=self.environment)
-        self.started, self.pulse = time.monotonic(), Pulse(self.process.pid)
+        self.started, self.watchdog = time.monotonic(), Watchdog(self.process.pid)
 
     def keep_running(self, silence_seconds: float) -> None:
-        if self.pulse.is_frozen_for(silence_seconds):  # It may hold the database's lock.
+        if self.watchdog.is_frozen_for(silence_seconds):  # It may hold the database's lock.
             kill_child(self.process)
         code = self.process.poll()
         if code is None:

@@ -52,7 +52,7 @@ def memory_kills() -> int:
         return 0
 
 
-def give_way(niceness: int) -> None:
+def lower_priority(niceness: int) -> None:
     """Let other processes go first. Linux shares time out by session before it looks at nice."""
     niceness = os.nice(niceness)
     with suppress(OSError):

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tercel_core.engine.batches import BatchPlan
-from tercel_core.engine.schedule import Pace, affords_validation, rate_factor
+from tercel_core.engine.schedule import SchedulePosition, affords_validation, rate_factor
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,7 @@ def test_each_schedule_warms_up_and_decays(name, expected):
 
 
 def test_without_a_budget_the_pace_follows_the_steps():
-    pace = Pace(7)
+    pace = SchedulePosition(7)
     for step in range(1, 8):
         assert not pace.finished
         pace.advance(1.0, None)
@@ -32,7 +32,7 @@ def test_without_a_budget_the_pace_follows_the_steps():
 
 @given(st.lists(st.floats(0.1, 2), min_size=1, max_size=5), st.floats(50, 300))
 def test_under_a_budget_the_schedule_runs_to_its_end_as_time_does(durations, budget):
-    pace, clock = Pace(10**6), 0.0
+    pace, clock = SchedulePosition(10**6), 0.0
     while not pace.finished:
         reached, taken = pace.fraction, durations[pace.step % len(durations)]
         clock += taken

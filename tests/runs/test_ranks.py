@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from benchmarks.tiny_jobs import tiny_specs
-from tercel_core.engine.team import Team
+from tercel_core.engine.process_group import ProcessGroup
 from tercel_core.errors import Interrupted
 from tercel_core.spec.results import scalars
 from tests.support.runs import Run
@@ -38,7 +38,11 @@ def test_two_ranks_validate_as_one_does(specs, tmp_path, task, fields, device):
     assert scalars(by_two) == pytest.approx(scalars(by_one), abs=1e-5)
     steps = [event.step for event in run.of("metrics", split="train")]
     assert steps == sorted(set(steps))
-    assert not [p for p in psutil.Process().children() if "tercel_core.runs.rank" in p.cmdline()]
+    assert not [
+        p
+        for p in psutil.Process().children()
+        if "tercel_core.pipeline.distributed.rank" in p.cmdline()
+    ]
 
 
 def test_two_ranks_checkpoint_loads_on_one(specs, tmp_path):
@@ -56,7 +60,7 @@ def test_two_ranks_checkpoint_loads_on_one(specs, tmp_path):
 
 @pytest.mark.parametrize("count", [0, 1, 7, 9])
 def test_shares_hold_each_item_once_and_in_order(count):
-    teams = [Team() for _ in range(4)]
-    for rank, team in enumerate(teams):
-        team.rank, team.size = rank, 4
-    assert [n for team in teams for n in range(count)[team.share(count)]] == list(range(count))
+    groups = [ProcessGroup() for _ in range(4)]
+    for rank, group in enumerate(groups):
+        group.rank, group.size = rank, 4
+    assert [n for group in groups for n in range(count)[group.share(count)]] == list(range(count))

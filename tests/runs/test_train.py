@@ -5,7 +5,7 @@ import pytest
 from tercel_core.errors import Conflict, Interrupted, InvalidInput, RunFailed
 from tercel_core.inference.model_cache import ModelCache
 from tercel_core.inference.predictor import Predictor
-from tercel_core.runs.judge import ValidationJudge
+from tercel_core.pipeline.validation import SplitValidator
 from tests.support.data import paint_classes, quick_spec
 from tests.support.runs import Run, same_weights
 
@@ -118,8 +118,8 @@ def test_a_budget_ends_the_run_with_its_rate_decayed(colours, tmp_path):
 
 
 def test_slow_validations_do_not_use_up_a_budget(colours, tmp_path, monkeypatch):
-    validate = ValidationJudge.validate
-    monkeypatch.setattr(ValidationJudge, "validate", lambda self: time.sleep(0.5) or validate(self))
+    validate = SplitValidator.validate
+    monkeypatch.setattr(SplitValidator, "validate", lambda self: time.sleep(0.5) or validate(self))
     fields = {"epochs": 5, "max_minutes": 0.4, "eval_interval": 1, "max_steps_per_epoch": 2}
     run = Run(tmp_path).train(quick_spec(colours, train=fields))
     assert [event.step for event in run.of("metrics", split="val")] == [2, 10]
@@ -184,7 +184,7 @@ def test_each_precision_learns_and_a_cpu_serves_the_same_model(
 def test_a_budget_trains_and_scores_midway_however_long_closing_seems(
     colours, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(ValidationJudge, "closing_seconds", lambda self: 1e6)
+    monkeypatch.setattr(SplitValidator, "closing_seconds", lambda self: 1e6)
     fields = {"epochs": 10**6, "max_minutes": 0.15, "eval_interval": 10**5}
     middle, last = Run(tmp_path).train(quick_spec(colours, train=fields)).of("metrics", split="val")
     assert 1 < middle.step < last.step

@@ -50,9 +50,9 @@ def test_readyz_and_the_doctor_name_the_part_that_fails(tmp_path, root):
         shutil.rmtree(tmp_path / "store")
         (tmp_path / "store").touch()
         assert problem(tercel.get("/readyz"), 503) == "storage_unavailable"
-        examined = tercel.command("doctor")
-    states = dict(line.split()[:2] for line in examined.stdout.splitlines())
-    assert examined.returncode == 1
+        scored = tercel.command("doctor")
+    states = dict(line.split()[:2] for line in scored.stdout.splitlines())
+    assert scored.returncode == 1
     assert [part for part, state in states.items() if state == "failed"] == ["storage"]
     assert (states["database"], states["workers"]) == ("ok", "warning")
 

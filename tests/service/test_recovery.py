@@ -61,7 +61,7 @@ def test_a_killed_rank_leads_to_a_resume(touchy, specs):
     train = {**specs["classification"]["train"], "devices": 2, "epochs": 10**5, "warmup": 0}
     job_id = touchy.submit({**specs["classification"], "train": train})
     step = touchy.until(job_id, past(30))["progress"]["step"]
-    ranks = touchy.descendants("tercel_core.runs.rank")
+    ranks = touchy.descendants("tercel_core.pipeline.distributed.rank")
     assert len(ranks) == 2
     max(ranks, key=lambda rank: rank.cmdline()[-1]).kill()
     job = touchy.until(job_id, lambda job: job["attempt"] == 2 and past(step + 30)(job))

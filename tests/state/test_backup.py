@@ -5,8 +5,8 @@ import pytest
 
 from tercel_core.errors import TercelError
 from tercel_core.spec.job import parse_spec
-from tercel_core.state import jobs
 from tercel_core.state.backup import HEADER, back_up, restore
+from tercel_core.state.jobs import jobs
 from tercel_core.state.migrate import migrate
 from tercel_core.state.service import Service
 from tercel_core.state.settings import Settings

@@ -11,14 +11,14 @@ from tercel_core.errors import Conflict, TooMany, Unavailable
 from tercel_core.spec.events import Measured, Progressed, Resumed
 from tercel_core.spec.job import parse_spec
 from tercel_core.spec.results import Progress
-from tercel_core.state import history, jobs
-from tercel_core.state.claims import ClaimLost, claim, first_waiting
 from tercel_core.state.database import Database
+from tercel_core.state.datasets.splits import StoredSplits
+from tercel_core.state.jobs import history, jobs
+from tercel_core.state.jobs.claims import ClaimLost, claim, first_waiting
+from tercel_core.state.jobs.reconcile import ROUNDS_TO_RECONNECT, ROUNDS_UNRENEWED, Reconciler
+from tercel_core.state.jobs.recording import record
 from tercel_core.state.migrate import migrate
-from tercel_core.state.reconcile import ROUNDS_TO_RECONNECT, ROUNDS_UNRENEWED, Reconciler
-from tercel_core.state.recording import record
 from tercel_core.state.settings import Settings
-from tercel_core.state.splits import StoredSplits
 from tercel_core.state.tables import Base, now
 
 SPEC = parse_spec({"dataset": {"path": "/leaves"}})

@@ -8,7 +8,7 @@ import pytest
 from tercel_core.context import RunContext
 from tercel_core.data.sources.opening import open_source
 from tercel_core.errors import TercelError
-from tercel_core.runs.reading import read_source
+from tercel_core.pipeline.read import read_source
 from tercel_core.spec.job import parse_spec
 
 

@@ -4,8 +4,8 @@ from kombu.transport.sqlalchemy import Transport
 
 from tercel.commands.service import migrated
 from tercel_core.spec.job import parse_spec
-from tercel_core.state import jobs
-from tercel_core.state.dispatch import BUSY_POLL_SECONDS, IDLE_POLL_SECONDS
+from tercel_core.state.broker import BUSY_POLL_SECONDS, IDLE_POLL_SECONDS
+from tercel_core.state.jobs import jobs
 from tercel_worker import dispatcher
 from tests.support.data import quick_spec
 from tests.support.servers import eventually

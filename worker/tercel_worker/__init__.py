@@ -1,1 +1,1 @@
-"""The Celery worker, the process that runs each job, and the tracker mirrors."""
+"""The Celery worker, the process that runs each job, and the trackers."""

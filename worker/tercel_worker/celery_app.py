@@ -8,12 +8,13 @@ from contextlib import suppress
 from celery import signals
 from celery.exceptions import SecurityWarning
 
-from tercel_core import lifeline
+from tercel_core import subprocesses
 from tercel_core.errors import Unavailable
-from tercel_core.state import retention, workers
-from tercel_core.state.dispatch import RUN_JOB
+from tercel_core.state import retention
+from tercel_core.state.broker import RUN_JOB
+from tercel_core.state.jobs import workers
+from tercel_core.state.jobs.reconcile import Reconciler, repeat
 from tercel_core.state.logs import start_logging
-from tercel_core.state.reconcile import Reconciler, repeat
 from tercel_core.state.service import Service
 from tercel_worker.dispatcher import Dispatcher
 
@@ -22,10 +23,10 @@ CELERY_OPTIONS = [
     "--pool=solo", "--without-mingle", "--without-gossip", "--without-heartbeat",
     "--loglevel=WARNING",
 ]  # fmt: skip
-TIDY_SECONDS = 600
+CLEANUP_SECONDS = 600
 
 
-class Tidying:
+class Cleanup:
     """Frees space, as a worker starts and then now and again."""
 
     def __init__(self, service: Service) -> None:
@@ -33,7 +34,7 @@ class Tidying:
 
     def __call__(self) -> None:
         if time.monotonic() >= self._due:
-            self._due = time.monotonic() + TIDY_SECONDS
+            self._due = time.monotonic() + CLEANUP_SECONDS
             retention.release_abandoned_work(self._service)
             retention.drop_old_checkpoints(self._service)
             self._service.database.keep_reserve()
@@ -41,7 +42,7 @@ class Tidying:
 
 
 def main() -> None:
-    lifeline.when_orphaned(lifeline.shut_down)
+    subprocesses.when_orphaned(subprocesses.shut_down)
     # Celery's warning about root concerns pickled messages, which this worker refuses.
     warnings.simplefilter("ignore", SecurityWarning)
     service, closing = Service.connect(), threading.Event()
@@ -61,7 +62,7 @@ def main() -> None:
     signals.worker_shutting_down.connect(lambda **_: closing.set(), weak=False)
     checking_in = repeat("Checking in", check_in, closing)
     repeat("The reconciler", Reconciler(service.database), closing)
-    repeat("Tidying", Tidying(service), closing)
+    repeat("Tidying", Cleanup(service), closing)
     try:
         celery.worker_main(["--quiet", "worker", f"-n{dispatcher.worker_id}", *CELERY_OPTIONS])
     finally:

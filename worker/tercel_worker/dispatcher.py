@@ -9,15 +9,15 @@ from contextlib import suppress
 
 from tercel_core.errors import Unavailable
 from tercel_core.hardware import cpu_count
-from tercel_core.state.claims import claim, first_waiting
-from tercel_core.state.dispatch import pace_polling
+from tercel_core.state.broker import pace_polling
+from tercel_core.state.jobs.claims import claim, first_waiting
 from tercel_core.state.service import Service
 from tercel_core.state.tables import Worker
 from tercel_worker.gpus import Devices, Lease
-from tercel_worker.mirrors.launcher import Mirrors
 from tercel_worker.orders import Order
 from tercel_worker.processes import Spawner
 from tercel_worker.supervisor import Supervisor
+from tercel_worker.trackers.launcher import TrackerProcesses
 
 # A message makes a worker look at once. This is how long a lost one can delay a job.
 LOOK_SECONDS = 1.0
@@ -33,7 +33,7 @@ class Dispatcher:
     def __init__(self, service: Service, closing: threading.Event) -> None:
         self._service, self._closing = service, closing
         self.worker_id = f"{socket.gethostname()}-{os.getpid()}"
-        self._devices, self._spawner, self._mirrors = Devices(), Spawner(), Mirrors()
+        self._devices, self._spawner, self._trackers = Devices(), Spawner(), TrackerProcesses()
         self._room = service.settings.jobs_per_worker or max(1, len(self._devices.gpus))
         self._running: dict[threading.Thread, Order] = {}
         self._woken = threading.Event()
@@ -59,7 +59,7 @@ class Dispatcher:
         for thread in list(self._running):
             thread.join()
         self._spawner.close()
-        self._mirrors.close()
+        self._trackers.close()
 
     def _dispatch(self) -> None:
         had_room_at = time.monotonic()
@@ -113,7 +113,7 @@ class Dispatcher:
         self._running[thread] = order
         thread.start()
         if not is_light:
-            self._mirrors.start(held, job.spec)
+            self._trackers.start(held, job.spec)
         return True
 
     def _supervise(self, supervisor: Supervisor, lease: Lease) -> None:

@@ -4,9 +4,9 @@ import shutil
 from contextlib import suppress
 
 from tercel_core.errors import NotFound
-from tercel_core.state.claims import Claim
-from tercel_core.state.keys import attempt_key
-from tercel_core.state.store import Store
+from tercel_core.state.jobs.claims import Claim
+from tercel_core.state.storage.keys import attempt_key
+from tercel_core.state.storage.store import Store
 
 RESUMABLE = ("checkpoints/last.pt", "checkpoints/previous.pt")
 

@@ -17,14 +17,14 @@ from tercel_core.runs.train import train
 from tercel_core.spec.events import Resumed
 from tercel_core.spec.job import JobSpec, parse_spec
 from tercel_core.spec.results import SAMPLES_FILE
-from tercel_core.state import registry
-from tercel_core.state.claims import Claim, conclude
-from tercel_core.state.model_files import fetch_model
-from tercel_core.state.recording import artifact_url
+from tercel_core.state.jobs.claims import Claim, conclude
+from tercel_core.state.jobs.recording import artifact_url
+from tercel_core.state.models import registry
+from tercel_core.state.models.model_files import fetch_model
 from tercel_core.state.service import Service
-from tercel_worker.patience import PatientSplits, despite_outages
 from tercel_worker.recorder import Recorder
 from tercel_worker.registration import register
+from tercel_worker.retries import RetryingSplits, retry_outages
 
 # Hidden, so that it is neither listed nor sent to the store.
 BORROWED_MODEL = ".model.safetensors"
@@ -38,8 +38,8 @@ class Attempt:
     recorder: Recorder
 
     @property
-    def splits(self) -> PatientSplits:
-        return PatientSplits(self.service.database)
+    def splits(self) -> RetryingSplits:
+        return RetryingSplits(self.service.database)
 
     def note(self, is_done: bool = False, **columns: object) -> None:
         def write() -> None:
@@ -50,11 +50,11 @@ class Attempt:
                     conclude(session, job, "succeeded")
 
         self.recorder.flush()
-        despite_outages(write)
+        retry_outages(write)
 
 
 def run_job(attempt: Attempt, has_gpus: bool) -> None:
-    job = despite_outages(lambda: attempt.held.renew(attempt.service.settings.lease_seconds))
+    job = retry_outages(lambda: attempt.held.renew(attempt.service.settings.lease_seconds))
     kinds: dict[str, Callable[[JobSpec, Attempt], None]] = {
         "train": _train,
         "evaluate": _evaluate,
@@ -120,4 +120,4 @@ def _dry_run(device: torch.device, spec: JobSpec, attempt: Attempt) -> None:
 def _pin_model(service: Service, reference: str, target: Path) -> registry.ModelSource:
     """Take a copy, as a running job's best checkpoint is soon replaced."""
     copy = partial(service.store.copy_out, target=target)
-    return despite_outages(lambda: fetch_model(service, reference, copy))[0]
+    return retry_outages(lambda: fetch_model(service, reference, copy))[0]

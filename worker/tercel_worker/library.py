@@ -7,10 +7,10 @@ from pathlib import Path
 from tercel_core.errors import NotFound
 from tercel_core.spec.dataset import DatasetSpec
 from tercel_core.spec.review import Correction
-from tercel_core.state import corrections, datasets
-from tercel_core.state.keys import upload_key
+from tercel_core.state.datasets import corrections, datasets
 from tercel_core.state.service import Service
-from tercel_worker.patience import despite_outages
+from tercel_core.state.storage.keys import upload_key
+from tercel_worker.retries import retry_outages
 
 POLL_SECONDS = 0.2
 
@@ -24,13 +24,13 @@ class StoredDatasets:
             with self._service.database.read() as session:
                 return datasets.source_of(datasets.origin(session, dataset_id))
 
-        while (source := despite_outages(look)) is None:
+        while (source := retry_outages(look)) is None:
             time.sleep(POLL_SECONDS)
         return source
 
     def copy_upload(self, dataset_id: str, target: Path) -> None:
         try:
-            despite_outages(partial(self._service.store.copy_out, upload_key(dataset_id), target))
+            retry_outages(partial(self._service.store.copy_out, upload_key(dataset_id), target))
         except NotFound:
             raise NotFound(
                 "dataset_not_found", "The uploaded file is gone from the store. Upload it again."
@@ -43,4 +43,4 @@ class StoredDatasets:
             fields = Correction.model_fields
             return [Correction(**{name: getattr(row, name) for name in fields}) for row in rows]
 
-        return despite_outages(read)
+        return retry_outages(read)

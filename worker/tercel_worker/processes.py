@@ -8,8 +8,8 @@ from contextlib import suppress
 
 import psutil
 
-from tercel_core.lifeline import kill_child, start_child
-from tercel_core.pulse import Pulse
+from tercel_core.subprocesses import kill_child, start_child
+from tercel_core.watchdog import Watchdog
 from tercel_worker.orders import Order
 
 # A process that is stuck in a driver cannot be killed, and must not hold its worker for ever.
@@ -20,8 +20,8 @@ class JobProcess:
     def __init__(self, line: socket.socket) -> None:
         self._line = line
         self._process: psutil.Process | None = None
-        self._pulse: Pulse | None = None
-        self._dying: list[Pulse] = []
+        self._watchdog: Watchdog | None = None
+        self._dying: list[Watchdog] = []
         self.pid: int | None = None
         self.exit_code: int | None = None
 
@@ -35,13 +35,13 @@ class JobProcess:
             if self.pid is not None:
                 self.exit_code = number
                 break
-            self.pid, self._pulse = number, Pulse(number)
+            self.pid, self._watchdog = number, Watchdog(number)
             with suppress(psutil.NoSuchProcess):
                 self._process = psutil.Process(number)
         return self.exit_code is not None
 
     def is_frozen_for(self, seconds: float) -> bool:
-        return self._pulse is not None and self._pulse.is_frozen_for(seconds)
+        return self._watchdog is not None and self._watchdog.is_frozen_for(seconds)
 
     def send_signal(self, number: int) -> None:
         if self._process:
@@ -52,14 +52,16 @@ class JobProcess:
         if self._process:
             with suppress(psutil.NoSuchProcess):
                 family = [self._process, *self._process.children(recursive=True)]
-                self._dying += [Pulse(member.pid) for member in family]
+                self._dying += [Watchdog(member.pid) for member in family]
         self.send_signal(signal.SIGKILL)
         self._line.close()
 
     def wait_until_gone(self) -> None:
         """Its GPUs' memory is free only then."""
         deadline = time.monotonic() + DYING_SECONDS
-        while time.monotonic() < deadline and not all(pulse.has_ended for pulse in self._dying):
+        while time.monotonic() < deadline and not all(
+            watchdog.has_ended for watchdog in self._dying
+        ):
             time.sleep(0.02)
 
 
@@ -75,7 +77,7 @@ class Spawner:
         return JobProcess(ours)
 
     def keep_running(self, silence_seconds: float) -> None:
-        if self._child.poll() is not None or self._pulse.is_frozen_for(silence_seconds):
+        if self._child.poll() is not None or self._watchdog.is_frozen_for(silence_seconds):
             self.close()
             self._start()
 
@@ -88,7 +90,7 @@ class Spawner:
         with theirs:
             number = theirs.fileno()
             self._child = start_child("tercel_worker.spawner", str(number), pass_fds=[number])
-        self._pulse = Pulse(self._child.pid)
+        self._watchdog = Watchdog(self._child.pid)
 
 
 def _pair() -> tuple[socket.socket, socket.socket]:

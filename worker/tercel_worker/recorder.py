@@ -10,11 +10,11 @@ from functools import partial
 from tercel_core.errors import Unavailable
 from tercel_core.spec import events
 from tercel_core.spec.results import scalars
-from tercel_core.state.claims import Claim, ClaimLost
-from tercel_core.state.keys import log_key
-from tercel_core.state.recording import record
-from tercel_core.state.store import Store
-from tercel_worker.patience import despite_outages
+from tercel_core.state.jobs.claims import Claim, ClaimLost
+from tercel_core.state.jobs.recording import record
+from tercel_core.state.storage.keys import log_key
+from tercel_core.state.storage.store import Store
+from tercel_worker.retries import retry_outages
 
 log = logging.getLogger("tercel")
 
@@ -55,8 +55,8 @@ class Recorder:
             while not self._waiting.empty():
                 batch.append(self._waiting.get())
             try:
-                despite_outages(self._send)  # Files go before the rows that name them.
-                despite_outages(partial(self._write, [event for event in batch if event]))
+                retry_outages(self._send)  # Files go before the rows that name them.
+                retry_outages(partial(self._write, [event for event in batch if event]))
             except ClaimLost:  # Its worker may be frozen, and then nobody else ends the run.
                 self._on_claim_lost()
             except Exception as error:

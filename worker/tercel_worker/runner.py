@@ -13,12 +13,12 @@ import torch
 
 from tercel_core.context import RunContext
 from tercel_core.errors import Crashed, Interrupted, Unavailable
-from tercel_core.hardware import give_way
-from tercel_core.pulse import keep_beating
-from tercel_core.state.claims import Claim, ClaimLost
-from tercel_core.state.keys import log_key
+from tercel_core.hardware import lower_priority
+from tercel_core.state.jobs.claims import Claim, ClaimLost
 from tercel_core.state.logs import SecretFree
 from tercel_core.state.service import Service
+from tercel_core.state.storage.keys import log_key
+from tercel_core.watchdog import start_heartbeat
 from tercel_worker.failures import explain
 from tercel_worker.inheritance import inherit_files
 from tercel_worker.kinds import Attempt, run_job
@@ -30,8 +30,8 @@ from tercel_worker.orders import (
     STOP_SIGNAL,
     Order,
 )
-from tercel_worker.patience import despite_outages
 from tercel_worker.recorder import Recorder
+from tercel_worker.retries import retry_outages
 
 # Below the API and the predictor, which must stay quick while every core trains.
 NICENESS, CHECK_NICENESS = 10, 2
@@ -54,12 +54,12 @@ def run(order: Order) -> int:
         try:
             _log_to(service.store.path(log_key(held.job_id, held.attempt)))
             log.info("attempt %d", held.attempt)
-            despite_outages(partial(inherit_files, service.store, held))
+            retry_outages(partial(inherit_files, service.store, held))
             run_job(Attempt(service, held, context, recorder), order.has_gpus)
         except (Interrupted, Unavailable) as error:
             log.info("the job goes back to the queue: %s", str(error) or "it was interrupted")
             recorder.flush()
-            despite_outages(lambda: held.finish("queued"))
+            retry_outages(lambda: held.finish("queued"))
         except Crashed as error:
             log.error("%s", error)
             recorder.flush()
@@ -73,13 +73,13 @@ def run(order: Order) -> int:
             )
             with suppress(Exception):
                 recorder.flush()
-            despite_outages(lambda: held.finish("failed", notice))
+            retry_outages(lambda: held.finish("failed", notice))
     return 0
 
 
 def _take_place(order: Order) -> None:
-    give_way(CHECK_NICENESS if order.is_light else NICENESS)
-    keep_beating()
+    lower_priority(CHECK_NICENESS if order.is_light else NICENESS)
+    start_heartbeat()
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text(FIRST_TO_GO_WHEN_MEMORY_RUNS_OUT)
     if order.gpus or order.is_light:  # CUDA reads this at its first call, which is yet to come.

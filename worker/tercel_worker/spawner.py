@@ -15,8 +15,8 @@ import traceback
 from contextlib import suppress
 from typing import NoReturn
 
-from tercel_core import lifeline
-from tercel_core.pulse import BEAT_SECONDS
+from tercel_core import subprocesses
+from tercel_core.watchdog import HEARTBEAT_SECONDS
 from tercel_worker.orders import HAND_BACK_SIGNAL, STOP_SIGNAL, Order
 
 # Beside the runner, what torch and the service would load only once a job is under way.
@@ -25,7 +25,7 @@ PRELOADED = (
     "torch._dynamo",
     "psycopg",
     "torch.onnx._internal.torchscript_exporter.utils",
-    "tercel_core.state.s3_store",
+    "tercel_core.state.storage.s3_store",
 )
 LONGEST_ORDER = 2**16
 REAP_SECONDS = 0.05
@@ -43,7 +43,7 @@ def serve(orders: socket.socket) -> None:
     lines: dict[int, socket.socket] = {}
     while True:
         waiting = [orders, *lines.values()]
-        ready, _, _ = select.select(waiting, [], [], REAP_SECONDS if lines else BEAT_SECONDS)
+        ready, _, _ = select.select(waiting, [], [], REAP_SECONDS if lines else HEARTBEAT_SECONDS)
         for pid, line in list(lines.items()):
             if line in ready:  # Nothing is ever sent on it, so it has been closed.
                 os.kill(pid, signal.SIGKILL)
@@ -66,7 +66,7 @@ def serve(orders: socket.socket) -> None:
 def _become_runner(order: bytes, inherited: list[socket.socket]) -> NoReturn:
     code = 1
     try:
-        lifeline.die_with_parent()
+        subprocesses.die_with_parent()
         os.setsid()
         for line in inherited:
             line.close()

@@ -9,13 +9,13 @@ from functools import partial
 
 from tercel_core.errors import TercelError, Unavailable
 from tercel_core.hardware import memory_kills
-from tercel_core.state.claims import Claim, ClaimLost
-from tercel_core.state.keys import log_key
+from tercel_core.state.jobs.claims import Claim, ClaimLost
 from tercel_core.state.service import Service
+from tercel_core.state.storage.keys import log_key
 from tercel_worker.endings import Ending, log_tail
 from tercel_worker.orders import HAND_BACK_SIGNAL, STOP_SIGNAL
-from tercel_worker.patience import despite_outages
 from tercel_worker.processes import JobProcess
+from tercel_worker.retries import retry_outages
 
 POLL_SECONDS = 0.5
 HAND_BACK_SECONDS = 20
@@ -42,7 +42,7 @@ class Supervisor:
             with suppress(ClaimLost):  # The usual end: the process has recorded its result.
                 ending = self._watch()
                 self._process.kill()
-                despite_outages(partial(self._settle, ending), until=self._closing)
+                retry_outages(partial(self._settle, ending), until=self._closing)
                 store.put(store.path(self._log_key), self._log_key)
         except (TercelError, OSError) as error:
             log.info("tidying up failed: %s", error, extra=ids)

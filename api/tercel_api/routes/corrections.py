@@ -16,7 +16,8 @@ from tercel_core.spec.base import SpecPart
 from tercel_core.spec.dataset import SOURCES
 from tercel_core.spec.job import model_name, parse_spec
 from tercel_core.spec.review import Action, Decision
-from tercel_core.state import corrections, datasets, jobs
+from tercel_core.state.datasets import corrections, datasets
+from tercel_core.state.jobs import jobs
 
 COLUMNS = ("id", "revision", "undone_in", "sample", "action", "label")
 Revision = Annotated[int | None, Query(ge=0, lt=2**31, description="By default, the latest.")]

@@ -19,9 +19,9 @@ from tercel_core.errors import InvalidInput
 from tercel_core.spec.base import describe_errors
 from tercel_core.spec.dataset import PACKED
 from tercel_core.spec.job import JobSpec, name_from_folder
-from tercel_core.state import datasets
-from tercel_core.state.keys import dataset_key, upload_key
+from tercel_core.state.datasets import datasets
 from tercel_core.state.service import Service
+from tercel_core.state.storage.keys import dataset_key, upload_key
 from tercel_core.state.tables import Job
 
 FORM = {

@@ -22,9 +22,9 @@ from tercel_core.inference.bundle_file import BundleFile
 from tercel_core.spec.job import model_name, parse_spec
 from tercel_core.spec.results import Promotion
 from tercel_core.spec.serving import Release
-from tercel_core.state import registry
+from tercel_core.state.models import registry
+from tercel_core.state.models.versions import VersionFiles
 from tercel_core.state.service import Service
-from tercel_core.state.versions import VersionFiles
 
 OCTETS = "application/octet-stream"
 FORM = {"type": "object", "properties": {"file": BINARY, "name": {"type": "string"}}}

@@ -7,7 +7,8 @@ from pydantic import BaseModel
 
 from tercel_api.parameters import Page, Paged, TheService
 from tercel_api.views import WorkerView
-from tercel_core.state import readiness, workers
+from tercel_core.state import readiness
+from tercel_core.state.jobs import workers
 
 router = APIRouter(tags=["service"])
 

@@ -16,10 +16,10 @@ from starlette.concurrency import run_in_threadpool
 from tercel_api.parameters import Page, Paged, TheJob, TheService
 from tercel_api.views import Artifact, MetricRow, SampleView
 from tercel_core.errors import NotFound
-from tercel_core.state import history, jobs
-from tercel_core.state.keys import job_key, key_within, log_key
-from tercel_core.state.recording import artifact_url
+from tercel_core.state.jobs import history, jobs
+from tercel_core.state.jobs.recording import artifact_url
 from tercel_core.state.service import Service
+from tercel_core.state.storage.keys import job_key, key_within, log_key
 from tercel_core.state.tables import FINISHED, JobEvent
 
 POLL_SECONDS = 0.25

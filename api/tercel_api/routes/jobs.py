@@ -15,9 +15,9 @@ from tercel_api.parameters import Page, Paged, TheService
 from tercel_api.views import JobView
 from tercel_core.errors import Unavailable
 from tercel_core.spec.job import JobSpec
-from tercel_core.state import jobs, workers
-from tercel_core.state.keys import job_key
+from tercel_core.state.jobs import jobs, workers
 from tercel_core.state.service import Service
+from tercel_core.state.storage.keys import job_key
 from tercel_core.state.tables import Job, Status, Worker
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])

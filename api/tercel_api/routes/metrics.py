@@ -10,7 +10,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from tercel_core.errors import Unavailable
-from tercel_core.state import jobs, workers
+from tercel_core.state.jobs import jobs, workers
 from tercel_core.state.service import Service
 from tercel_core.state.tables import Status, now
 

@@ -10,13 +10,13 @@ from starlette.concurrency import run_in_threadpool
 from tercel_api.parameters import Page, Paged, TheService
 from tercel_api.serving.messages import Wanted
 from tercel_api.views import ChangeView, ModelView, VersionView
+from tercel_core.analysis.comparison import Comparison
 from tercel_core.errors import Conflict
-from tercel_core.inference.comparison import Comparison
 from tercel_core.spec.base import SpecPart
-from tercel_core.state import champions, registry
+from tercel_core.state.models import champions, registry
+from tercel_core.state.models.versions import compare_versions
 from tercel_core.state.service import Service
 from tercel_core.state.tables import Change
-from tercel_core.state.versions import compare_versions
 
 Version = Annotated[str | None, Query(pattern=r"^(.+@)?[0-9]{1,9}$", max_length=200)]
 
@@ -108,7 +108,7 @@ async def _swap(request: Request, name: str, version: int, how: Change) -> Model
             model = registry.named(session, name, lock=True)
             if how == "rollback" and champions.predecessor(session, model.name) != version:
                 raise Conflict("champion_changed", "The champion has just changed. Look again.")
-            champions.crown(session, model, version, how, "By hand.")
+            champions.promote(session, model, version, how, "By hand.")
             return model_view(session, name)
 
     await request.app.state.inference.warm(await run_in_threadpool(find))

@@ -10,7 +10,8 @@ from tercel_api import open_inference
 from tercel_api.parameters import TheService
 from tercel_api.serving import requests
 from tercel_api.serving.messages import Files
-from tercel_core.state import readiness, registry
+from tercel_core.state import readiness
+from tercel_core.state.models import registry
 
 Json = dict[str, Any]
 EXAMPLE = {"inputs": [{**open_inference.INPUT, "shape": [1], "data": ["a file in base64"]}]}

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Path, Query, Response
 
 from tercel_api import tables
 from tercel_api.parameters import Page, Paged, TheJob, TheService
-from tercel_core.review.file import CaseFilter, ReviewFile
+from tercel_core.analysis.review_file import CaseFilter, ReviewFile
 from tercel_core.spec.results import BadCase, CaseKind
 from tercel_core.spec.review import LabelIssue
 from tercel_core.state.service import Service

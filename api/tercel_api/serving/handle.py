@@ -6,9 +6,9 @@ import socket
 
 from tercel_api.serving.messages import LENGTH, Answers, Files, Wanted, framed
 from tercel_core.errors import TercelError
-from tercel_core.lifeline import kill_child, start_child
-from tercel_core.pulse import Pulse
 from tercel_core.state.settings import Settings
+from tercel_core.subprocesses import kill_child, start_child
+from tercel_core.watchdog import Watchdog
 
 LONGEST_PREDICTION_SECONDS = 1800
 READ_BYTES = 2**22
@@ -32,7 +32,7 @@ class Handle:
         )
         for line in theirs:
             line.close()
-        self.pulse = Pulse(self._child.pid)
+        self.watchdog = Watchdog(self._child.pid)
         self._streams: dict[int, tuple[asyncio.StreamReader, asyncio.StreamWriter]] = {}
 
     @property

@@ -77,7 +77,7 @@ class InferencePool:
             raise
 
     def end_if_frozen(self) -> None:
-        if (handle := self._handle) and handle.pulse.is_frozen_for(self._settings.lease_seconds):
+        if (handle := self._handle) and handle.watchdog.is_frozen_for(self._settings.lease_seconds):
             handle.kill()
 
     def close(self) -> None:

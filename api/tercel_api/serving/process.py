@@ -13,7 +13,7 @@ import threading
 import torch
 
 from tercel_api.serving.messages import LENGTH, Answers, Files, Wanted, framed
-from tercel_core import lifeline
+from tercel_core import subprocesses
 from tercel_core.engine.memory import is_out_of_memory
 from tercel_core.errors import RunFailed, TercelError, TooLarge
 from tercel_core.hardware import cpu_count
@@ -29,7 +29,7 @@ def answer(models: ModelCache, wanted: Wanted, files: Files) -> Answers:
     if not files:
         models.trim()
         return Answers(runtime.name, [])
-    with models.crowd:
+    with models.calls:
         found = predictor.predict(files, wanted.min_score, wanted.mode)
     errors = (each.error if isinstance(each, FailedPrediction) else None for each in found)
     return Answers(
@@ -62,7 +62,7 @@ def _ours(error: Exception) -> TercelError:
 
 
 def main(device: str, cache_bytes: str, *descriptors: str) -> None:
-    lifeline.when_orphaned(lambda: os._exit(0))
+    subprocesses.when_orphaned(lambda: os._exit(0))
     torch.set_num_threads(min(torch.get_num_threads(), cpu_count()))
     torch.backends.cudnn.allow_tf32 = False  # For good: threads would undo each other's setting.
     models = ModelCache(device, int(cache_bytes))

@@ -12,8 +12,8 @@ from tercel_api.serving.messages import Answers, Files, Wanted
 from tercel_api.serving.pool import InferencePool
 from tercel_core.errors import InvalidInput, NotFound, TooLarge, listing
 from tercel_core.spec.serving import Mode
-from tercel_core.state import registry
-from tercel_core.state.model_files import fetch_model
+from tercel_core.state.models import registry
+from tercel_core.state.models.model_files import fetch_model
 from tercel_core.state.service import Service
 
 # The mode, and the least score of a box.

@@ -61,7 +61,7 @@ def worker(
     ] = False,
 ) -> None:
     """Run one worker, which leases this machine's GPUs to its jobs."""
-    from tercel_core.state import workers
+    from tercel_core.state.jobs import workers
 
     service = connected(None)
     if not check:

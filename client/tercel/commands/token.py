@@ -15,7 +15,7 @@ def create(
     scope: Annotated[Literal["read", "predict", "write"], typer.Option()], home: Home = None
 ) -> None:
     """Print a new token, once. From the first one on, every request needs a token."""
-    from tercel_core.state import tokens
+    from tercel_core.state.access import tokens
 
     with migrated(home).database.write() as session:
         secret = tokens.create(session, scope)
@@ -25,7 +25,7 @@ def create(
 @app.command("list")
 def list_tokens(home: Home = None) -> None:
     """Show each token's id and scope."""
-    from tercel_core.state import tokens
+    from tercel_core.state.access import tokens
 
     with migrated(home).database.read() as session:
         rows = [
@@ -38,7 +38,7 @@ def list_tokens(home: Home = None) -> None:
 @app.command()
 def revoke(token_id: str, home: Home = None) -> None:
     """Make a token useless at once."""
-    from tercel_core.state import tokens
+    from tercel_core.state.access import tokens
 
     with migrated(home).database.write() as session:
         tokens.revoke(session, token_id)

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 import torch
 
-from tercel_core.engine.team import Team
+from tercel_core.engine.process_group import ProcessGroup
 from tercel_core.engine.workload import Batch, Workload
 from tercel_core.parallel import map_ahead
 
@@ -52,14 +52,14 @@ def load_batches(
     steps: Iterable[tuple[int, float]],
     threads: int,
     device: torch.device,
-    team: Team,
+    group: ProcessGroup,
 ) -> Generator[Batch, None, None]:
     """`steps` pairs each step with the fraction of the run that will be done by then."""
 
     def fetch(position: tuple[int, float]) -> Batch:
         step, fraction = position
-        items, rng = plan.items(step), rng_for(plan.seed, FETCH, step, team.rank)
-        batch = workload.fetch(items[team.share(len(items))], rng, fraction)
+        items, rng = plan.items(step), rng_for(plan.seed, FETCH, step, group.rank)
+        batch = workload.fetch(items[group.share(len(items))], rng, fraction)
         return {k: v.pin_memory() for k, v in batch.items()} if device.type == "cuda" else batch
 
     for batch in map_ahead(fetch, steps, threads):

@@ -35,7 +35,7 @@ def affords_validation(max_minutes: float | None, last_took: float, seconds_sinc
 
 
 @dataclass
-class Pace:
+class SchedulePosition:
     """The run's position in its schedule, which ends with its steps or its time, if sooner."""
 
     most_steps: int

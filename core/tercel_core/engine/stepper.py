@@ -11,8 +11,8 @@ from tercel_core.engine.ema import WeightAverage
 from tercel_core.engine.memory import is_out_of_memory
 from tercel_core.engine.optimizers import build_optimizer
 from tercel_core.engine.precision import autocast, quick_arithmetic
+from tercel_core.engine.process_group import SINGLE_PROCESS, ProcessGroup
 from tercel_core.engine.settings import LoopSettings
-from tercel_core.engine.team import ALONE, Team
 from tercel_core.engine.workload import Batch, Workload
 from tercel_core.spec.passes import twice_the_passes
 
@@ -39,11 +39,20 @@ class Objective(nn.Module):
 
 class Stepper:
     def __init__(
-        self, workload: Workload, settings: LoopSettings, device: torch.device, team: Team = ALONE
+        self,
+        workload: Workload,
+        settings: LoopSettings,
+        device: torch.device,
+        group: ProcessGroup = SINGLE_PROCESS,
     ) -> None:
-        self._workload, self._settings, self._device, self._team = workload, settings, device, team
+        self._workload, self._settings, self._device, self._group = (
+            workload,
+            settings,
+            device,
+            group,
+        )
         self.objective = Objective(workload)
-        self._objective = team.joined(self.objective)
+        self._objective = group.joined(self.objective)
         self._trained = [p for p in workload.network.parameters() if p.requires_grad]
         self.passes = settings.accumulation
         self.optimizer = build_optimizer(self._trained, workload, settings)
@@ -58,7 +67,7 @@ class Stepper:
         for group in self.optimizer.param_groups:
             group["lr"] = rate * group["share"]
         with quick_arithmetic():
-            values = self._team.mean(self._gradients_within_memory(batch))
+            values = self._group.mean(self._gradients_within_memory(batch))
         self.scaler.unscale_(self.optimizer)
         norm = nn.utils.get_total_norm([p.grad for p in self._trained if p.grad is not None])
         if self._settings.clip_norm:
@@ -95,15 +104,15 @@ class Stepper:
                 return self._accumulate_gradients(batch)
             except Exception as error:
                 more = twice_the_passes(self.passes, self._settings.batch_size, 1)
-                # One rank cannot take a step back alone; a team is started again instead.
-                if more is None or self._team.size > 1 or not is_out_of_memory(error):
+                # One rank cannot take a step back alone; all ranks are restarted instead.
+                if more is None or self._group.size > 1 or not is_out_of_memory(error):
                     raise
             self.passes = more
             self.optimizer.zero_grad()
             self._workload.network.train()
 
     def _accumulate_gradients(self, batch: Batch) -> dict[str, Tensor]:
-        size = self._settings.batch_size / self._team.size
+        size = self._settings.batch_size / self._group.size
         passes = min(self.passes, int(size))
         unsynchronised = getattr(self._objective, "no_sync", nullcontext)
         pieces = zip(*(t.tensor_split(passes) for t in batch.values()), strict=True)

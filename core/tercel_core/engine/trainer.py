@@ -10,12 +10,12 @@ from tercel_core.context import RunContext
 from tercel_core.engine.batches import AUGMENT, DROPOUT, BatchPlan, load_batches, rng_for
 from tercel_core.engine.checkpoints import Checkpoints, State, random_state, set_random_state
 from tercel_core.engine.meter import Meter
+from tercel_core.engine.process_group import SINGLE_PROCESS, ProcessGroup
 from tercel_core.engine.ranking import Ranking
-from tercel_core.engine.schedule import Pace, affords_validation, rate_factor
+from tercel_core.engine.schedule import SchedulePosition, affords_validation, rate_factor
 from tercel_core.engine.settings import LoopSettings
 from tercel_core.engine.stepper import Stepper
-from tercel_core.engine.team import ALONE, Team
-from tercel_core.engine.workload import Batch, Judge, Workload
+from tercel_core.engine.workload import Batch, Validator, Workload
 from tercel_core.errors import Interrupted
 from tercel_core.spec.events import Improved, Measured, Previewed, Resumed, Warned
 from tercel_core.spec.passes import passes_notice
@@ -32,34 +32,34 @@ class Trainer:
     def __init__(
         self,
         workload: Workload,
-        judge: Judge,
+        validator: Validator,
         settings: LoopSettings,
         context: RunContext,
         identity: dict[str, str],
-        team: Team = ALONE,
+        group: ProcessGroup = SINGLE_PROCESS,
     ) -> None:
         """`identity` is stored in each checkpoint, to tell which run it belongs to."""
-        self._workload, self._judge, self._settings = workload, judge, settings
-        self._context, self._identity, self._team = context, identity, team
+        self._workload, self._validator, self._settings = workload, validator, settings
+        self._context, self._identity, self._group = context, identity, group
         self._device = next(workload.network.parameters()).device
         self._plan = BatchPlan(
             workload.draws, settings.batch_size, settings.max_steps_per_epoch, settings.seed
         )
-        self._stepper = Stepper(workload, settings, self._device, team)
+        self._stepper = Stepper(workload, settings, self._device, group)
         self._meter = Meter(settings, self._device)
         self._ranking = Ranking(monitor=settings.monitor)
         self._ended = self._is_last = self._owes_validation = False
         self._saved_at = self._stepped_at = self._validated_at = time.monotonic()
         self._waited = self._stepping = self._validation_took = 0.0
-        self.pace = Pace(settings.epochs * self._plan.steps_per_epoch)
+        self.position = SchedulePosition(settings.epochs * self._plan.steps_per_epoch)
         self.checkpoints = Checkpoints(context.output)
 
     def run(self, resume_from: State | None = None) -> Improved:
         """Train to the end, and return the best checkpoint's record."""
         if resume_from:
             self._resume(resume_from)
-        elif self._team.from_lead(self._team.is_lead and self._workload.fit_first()):
-            self._team.copy_lead(self._workload.network)
+        elif self._group.broadcast(self._group.is_main and self._workload.fit_first()):
+            self._group.broadcast_weights(self._workload.network)
             self._stepper.average.restart()
             self._save(["best"] if self._validate() else [])
         if not self._ended:
@@ -71,8 +71,8 @@ class Trainer:
         return {
             **self._stepper.state_dict(),
             "identity": self._identity,
-            "step": self.pace.step,
-            "fraction": self.pace.fraction,
+            "step": self.position.step,
+            "fraction": self.position.fraction,
             "ended": self._ended,
             "is_last": self._is_last,
             "owes_validation": self._owes_validation,
@@ -85,7 +85,7 @@ class Trainer:
 
     def load_state_dict(self, state: State) -> None:
         self._stepper.load_state_dict(state)
-        self.pace.step, self.pace.fraction = state["step"], state["fraction"]
+        self.position.step, self.position.fraction = state["step"], state["fraction"]
         self._ended, self._is_last = state["ended"], state["is_last"]
         self._owes_validation = state["owes_validation"]
         self._ranking = Ranking.model_validate_json(state["ranking"])
@@ -94,12 +94,12 @@ class Trainer:
 
     @property
     def _epoch(self) -> int:
-        return math.ceil(self.pace.step / self._plan.steps_per_epoch)
+        return math.ceil(self.position.step / self._plan.steps_per_epoch)
 
     def _resume(self, state: State) -> None:
         self.load_state_dict(state)
         self._context.started -= state["seconds"]
-        self._context.emit(Resumed(step=self.pace.step))
+        self._context.emit(Resumed(step=self.position.step))
         for row in state["unrecorded"]:
             self._context.emit(Measured.model_validate_json(row))
         if self._ranking.leader:
@@ -108,19 +108,21 @@ class Trainer:
             self._close_step()
 
     def _take_steps(self) -> None:
-        pace, is_timed = self.pace, self._settings.max_minutes is not None
+        position, is_timed = self.position, self._settings.max_minutes is not None
         # Batches are fetched ahead. Without a clock, their fractions must not depend on how far.
         steps = (
-            (step, pace.fraction if is_timed else step / pace.most_steps)
-            for step in range(pace.step, pace.most_steps)
+            (step, position.fraction if is_timed else step / position.most_steps)
+            for step in range(position.step, position.most_steps)
         )
         threads = self._settings.loader_workers
         self._stepped_at = time.monotonic()
-        self._began = (self._stepped_at, self.pace.step, self.pace.fraction)
+        self._began = (self._stepped_at, self.position.step, self.position.fraction)
         self._report_progress()
         if self._settings.compile or (self._settings.compile is None and self._repays_compiling()):
             self._stepper.compile()
-        batches = load_batches(self._workload, self._plan, steps, threads, self._device, self._team)
+        batches = load_batches(
+            self._workload, self._plan, steps, threads, self._device, self._group
+        )
         with closing(batches):
             while not self._ended:
                 asked = time.monotonic()
@@ -132,37 +134,41 @@ class Trainer:
 
     def _repays_compiling(self) -> bool:
         is_short = (self._settings.max_minutes or math.inf) < MINUTES_TO_COMPILE
-        steps = self.pace.most_steps - self.pace.step
+        steps = self.position.most_steps - self.position.step
         return self._device.type == "cuda" and steps >= STEPS_TO_COMPILE and not is_short
 
     def _step(self, fetched: Batch) -> float:
-        settings, pace, team = self._settings, self.pace, self._team
-        factor = rate_factor(settings.schedule, pace.fraction, settings.warmup, settings.final_lr)
+        settings, position, group = self._settings, self.position, self._group
+        factor = rate_factor(
+            settings.schedule, position.fraction, settings.warmup, settings.final_lr
+        )
         self._workload.network.train()
-        if team.size > 1:  # A checkpoint holds only the lead's random state.
-            torch.manual_seed(rng_for(settings.seed, DROPOUT, pace.step, team.rank).integers(2**63))
+        if group.size > 1:  # A checkpoint holds only rank 0's random state.
+            torch.manual_seed(
+                rng_for(settings.seed, DROPOUT, position.step, group.rank).integers(2**63)
+            )
         with torch.no_grad():
-            rng = rng_for(settings.seed, AUGMENT, pace.step, team.rank)
-            batch = self._workload.augment(fetched, rng, pace.fraction)
+            rng = rng_for(settings.seed, AUGMENT, position.step, group.rank)
+            batch = self._workload.augment(fetched, rng, position.fraction)
         passes = self._stepper.passes
-        self._meter.add(self._stepper.step(batch, settings.lr * factor, pace.step))
+        self._meter.add(self._stepper.step(batch, settings.lr * factor, position.step))
         if self._stepper.passes != passes:
-            notice = passes_notice(self._stepper.passes, settings.batch_size, team.size)
+            notice = passes_notice(self._stepper.passes, settings.batch_size, group.size)
             self._context.emit(Warned(warning=notice))
         if reason := self._stepper.objective.compile_error:
             self._stepper.objective.compile_error = None
             self._context.warn("compile_failed", f"Training goes on without compiling: {reason}")
         before, self._stepped_at = self._stepped_at, time.monotonic()
-        pace.advance(self._stepped_at - before, self._seconds_left())
+        position.advance(self._stepped_at - before, self._seconds_left())
         return settings.lr * factor
 
     def _after_step(self, rate: float) -> None:
-        settings, step = self._settings, self.pace.step
-        # Each rank has its own clock and hears requests at its own time, so the lead's count.
-        self.pace.fraction, is_stopped = self._team.from_lead(
-            (self.pace.fraction, self._context.stop.is_set())
+        settings, step = self._settings, self.position.step
+        # Each rank has its own clock and hears requests at its own time, so rank 0 decides.
+        self.position.fraction, is_stopped = self._group.broadcast(
+            (self.position.fraction, self._context.stop.is_set())
         )
-        self._is_last = is_last = self.pace.finished or is_stopped
+        self._is_last = is_last = self.position.finished or is_stopped
         epoch_ended = step % self._plan.steps_per_epoch == 0
         if is_last or epoch_ended or step % STEPS_BETWEEN_READINGS == 0:
             values = {**self._meter.read(), "lr": rate}
@@ -176,10 +182,12 @@ class Trainer:
     def _close_step(self) -> None:
         """Validate and save, as far as either is due."""
         settings, is_last = self._settings, self._is_last
-        epoch_ended = self.pace.step % self._plan.steps_per_epoch == 0
+        epoch_ended = self.position.step % self._plan.steps_per_epoch == 0
         # A budget may end before the first interval does, and would then show no score till then.
         is_overdue = (
-            bool(settings.max_minutes) and self.pace.fraction >= 0.5 and not self._ranking.leader
+            bool(settings.max_minutes)
+            and self.position.fraction >= 0.5
+            and not self._ranking.leader
         )
         is_due = epoch_ended and self._epoch % settings.eval_interval == 0
         validates = is_last or is_overdue or (is_due and self._affords_validation())
@@ -205,20 +213,22 @@ class Trainer:
     def _affords_validation(self) -> bool:
         since = time.monotonic() - self._validated_at
         affords = affords_validation(self._settings.max_minutes, self._validation_took, since)
-        return self._team.from_lead(affords)
+        return self._group.broadcast(affords)
 
     def _preview(self, step: int) -> None:
         title = f"An augmented training sample at step {step}"
-        if self._team.is_lead and (picture := self._workload.preview(title)):
+        if self._group.is_main and (picture := self._workload.preview(title)):
             path = self._context.keep_picture(picture, f"previews/step-{step}.jpg")
             self._context.emit(Previewed(step=step, image_url=path))
 
     def _validate(self) -> bool:
         """Score the weights, averaged if an average is kept. True if they are the new best."""
-        epoch, step, monitor = self._epoch, self.pace.step, self._settings.monitor
+        epoch, step, monitor = self._epoch, self.position.step, self._settings.monitor
         with self._stepper.average.applied():
-            self._team.copy_lead(self._workload.network)  # Each rank has its own statistics.
-            began, scores = time.monotonic(), self._judge.validate()
+            self._group.broadcast_weights(
+                self._workload.network
+            )  # Each rank has its own statistics.
+            began, scores = time.monotonic(), self._validator.validate()
             self._validated_at = time.monotonic()
             self._validation_took = self._validated_at - began
             self._context.emit(Measured(split="val", epoch=epoch, step=step, values=scores))
@@ -226,14 +236,16 @@ class Trainer:
                 self._ranking.validations_since_gain += 1
                 return False
             best = Best(epoch=epoch, step=step, metric=monitor, value=scores[monitor])
-            leader = self._team.from_lead(self._judge.publish(best) if self._team.is_lead else None)
+            leader = self._group.broadcast(
+                self._validator.publish(best) if self._group.is_main else None
+            )
         assert leader
         self._ranking = Ranking(monitor=monitor, leader=leader)
         self._context.emit(leader)
         return True
 
     def _save(self, also_as: list[str]) -> None:
-        if self._team.is_lead:
+        if self._group.is_main:
             self.checkpoints.save(self.state_dict(), also_as)
         self._saved_at = time.monotonic()
 
@@ -241,24 +253,26 @@ class Trainer:
         if self._settings.max_minutes is None:
             return None
         budget = 60 * self._settings.max_minutes
-        closing = min(self._judge.closing_seconds(), MOST_FOR_CLOSING * budget)
+        closing = min(self._validator.closing_seconds(), MOST_FOR_CLOSING * budget)
         return budget - self._context.elapsed() - closing
 
     def _report_progress(self) -> None:
         began_at, first_step, first_fraction = self._began
-        seconds, gained = time.monotonic() - began_at, self.pace.fraction - first_fraction
-        images = (self.pace.step - first_step) * self._settings.batch_size
-        steps = self.pace.expected_steps()
+        seconds, gained = time.monotonic() - began_at, self.position.fraction - first_fraction
+        images = (self.position.step - first_step) * self._settings.batch_size
+        steps = self.position.expected_steps()
         eta = None
         if gained:
-            eta = seconds / gained * (1 - self.pace.fraction) + self._judge.closing_seconds()
+            eta = (
+                seconds / gained * (1 - self.position.fraction) + self._validator.closing_seconds()
+            )
         self._context.report(
             "training",
             epoch=self._epoch,
             epochs=math.ceil(steps / self._plan.steps_per_epoch),
-            step=self.pace.step,
+            step=self.position.step,
             steps=steps,
-            fraction=self.pace.fraction,
+            fraction=self.position.fraction,
             eta_seconds=eta and round(eta, 1),
             images_per_second=round(images / seconds, 1) if images else None,
             data_wait=round(self._waited / self._stepping, 4) if self._stepping else None,

@@ -47,7 +47,7 @@ class Workload(ABC):
         return None
 
 
-class Judge(Protocol):
+class Validator(Protocol):
     def validate(self) -> Scores:
         """Score the network as it stands on the validation split."""
 

@@ -4,14 +4,14 @@ import threading
 from pathlib import Path
 
 from tercel_core.inference.predictor import Predictor
-from tercel_core.inference.runtimes import Crowd
+from tercel_core.inference.runtimes import ActiveCalls
 
 
 class ModelCache:
     """A bundle's file never changes, so its path is its key. The latest model always stays."""
 
     def __init__(self, device: str, limit_bytes: int) -> None:
-        self._device, self._limit, self.crowd = device, limit_bytes, Crowd()
+        self._device, self._limit, self.calls = device, limit_bytes, ActiveCalls()
         self._by_last_use: dict[Path, Predictor] = {}
         self._ordering, self._loading = threading.Lock(), threading.Lock()
 
@@ -22,7 +22,7 @@ class ModelCache:
         with self._loading:
             if found := self._touched(bundle):
                 return found
-            fresh = Predictor(bundle, self._device, self.crowd)
+            fresh = Predictor(bundle, self._device, self.calls)
             with self._ordering:
                 loaded = {path: p for path, p in self._by_last_use.items() if path.exists()}
                 self._by_last_use = loaded | {bundle: fresh}

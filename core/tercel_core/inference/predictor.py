@@ -17,7 +17,7 @@ from tercel_core.errors import TercelError
 from tercel_core.inference.bundle import load_bundle
 from tercel_core.inference.bundle_file import BundleFile
 from tercel_core.inference.runtimes import (
-    Crowd,
+    ActiveCalls,
     Runtime,
     approximate_runtimes,
     plain_runtime,
@@ -53,10 +53,12 @@ def running_on(model: AnyModel, runtime: Any) -> AnyModel:
 
 
 class Predictor:
-    """Any number of threads may predict at once. With a `crowd`, they then share the cores."""
+    """Any number of threads may predict at once. `crowd` counts them, to share the cores out."""
 
-    def __init__(self, bundle: Path | str, device: str = "cpu", crowd: Crowd | None = None) -> None:
-        self._file, self._crowd = BundleFile(Path(bundle)), crowd
+    def __init__(
+        self, bundle: Path | str, device: str = "cpu", crowd: ActiveCalls | None = None
+    ) -> None:
+        self._file, self._calls = BundleFile(Path(bundle)), crowd
         loaded = load_bundle(self._file, device)
         self.model, self._release = loaded.model, loaded.release
         self._chosen: dict[Mode, Runtime] = {}
@@ -114,21 +116,21 @@ class Predictor:
             usable = [name for name in usable if name in approximate_runtimes(device)]
             if not usable:
                 return self.runtime("exact")
-        plain = Runtime(plain_runtime(device), self.model, self._file.graph, self._crowd)
+        plain = Runtime(plain_runtime(device), self.model, self._file.graph, self._calls)
         if not usable:
             return plain
         example = torch.zeros(self._release.example_shape, dtype=graph.input_type, device=device)
         working = list(self._working(usable, example))
         candidates = [*working, plain] if mode == "exact" else [self.runtime("exact"), *working]
         best = quickest(candidates, example)
-        if self._crowd and best is not self._chosen.get("exact"):
-            best.expect_crowds()
+        if self._calls and best is not self._chosen.get("exact"):
+            best.prepare_for_concurrency()
         return best
 
     def _working(self, names: list[str], example: torch.Tensor) -> Iterator[Runtime]:
         for name in names:
             try:
-                (runtime := Runtime(name, self.model, self._file.graph, self._crowd))(example)
+                (runtime := Runtime(name, self.model, self._file.graph, self._calls))(example)
             except Exception as error:  # It passed on the worker, which is another machine.
                 log.warning("%s cannot run this model here: %.300s", name, error)
             else:

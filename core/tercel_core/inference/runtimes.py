@@ -24,7 +24,7 @@ Graphs = Callable[[str], bytes]
 _threads = threading.local()
 
 
-class Crowd:
+class ActiveCalls:
     """Counts the threads that are at work. A call that is alone may take every core."""
 
     def __init__(self) -> None:
@@ -40,7 +40,7 @@ class Crowd:
             self._count -= 1
 
     @property
-    def is_crowded(self) -> bool:
+    def is_concurrent(self) -> bool:
         return self._count > 1
 
 
@@ -48,24 +48,24 @@ class Runtime:
     """One thread for each call gives the most images a second, and all threads the least delay."""
 
     def __init__(
-        self, name: str, model: AnyModel, graphs: Graphs, crowd: Crowd | None = None
+        self, name: str, model: AnyModel, graphs: Graphs, calls: ActiveCalls | None = None
     ) -> None:
-        self.name, self._crowd, self._model = name, crowd or Crowd(), model
+        self.name, self._calls, self._model = name, calls or ActiveCalls(), model
         self._backend, self._precision, _ = name.split("-")
-        self._graphs, self._cores = graphs, self._crowd.cores
+        self._graphs, self._cores = graphs, self._calls.cores
         self._graph = model.graph().eval()
         self._wide = self._narrow = self._open(self._cores, 1)
 
-    def expect_crowds(self) -> None:
+    def prepare_for_concurrency(self) -> None:
         self._narrow = self._open(1, cpu_count())
 
     def __call__(self, inputs: Tensor) -> list[Tensor]:
-        is_crowded = self._crowd.is_crowded
-        threads = 1 if is_crowded else self._cores
+        is_concurrent = self._calls.is_concurrent
+        threads = 1 if is_concurrent else self._cores
         if getattr(_threads, "count", self._cores) != threads:
             torch.set_num_threads(threads)  # Also for the decoding that follows.
         _threads.count = threads
-        if session := self._narrow if is_crowded else self._wide:
+        if session := self._narrow if is_concurrent else self._wide:
             return [torch.from_numpy(out) for out in session(np.ascontiguousarray(inputs.numpy()))]
         with torch.no_grad(), autocast(cast(PrecisionName, self._precision), inputs.device):
             return [output.float() for output in self._graph(inputs)]

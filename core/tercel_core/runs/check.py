@@ -13,9 +13,9 @@ from tercel_core.data.split import ReadOnly, SplitMemory
 from tercel_core.data.stamps import Memo
 from tercel_core.files import write_atomically
 from tercel_core.inference.bundle import load_bundle
-from tercel_core.runs.announce import sample_lines
+from tercel_core.pipeline.announce import sample_lines
+from tercel_core.pipeline.read import read_source
 from tercel_core.runs.evaluate import plan_evaluation
-from tercel_core.runs.reading import read_source
 from tercel_core.runs.train import plan_training
 from tercel_core.spec.dataset import SPLITS
 from tercel_core.spec.job import JobSpec, parse_spec

@@ -13,12 +13,12 @@ from tercel_core.data.split import SplitMemory
 from tercel_core.errors import InvalidInput, TercelError
 from tercel_core.inference.bundle import Bundle, load_bundle
 from tercel_core.inference.scoring import draw_bad_cases, score
-from tercel_core.runs import closing
-from tercel_core.runs.announce import announce_findings, announce_plan, announce_warnings
-from tercel_core.runs.corrections import corrected
-from tercel_core.runs.reading import as_laid_out, split_up
-from tercel_core.runs.resolve import require_fit
-from tercel_core.runs.review import examine, review
+from tercel_core.pipeline import verify
+from tercel_core.pipeline.analyse import review, score_for_review
+from tercel_core.pipeline.announce import announce_findings, announce_plan, announce_warnings
+from tercel_core.pipeline.corrections import corrected
+from tercel_core.pipeline.read import as_laid_out, split_up
+from tercel_core.pipeline.resolve import require_fit
 from tercel_core.spec.dataset import SplitSpec
 from tercel_core.spec.events import Scored
 from tercel_core.spec.job import JobSpec, parse_spec
@@ -45,8 +45,8 @@ def evaluate(
     samples = manifest.of(split)
     announce_plan(spec, manifest, context)
 
-    examined = examine(model, manifest, samples, context)
-    scorer = examined.scorer
+    scored = score_for_review(model, manifest, samples, context)
+    scorer = scored.scorer
     scores = scorer.scores()
     announce_warnings(scorer, context)
     for name, altered in task.conditions(spec, samples).items():
@@ -55,10 +55,10 @@ def evaluate(
         ).scores()
     result = Evaluated(split, scores, draw_bad_cases(scorer, split, context))
     context.emit(Scored(split=split, scores=result.scores, bad_cases=result.bad_cases))
-    examiner = task.examiner(partial(_training_samples, loaded, context))
-    review(model, manifest, examined, examiner, context, of_training=False)
+    analyser = task.analyser(partial(_training_samples, loaded, context))
+    review(model, manifest, scored, analyser, context, of_training=False)
     if spec.require:
-        closing.conclude([closing.meets_require(spec.require, result.scores)], context)
+        verify.conclude([verify.meets_require(spec.require, result.scores)], context)
     return result
 
 

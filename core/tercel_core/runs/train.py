@@ -11,12 +11,12 @@ from tercel_core.data.sources.opening import open_source
 from tercel_core.data.split import SplitMemory, require_trainable
 from tercel_core.engine.precision import choose_device
 from tercel_core.hardware import cpu_count
-from tercel_core.runs.announce import announce_findings, announce_plan
-from tercel_core.runs.fit import Plan, Trained, fit
-from tercel_core.runs.launch import fit_on_ranks
-from tercel_core.runs.reading import read_source
-from tercel_core.runs.resolve import resolve
-from tercel_core.runs.warm_start import inherit_settings
+from tercel_core.pipeline.announce import announce_findings, announce_plan
+from tercel_core.pipeline.distributed.launch import fit_on_ranks
+from tercel_core.pipeline.fit import Plan, Trained, fit
+from tercel_core.pipeline.read import read_source
+from tercel_core.pipeline.resolve import resolve
+from tercel_core.pipeline.warm_start import inherit_settings
 from tercel_core.spec.job import JobSpec, parse_spec
 from tercel_core.tasks.base import Task
 

@@ -1,4 +1,4 @@
-"""The mirrors that a spec can switch on. Keys and hosts come from the worker's environment."""
+"""The trackers that a spec can switch on. Keys and hosts come from the worker's environment."""
 
 from typing import Annotated, Any, Literal
 

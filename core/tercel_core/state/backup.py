@@ -15,7 +15,7 @@ from tercel_core.errors import Conflict, InvalidInput, NotFound
 from tercel_core.files import atomic_path
 from tercel_core.state.database import Database
 from tercel_core.state.service import Service
-from tercel_core.state.store import FolderStore
+from tercel_core.state.storage.store import FolderStore
 
 VERSION = 1
 HEADER, DATABASE, STORE = "tercel-backup.json", "tercel.db", "store"

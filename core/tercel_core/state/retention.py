@@ -7,8 +7,8 @@ from datetime import timedelta
 
 from sqlalchemy import select, update
 
-from tercel_core.state.keys import attempt_key
 from tercel_core.state.service import Service
+from tercel_core.state.storage.keys import attempt_key
 from tercel_core.state.tables import CLAIMED, Job, now
 
 JOBS_PER_ROUND = 200

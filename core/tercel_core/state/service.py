@@ -5,10 +5,10 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from tercel_core.errors import InvalidInput
+from tercel_core.state.broker import Broker
 from tercel_core.state.database import Database
-from tercel_core.state.dispatch import Broker
 from tercel_core.state.settings import Settings, load_settings
-from tercel_core.state.store import FolderStore, Store
+from tercel_core.state.storage.store import FolderStore, Store
 
 # Of TERCEL_CACHE_GB, on top of it: what a machine keeps of the models that it has downloaded.
 FETCHED_SHARE = 0.25
@@ -41,7 +41,7 @@ def open_store(settings: Settings) -> Store:
             "in AWS_ENDPOINT_URL, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.",
         )
     try:
-        from tercel_core.state.s3_store import S3Store
+        from tercel_core.state.storage.s3_store import S3Store
     except ImportError:
         raise InvalidInput(
             "missing_extra", "S3 needs its client: pip install 'tercel[s3]'."

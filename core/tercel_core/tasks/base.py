@@ -11,18 +11,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tercel_core.analysis.traits import Traits
 from tercel_core.context import RunContext
 from tercel_core.data.images import Source
 from tercel_core.data.manifest import Manifest, Sample, Target
 from tercel_core.data.walk import File
 from tercel_core.engine.workload import Workload
-from tercel_core.review.traits import Traits
 from tercel_core.spec.job import JobSpec
 from tercel_core.spec.predictions import AnswerOptions, Prediction
 from tercel_core.spec.results import MOST_BAD_CASES, Notice, Scores
 from tercel_core.spec.review import Decision
 from tercel_core.spec.serving import Results
-from tercel_core.tasks.examiner import Examiner, Outcome, Suspect
+from tercel_core.tasks.analyser import Analyser, Outcome, Suspect
 
 Input = TypeVar("Input")
 Output = TypeVar("Output")
@@ -170,7 +170,7 @@ class Setup:
     workload: Workload
     # What `model.read` gives for each validation sample, where a task has it at hand.
     validation_inputs: Callable[[], Iterable[Any]] | None = None
-    examiner: Examiner = field(default_factory=Examiner)
+    analyser: Analyser = field(default_factory=Analyser)
 
 
 class Task(ABC, Generic[Target]):
@@ -204,9 +204,9 @@ class Task(ABC, Generic[Target]):
         """The sample with a new label or box. None if the decision does not apply to it."""
         return None
 
-    def examiner(self, training: Callable[[], list[Sample[Target]]]) -> Examiner:
+    def analyser(self, training: Callable[[], list[Sample[Target]]]) -> Analyser:
         """For an evaluation. `training` gives the model's training samples that can be found."""
-        return Examiner()
+        return Analyser()
 
     @abstractmethod
     def count_classes(

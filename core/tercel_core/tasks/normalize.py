@@ -7,7 +7,7 @@ import torch
 from timm.models import PretrainedCfg
 from torch import Tensor, nn
 
-from tercel_core.tasks.weights import published_config
+from tercel_core.backbones.weights import published_config
 
 
 class Normalize(nn.Module):

@@ -15,8 +15,8 @@ from tercel_core.data.cache_space import CacheSpace
 from tercel_core.data.sources.limits import Allowance
 from tercel_core.errors import Interrupted, InvalidInput
 from tercel_core.files import fingerprint, visible_files
-from tercel_core.lifeline import kill_child, start_child
 from tercel_core.spec.dataset import ClearMLSource
+from tercel_core.subprocesses import kill_child, start_child
 
 SILENCE_SECONDS = 300
 ANSWER_FILE = "answer.json"

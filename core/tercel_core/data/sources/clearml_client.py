@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from tercel_core import lifeline
+from tercel_core import subprocesses
 from tercel_core.errors import InvalidInput, listing
 from tercel_core.files import write_atomically
 from tercel_core.secrecy import without_secrets
@@ -70,7 +70,7 @@ def explained(error: Exception) -> InvalidInput:
 
 
 def main(action: str, source: str, answer_file: str) -> None:
-    lifeline.when_orphaned(lifeline.die_with_children)
+    subprocesses.when_orphaned(subprocesses.die_with_children)
     try:
         answer = _answer(action, ClearMLSource.model_validate_json(source))
     except Exception as error:

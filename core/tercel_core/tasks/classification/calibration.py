@@ -11,7 +11,7 @@ CONFIDENCE = 0.95
 ALWAYS_ABSTAIN = 2.0
 
 
-def top_chances(leading: np.ndarray, temperature: float) -> np.ndarray:
+def top_probabilities(leading: np.ndarray, temperature: float) -> np.ndarray:
     """`leading` has each sample's highest log-probabilities, the highest first."""
     return np.asarray(special.softmax(leading / temperature, 1)[:, 0])
 
@@ -24,19 +24,19 @@ def fit_temperature(leading: np.ndarray, is_right: np.ndarray) -> float:
     unsure = np.argsort(leading[:, 0] - leading[:, 1])[len(leading) // 20]
     leading, targets = np.vstack([leading, leading[[unsure] * 2]]), np.append(is_right, [1.0, 0.0])
 
-    def surprise(logarithm: float) -> float:
+    def log_loss(logarithm: float) -> float:
         scaled = leading / math.exp(logarithm)
         others = special.logsumexp(scaled[:, 1:], 1)
         total = np.logaddexp(scaled[:, 0], others)
         return float((total - targets * scaled[:, 0] - (1 - targets) * others).mean())
 
-    return math.exp(optimize.minimize_scalar(surprise, bounds=np.log(TEMPERATURES)).x)
+    return math.exp(optimize.minimize_scalar(log_loss, bounds=np.log(TEMPERATURES)).x)
 
 
-def calibration_error(chances: np.ndarray, is_right: np.ndarray) -> float:
+def calibration_error(probabilities: np.ndarray, is_right: np.ndarray) -> float:
     """The expected calibration error: how far accuracy is from the score, over bins of scores."""
-    bins = np.minimum((chances * BINS).astype(int), BINS - 1)
-    return float(np.abs(np.bincount(bins, is_right - chances)).sum() / len(chances))
+    bins = np.minimum((probabilities * BINS).astype(int), BINS - 1)
+    return float(np.abs(np.bincount(bins, is_right - probabilities)).sum() / len(probabilities))
 
 
 def fewest_to_promise(rate: float) -> int:
@@ -45,14 +45,14 @@ def fewest_to_promise(rate: float) -> int:
 
 
 def abstention_threshold(
-    chances: np.ndarray, is_right: np.ndarray, rate: float
+    probabilities: np.ndarray, is_right: np.ndarray, rate: float
 ) -> tuple[float, bool]:
     """The least score to answer at, and whether the error's upper bound keeps to the rate.
 
     Where no threshold is good for that, it is the least at which the counted error does.
     """
-    order = np.argsort(-chances, kind="stable")
-    ranked, errors = chances[order], (~is_right[order]).cumsum()
+    order = np.argsort(-probabilities, kind="stable")
+    ranked, errors = probabilities[order], (~is_right[order]).cumsum()
     answered = np.arange(1, len(order) + 1)
     can_cut = np.append(ranked[:-1] > ranked[1:], True)
     is_bounded = stats.binom.cdf(errors, answered, rate) <= 1 - CONFIDENCE

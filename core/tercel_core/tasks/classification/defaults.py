@@ -5,13 +5,13 @@ from statistics import median
 
 import torch
 
+from tercel_core.backbones.weights import DEFAULT_BACKBONE, published_config, settle_pretrained
 from tercel_core.context import RunContext
 from tercel_core.data.manifest import Manifest
 from tercel_core.errors import InvalidInput
 from tercel_core.spec.job import JobSpec
 from tercel_core.spec.training import NetworkSpec, TrainSpec
 from tercel_core.tasks.defaults import GENTLE_AUGMENTATION, steps_per_epoch, with_optimiser
-from tercel_core.tasks.weights import DEFAULT_BACKBONE, published_config, settle_pretrained
 
 CPU_SIZE = 160
 SCRATCH_CPU_SIZE = 128

@@ -21,7 +21,7 @@ AS_LIKELY = 1.0
 MOST_FEATURES = 2048
 
 
-def true_class_chances(features: Tensor, labels: Tensor, classes: int) -> Tensor:
+def true_class_probabilities(features: Tensor, labels: Tensor, classes: int) -> Tensor:
     """For each sample and class, the chance that it is the true one, given the label too."""
     basis, strengths = _decomposed(features)
     given = functional.one_hot(labels, classes).float()

@@ -9,16 +9,16 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from tercel_core.analysis.traits import Traits, look_of
 from tercel_core.context import RunContext
 from tercel_core.data.images import Source, read_picture
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.parallel import map_ahead
-from tercel_core.review.traits import Traits, look_of
 from tercel_core.spec.predictions import AnswerOptions, ClassPrediction, ClassScore
 from tercel_core.tasks.base import Graph, Infer, Model
 from tercel_core.tasks.classification import familiarity
 from tercel_core.tasks.classification.network import Classifier, ClassifierSettings
-from tercel_core.tasks.classification.records import Guess, SquareImage
+from tercel_core.tasks.classification.records import ClassOutput, SquareImage
 from tercel_core.tasks.classification.scorer import ClassScorer
 
 TOP = 5
@@ -37,7 +37,7 @@ class ClassGraph(Graph):
         return self.network.classify(features), features
 
 
-class ClassModel(Model[str, SquareImage, Guess]):
+class ClassModel(Model[str, SquareImage, ClassOutput]):
     task = "classification"
     class_layer = "linear"
     network: Classifier
@@ -73,18 +73,19 @@ class ClassModel(Model[str, SquareImage, Guess]):
     def traits(self, sample: Sample[str], given: SquareImage) -> Traits:
         return look_of(given.pixels.mean(2, np.float32))
 
-    def infer(self, inputs: Sequence[SquareImage]) -> list[Guess]:
+    def infer(self, inputs: Sequence[SquareImage]) -> list[ClassOutput]:
         squares = [self.working_pixels(given) for given in inputs]
         logits, pooled = self.run(torch.from_numpy(np.stack(squares)).to(self.device))
         features = pooled.cpu().numpy()
         flags = familiarity.are_unfamiliar(self.references, features, self.runtime_name)
-        return list(map(Guess, logits.log_softmax(1).cpu().numpy(), features, flags))
+        return list(map(ClassOutput, logits.log_softmax(1).cpu().numpy(), features, flags))
 
     def answer(
-        self, filename: str, given: SquareImage, output: Guess, options: AnswerOptions
+        self, filename: str, given: SquareImage, output: ClassOutput, options: AnswerOptions
     ) -> ClassPrediction:
         odds = np.exp(
-            (output.log_chances - output.log_chances.max()).astype(float) / self.config.temperature
+            (output.log_probabilities - output.log_probabilities.max()).astype(float)
+            / self.config.temperature
         )
         top = [
             ClassScore(label=self.classes[index], score=odds[index] / odds.sum())
@@ -134,8 +135,8 @@ class ClassModel(Model[str, SquareImage, Guess]):
     def _features(
         self, samples: list[Sample[str]], infer: Infer, context: RunContext
     ) -> np.ndarray:
-        guesses = infer(self, map_ahead(lambda sample: self.read(sample.path), samples, 1))
-        return np.stack([g.features for _, g in context.track("exporting", guesses, len(samples))])
+        outputs = infer(self, map_ahead(lambda sample: self.read(sample.path), samples, 1))
+        return np.stack([g.features for _, g in context.track("exporting", outputs, len(samples))])
 
 
 def _squashed(image: Image.Image, size: int) -> np.ndarray:

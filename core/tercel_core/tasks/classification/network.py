@@ -7,8 +7,8 @@ import torch
 from pydantic import BaseModel, Field
 from torch import Tensor, nn
 
+from tercel_core.backbones.backbone import MAIN_STAGES, Backbone
 from tercel_core.data.images import Range
-from tercel_core.tasks.backbone import MAIN_STAGES, Backbone
 from tercel_core.tasks.normalize import Normalize
 
 # Standardised features are scaled to this length, so that one rate suits backbone and head.

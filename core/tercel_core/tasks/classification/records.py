@@ -13,8 +13,8 @@ class SquareImage:
 
 
 @dataclass(frozen=True)
-class Guess:
+class ClassOutput:
     # Before calibration.
-    log_chances: np.ndarray
+    log_probabilities: np.ndarray
     features: np.ndarray
     is_unfamiliar: bool | None

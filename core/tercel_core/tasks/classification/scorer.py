@@ -11,12 +11,12 @@ import numpy as np
 from tercel_core.data.manifest import Sample
 from tercel_core.spec.results import BadCase, Finding, Notice, Scores
 from tercel_core.spec.serving import ClassTally, Results, SampleResult
+from tercel_core.tasks.analyser import Outcome
 from tercel_core.tasks.base import Scorer
 from tercel_core.tasks.classification import calibration
 from tercel_core.tasks.classification.network import ClassifierSettings
-from tercel_core.tasks.classification.records import Guess
+from tercel_core.tasks.classification.records import ClassOutput
 from tercel_core.tasks.drawing import thumbnail
-from tercel_core.tasks.examiner import Outcome
 
 # Charged for a class that the model does not have, whose true loss is infinite.
 UNKNOWN_CLASS_LOSS = 20.0
@@ -36,7 +36,7 @@ class _Result:
     in_top5: bool
 
 
-class ClassScorer(Scorer[str, Any, Guess]):
+class ClassScorer(Scorer[str, Any, ClassOutput]):
     measure, most_pictures = "an accuracy", 1000
 
     def __init__(self, classes: list[str], settings: ClassifierSettings) -> None:
@@ -44,8 +44,8 @@ class ClassScorer(Scorer[str, Any, Guess]):
         self._index = {name: index for index, name in enumerate(classes)}
         self._results: list[_Result] = []
 
-    def add(self, sample: Sample[str], given: Any, output: Guess) -> None:
-        values = output.log_chances
+    def add(self, sample: Sample[str], given: Any, output: ClassOutput) -> None:
+        values = output.log_probabilities
         top = np.argsort(-values, kind="stable")[:LEADING]
         truth = self._index.get(sample.target)
         loss = UNKNOWN_CLASS_LOSS if truth is None else -float(values[truth])
@@ -64,7 +64,7 @@ class ClassScorer(Scorer[str, Any, Guess]):
         settings.temperature = calibration.fit_temperature(leading, is_right)
         if settings.max_error_rate:
             settings.abstain_below, settings.is_rate_promised = calibration.abstention_threshold(
-                self._chances(), is_right, settings.max_error_rate
+                self._probabilities(), is_right, settings.max_error_rate
             )
 
     def scores(self) -> Scores:
@@ -93,17 +93,17 @@ class ClassScorer(Scorer[str, Any, Guess]):
         return scores
 
     def outcomes(self) -> Iterator[Outcome]:
-        pairs = zip(self._results, self._chances(), strict=True)
-        known = [(result, chance) for result, chance in pairs if np.isfinite(result.loss)]
+        pairs = zip(self._results, self._probabilities(), strict=True)
+        known = [(result, probability) for result, probability in pairs if np.isfinite(result.loss)]
         known.sort(key=lambda pair: (pair[0].prediction == pair[0].sample.target, -pair[0].loss))
-        for result, chance in known:
+        for result, probability in known:
             sample, is_right = result.sample, result.prediction == result.sample.target
             case = BadCase(
                 sample=sample.name,
                 kind="correct" if is_right else "wrong_class",
                 truth=sample.target,
                 prediction=result.prediction,
-                confidence=chance,
+                confidence=probability,
                 error=result.loss,
             )
             draw = partial(thumbnail, sample.path, self._settings.intensity)
@@ -143,16 +143,16 @@ class ClassScorer(Scorer[str, Any, Guess]):
         return found
 
     def _honesty(self) -> Scores:
-        settings, is_right, chances = self._settings, self._is_right(), self._chances()
-        raw = calibration.top_chances(self._leading(), 1)
+        settings, is_right, probabilities = self._settings, self._is_right(), self._probabilities()
+        raw = calibration.top_probabilities(self._leading(), 1)
         scores: Scores = {
-            "calibration_error": calibration.calibration_error(chances, is_right),
+            "calibration_error": calibration.calibration_error(probabilities, is_right),
             "uncalibrated_error": calibration.calibration_error(raw, is_right),
         }
         if None not in (flags := [result.is_unfamiliar for result in self._results]):
             scores["unfamiliar"] = flags.count(True) / len(flags)
         if settings.max_error_rate:
-            answered = is_right[chances >= settings.abstain_below]
+            answered = is_right[probabilities >= settings.abstain_below]
             scores["coverage"] = len(answered) / len(is_right)
             scores["answered_error"] = 1 - float(answered.mean()) if len(answered) else None
             scores["is_rate_promised"] = settings.is_rate_promised
@@ -164,8 +164,8 @@ class ClassScorer(Scorer[str, Any, Guess]):
     def _is_right(self) -> np.ndarray:
         return np.array([result.prediction == result.sample.target for result in self._results])
 
-    def _chances(self) -> np.ndarray:
-        return calibration.top_chances(self._leading(), self._settings.temperature)
+    def _probabilities(self) -> np.ndarray:
+        return calibration.top_probabilities(self._leading(), self._settings.temperature)
 
 
 def _class_scores(hits: int, support: int, predicted: int) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from tercel_core.backbones.weights import starting_weights
 from tercel_core.context import RunContext
 from tercel_core.data.check import check_images
 from tercel_core.data.manifest import Manifest, Sample
@@ -19,12 +20,11 @@ from tercel_core.spec.job import JobSpec
 from tercel_core.spec.review import Decision
 from tercel_core.tasks.base import AnyModel, Setup, Task
 from tercel_core.tasks.classification import defaults, labels
-from tercel_core.tasks.classification.examiner import ClassExaminer, ClassExplainer
+from tercel_core.tasks.classification.analyser import ClassAnalyser, ClassExplainer
 from tercel_core.tasks.classification.model import ClassModel
 from tercel_core.tasks.classification.network import Classifier, ClassifierSettings
 from tercel_core.tasks.classification.workload import ClassWorkload
 from tercel_core.tasks.defaults import WARP_FIELDS
-from tercel_core.tasks.weights import starting_weights
 
 
 class Classification(Task[str]):
@@ -64,7 +64,7 @@ class Classification(Task[str]):
             return None
         return replace(sample, target=str(decision.label), stratum=str(decision.label))
 
-    def examiner(self, training: Callable[[], list[Sample[str]]]) -> ClassExplainer:
+    def analyser(self, training: Callable[[], list[Sample[str]]]) -> ClassExplainer:
         return ClassExplainer(training)
 
     def count_classes(self, manifest: Manifest[str], samples: list[Sample[str]]) -> Counter[str]:
@@ -93,8 +93,8 @@ class Classification(Task[str]):
         if weights:
             workload.features.take_from(partial(_pristine, model, weights), settings.image_size)
             workload.keeps_features = settings.head == "multi_stage" and not spec.init_from
-        examiner = ClassExaminer(workload.features, manifest)
-        return Setup(model, workload, workload.validation_inputs, examiner)
+        analyser = ClassAnalyser(workload.features, manifest)
+        return Setup(model, workload, workload.validation_inputs, analyser)
 
     def load(self, classes: list[str], settings: dict[str, Any]) -> ClassModel:
         return ClassModel(classes, ClassifierSettings.model_validate(settings))

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from tercel_core.backbones.backbone import FEWEST_FOR_BATCH_STATISTICS, hold_batch_statistics
 from tercel_core.context import RunContext
 from tercel_core.data.cache import cached
 from tercel_core.data.manifest import Manifest, Sample
@@ -16,7 +17,6 @@ from tercel_core.engine.workload import Batch, Workload
 from tercel_core.spec.training import TrainSpec
 from tercel_core.tasks.augment.colour import blur, jitter_colours
 from tercel_core.tasks.augment.geometry import draw_transforms, to_unit_floats, warp
-from tercel_core.tasks.backbone import FEWEST_FOR_BATCH_STATISTICS, hold_batch_statistics
 from tercel_core.tasks.classification.features import StoredFeatures
 from tercel_core.tasks.classification.head_fit import fit_linear
 from tercel_core.tasks.classification.model import ClassModel

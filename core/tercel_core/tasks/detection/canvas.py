@@ -77,8 +77,8 @@ def _place(
 
 def _flipped(scene: Scene, spec: AugmentSpec, rng: np.random.Generator) -> Scene:
     layers, boxes = scene.layers, scene.boxes.copy()
-    for axis, chance in ((1, spec.horizontal_flip), (0, spec.vertical_flip)):
-        if rng.random() < (chance or 0):
+    for axis, probability in ((1, spec.horizontal_flip), (0, spec.vertical_flip)):
+        if rng.random() < (probability or 0):
             layers = tuple(np.flip(layer, axis) for layer in layers)
             ends = [1 - axis, 3 - axis]
             boxes[:, ends] = layers[0].shape[axis] - boxes[:, ends[::-1]]

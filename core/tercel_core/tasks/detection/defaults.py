@@ -5,6 +5,7 @@ import math
 import numpy as np
 import torch
 
+from tercel_core.backbones.weights import DEFAULT_BACKBONE, published_config, settle_pretrained
 from tercel_core.context import RunContext
 from tercel_core.data.boxes import Boxes
 from tercel_core.data.manifest import Manifest, Sample
@@ -13,7 +14,6 @@ from tercel_core.spec.job import JobSpec
 from tercel_core.spec.training import NetworkSpec, TrainSpec
 from tercel_core.tasks.defaults import is_robust, steps_per_epoch, with_optimiser
 from tercel_core.tasks.detection.network import STRIDES
-from tercel_core.tasks.weights import DEFAULT_BACKBONE, published_config, settle_pretrained
 
 MULTIPLE = STRIDES[-1]
 # Images are sized so that all but the smallest tenth of the objects have this many pixels a side.

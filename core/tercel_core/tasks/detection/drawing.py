@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFont
 
 from tercel_core.spec.results import BoxError
-from tercel_core.tasks.detection.matching import Verdicts
+from tercel_core.tasks.detection.matching import Matches
 from tercel_core.tasks.drawing import GAP, INK, LINE, PAPER, Colour, Font, draw_legend, wrap_legend
 
 SIDE, SUGGESTION_SIDE = 900, 512
@@ -23,29 +23,27 @@ COLOURS: dict[str, Colour] = {
 DASH = 7
 
 
-def draw_verdicts(image: Image.Image, width: int, verdicts: Verdicts, title: str) -> Image.Image:
+def draw_matches(image: Image.Image, width: int, matches: Matches, title: str) -> Image.Image:
     """`width` is the image's in the boxes' pixels. Truth is dashed, and predictions are solid."""
     size = [max(1, round(side * SIDE / max(image.size))) for side in image.size]
     picture = ImageEnhance.Color(image.resize((size[0], size[1]))).enhance(0.5)
     picture = ImageEnhance.Brightness(picture).enhance(0.85)
     pen, font, scale = ImageDraw.Draw(picture), ImageFont.load_default(14), size[0] / width
-    for box in verdicts.correct:
+    for box in matches.correct:
         pen.rectangle((box * scale).tolist(), outline=CORRECT)
-    for error in verdicts.errors:
+    for error in matches.errors:
         if error.truth_box and error.kind != "duplicate":
             _dashed(pen, np.multiply(error.truth_box, scale), COLOURS[error.kind])
         if error.predicted_box:
             pen.rectangle(
                 np.multiply(error.predicted_box, scale).tolist(), None, COLOURS[error.kind], 3
             )
-    _label(pen, verdicts.errors, scale, picture.width, font)
+    _label(pen, matches.errors, scale, picture.width, font)
 
-    counts = Counter[str](error.kind for error in verdicts.errors)
+    counts = Counter[str](error.kind for error in matches.errors)
     entries = [(f"{counts[k]} {k.replace('_', ' ')}", c) for k, c in COLOURS.items() if counts[k]]
     sheet_width = max(NARROWEST, picture.width)
-    lines = wrap_legend(
-        [*entries, (f"{len(verdicts.correct)} correct", CORRECT)], font, sheet_width
-    )
+    lines = wrap_legend([*entries, (f"{len(matches.correct)} correct", CORRECT)], font, sheet_width)
     top = LINE + GAP
     sheet = Image.new(
         "RGB", (sheet_width, top + picture.height + LINE * (len(lines) + 1) + GAP), PAPER

@@ -14,7 +14,7 @@ UNCLAIMED, EXCUSED = -1, -2
 
 
 @dataclass(frozen=True)
-class Verdicts:
+class Matches:
     correct: np.ndarray
     errors: list[BoxError]
 
@@ -39,7 +39,7 @@ def claims(
     return taken
 
 
-def judge(truth: tuple[Box, ...], found: Detections, classes: list[str]) -> Verdicts:
+def match_boxes(truth: tuple[Box, ...], found: Detections, classes: list[str]) -> Matches:
     taken, same = claims(truth, found, classes), _same_class(truth, found, classes)
     iou = overlaps(found.boxes, truth)[0] * [not box.ignored for box in truth]
     is_open = ~np.isin(np.arange(len(truth)), taken)
@@ -69,7 +69,7 @@ def judge(truth: tuple[Box, ...], found: Detections, classes: list[str]) -> Verd
         )
     missed = (box for box, lacks in zip(truth, is_open, strict=True) if lacks and not box.ignored)
     errors += [BoxError(kind="missed", truth=box.label, truth_box=list(box[1:5])) for box in missed]
-    return Verdicts(found.boxes[taken >= 0], errors)
+    return Matches(found.boxes[taken >= 0], errors)
 
 
 def _same_class(truth: tuple[Box, ...], found: Detections, classes: list[str]) -> np.ndarray:

@@ -12,10 +12,10 @@ from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import batched_nms
 
+from tercel_core.analysis.traits import Traits, look_of
 from tercel_core.data.boxes import Boxes
 from tercel_core.data.images import Source, read_picture
 from tercel_core.data.manifest import Manifest, Sample
-from tercel_core.review.traits import Traits, look_of
 from tercel_core.spec.predictions import AnswerOptions, BoxPrediction, FoundBox
 from tercel_core.tasks.base import Graph, Model
 from tercel_core.tasks.detection.canvas import GREY
@@ -119,16 +119,18 @@ class BoxModel(Model[Boxes, Resized, Detections]):
             self.config.image_size - side if is_fixed else -side % STRIDES[-1]
             for side in image.shape[1:3]
         )
-        chances, boxes = self.run(functional.pad(image, (0, 0, 0, beside, 0, below), value=GREY))
-        return decode(chances[0], boxes[0], given.scale, given.width, given.height)
+        probabilities, boxes = self.run(
+            functional.pad(image, (0, 0, 0, beside, 0, below), value=GREY)
+        )
+        return decode(probabilities[0], boxes[0], given.scale, given.width, given.height)
 
 
 def decode(
-    chances: Tensor, corners: Tensor, scale: np.ndarray, width: int, height: int
+    probabilities: Tensor, corners: Tensor, scale: np.ndarray, width: int, height: int
 ) -> Detections:
     """Suppress overlaps class by class, so that one object may stand in front of another."""
-    scores, positions = chances.flatten().topk(min(MOST_CANDIDATES, chances.numel()))
-    labels, boxes = positions % chances.shape[1], corners[positions // chances.shape[1]]
+    scores, positions = probabilities.flatten().topk(min(MOST_CANDIDATES, probabilities.numel()))
+    labels, boxes = positions % probabilities.shape[1], corners[positions // probabilities.shape[1]]
     boxes = (
         (boxes / boxes.new_tensor(scale))
         .clamp(min=0)

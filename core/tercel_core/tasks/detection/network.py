@@ -11,9 +11,9 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 from torch.nn import functional
 
+from tercel_core.backbones.backbone import MAIN_STAGES, Backbone
 from tercel_core.data.images import Range
 from tercel_core.errors import InvalidInput
-from tercel_core.tasks.backbone import MAIN_STAGES, Backbone
 from tercel_core.tasks.layers import layer
 from tercel_core.tasks.normalize import Normalize
 
@@ -21,7 +21,7 @@ Level = TypeVar("Level")
 STRIDES = (4, 8, 16, 32)
 # A box whose outputs are zero is this many cells wide, and no class starts out likelier than this.
 PRIOR_CELLS = 4.0
-PRIOR_CHANCE = 0.01
+PRIOR_PROBABILITY = 0.01
 LARGEST_LOG_SIZE = 6.0
 
 
@@ -75,7 +75,7 @@ class Detector(nn.Module):
         self.output = nn.Conv2d(width, 4 + classes, 1)
         nn.init.normal_(self.output.weight, std=0.01)
         assert self.output.bias is not None
-        nn.init.constant_(self.output.bias, math.log(PRIOR_CHANCE))
+        nn.init.constant_(self.output.bias, math.log(PRIOR_PROBABILITY))
         nn.init.zeros_(self.output.bias[:4])
 
     def forward(self, images: Tensor) -> Candidates:

@@ -14,14 +14,14 @@ from tercel_core.data.images import read_picture
 from tercel_core.data.manifest import Sample
 from tercel_core.spec.results import BACKGROUND, BadCase, BoxErrorKind, Scores
 from tercel_core.spec.serving import ClassTally, Results, SampleResult
+from tercel_core.tasks.analyser import Outcome, Suspect
 from tercel_core.tasks.base import Scorer
 from tercel_core.tasks.detection.average_precision import MOST_DETECTIONS, average_precisions
-from tercel_core.tasks.detection.drawing import SIDE, draw_verdicts
-from tercel_core.tasks.detection.matching import EXCUSED, Verdicts, claims, judge
+from tercel_core.tasks.detection.drawing import SIDE, draw_matches
+from tercel_core.tasks.detection.matching import EXCUSED, Matches, claims, match_boxes
 from tercel_core.tasks.detection.missing_boxes import missing_boxes, trusted_scores
 from tercel_core.tasks.detection.network import DetectorSettings
 from tercel_core.tasks.detection.records import Detections
-from tercel_core.tasks.examiner import Outcome, Suspect
 
 LOWEST_THRESHOLD = 0.05
 IOUS = np.linspace(0.5, 0.95, 10)
@@ -57,7 +57,7 @@ class BoxScorer(Scorer[Boxes, Any, Detections]):
 
     def scores(self) -> Scores:
         precisions = self._precisions
-        kinds = Counter(error.kind for verdicts in self._verdicts() for error in verdicts.errors)
+        kinds = Counter(error.kind for matches in self._matches() for error in matches.errors)
         names = list(dict.fromkeys([*self._classes, *self._support]))
         return {
             "map": fmean(ap for ap, _ in precisions.values()) if precisions else None,
@@ -68,10 +68,10 @@ class BoxScorer(Scorer[Boxes, Any, Detections]):
         }
 
     def outcomes(self) -> Iterator[Outcome]:
-        judged = zip(self._results, self._verdicts(), strict=True)
-        for (sample, _), verdicts in sorted(judged, key=lambda pair: -len(pair[1].errors)):
-            draw = partial(self._draw, sample, verdicts)
-            yield Outcome(sample, _bad_case(sample, verdicts), verdicts.quality, draw)
+        matched = zip(self._results, self._matches(), strict=True)
+        for (sample, _), matches in sorted(matched, key=lambda pair: -len(pair[1].errors)):
+            draw = partial(self._draw, sample, matches)
+            yield Outcome(sample, _bad_case(sample, matches), matches.quality, draw)
 
     def suspects(self, among: Self) -> list[Suspect]:
         least = trusted_scores(*self._hits, self._settings.thresholds)
@@ -82,7 +82,7 @@ class BoxScorer(Scorer[Boxes, Any, Detections]):
         ]
 
     def results(self) -> Results:
-        judged = zip(self._results, self._verdicts(), strict=True)
+        matched = zip(self._results, self._matches(), strict=True)
         samples = [
             SampleResult(
                 sample=sample.name,
@@ -91,7 +91,7 @@ class BoxScorer(Scorer[Boxes, Any, Detections]):
                 quality=v.quality,
                 tallies=self._tallies(sample, found),
             )
-            for (sample, found), v in judged
+            for (sample, found), v in matched
         ]
         return Results(metric="map", averaged_over="classes", notable_change=0.2, samples=samples)
 
@@ -107,9 +107,12 @@ class BoxScorer(Scorer[Boxes, Any, Detections]):
                 tally.found.append((round(float(found.scores[at]), 6), int(bits[at])))
         return tallies
 
-    def _verdicts(self) -> list[Verdicts]:
+    def _matches(self) -> list[Matches]:
         thresholds = np.array(self._settings.thresholds)
-        return [judge(s.target.boxes, f.above(thresholds), self._classes) for s, f in self._results]
+        return [
+            match_boxes(s.target.boxes, f.above(thresholds), self._classes)
+            for s, f in self._results
+        ]
 
     def _class_scores(self, name: str) -> dict[str, Any]:
         ap, ap50 = self._precisions.get(name, (None, None))
@@ -147,22 +150,22 @@ class BoxScorer(Scorer[Boxes, Any, Detections]):
         counts = taken != EXCUSED
         return scores[counts], labels[counts], taken[counts] >= 0
 
-    def _draw(self, sample: Sample[Boxes], verdicts: Verdicts) -> Image.Image:
+    def _draw(self, sample: Sample[Boxes], matches: Matches) -> Image.Image:
         picture = read_picture(sample.path, self._settings.intensity, at_least=SIDE)
-        return draw_verdicts(picture.image, picture.width, verdicts, sample.name)
+        return draw_matches(picture.image, picture.width, matches, sample.name)
 
 
-def _bad_case(sample: Sample[Boxes], verdicts: Verdicts) -> BadCase:
+def _bad_case(sample: Sample[Boxes], matches: Matches) -> BadCase:
     """Truth and prediction are those of the image's commonest error."""
-    if not verdicts.errors:
+    if not matches.errors:
         labels = Counter(box.label for box in sample.target.boxes).most_common(1)
         both = dict.fromkeys(("truth", "prediction"), labels[0][0] if labels else BACKGROUND)
         right = {"sample": sample.name, "kind": "correct", "confidence": 1, "error": 0}
         return BadCase.model_validate(right | both | {"errors": []})
-    pairs = Counter((error.truth, error.prediction, error.kind) for error in verdicts.errors)
+    pairs = Counter((error.truth, error.prediction, error.kind) for error in matches.errors)
     (truth, prediction, kind), _ = pairs.most_common(1)[0]
     scores = (
-        e.score or 0.0 for e in verdicts.errors if (e.truth, e.prediction) == (truth, prediction)
+        e.score or 0.0 for e in matches.errors if (e.truth, e.prediction) == (truth, prediction)
     )
     return BadCase(
         sample=sample.name,
@@ -170,6 +173,6 @@ def _bad_case(sample: Sample[Boxes], verdicts: Verdicts) -> BadCase:
         truth=truth or BACKGROUND,
         prediction=prediction or BACKGROUND,
         confidence=max(scores),
-        error=len(verdicts.errors),
-        errors=verdicts.errors,
+        error=len(matches.errors),
+        errors=matches.errors,
     )

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from tercel_core.backbones.weights import starting_weights
 from tercel_core.context import RunContext
 from tercel_core.data.boxes import Box, Boxes, with_boxes
 from tercel_core.data.manifest import Manifest, Sample
@@ -20,7 +21,6 @@ from tercel_core.tasks.detection import defaults, labels
 from tercel_core.tasks.detection.model import BoxModel
 from tercel_core.tasks.detection.network import DetectorSettings
 from tercel_core.tasks.detection.workload import BoxWorkload
-from tercel_core.tasks.weights import starting_weights
 
 
 class Detection(Task[Boxes]):

@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from tercel_core.backbones.backbone import FEWEST_FOR_BATCH_STATISTICS, hold_batch_statistics
 from tercel_core.context import RunContext
 from tercel_core.data.boxes import Box, Boxes
 from tercel_core.data.cache import Record, cached
@@ -17,13 +18,12 @@ from tercel_core.engine.precision import place
 from tercel_core.engine.workload import Batch, Workload
 from tercel_core.spec.job import JobSpec
 from tercel_core.tasks.augment.colour import blur, jitter_colours
-from tercel_core.tasks.backbone import FEWEST_FOR_BATCH_STATISTICS, hold_batch_statistics
 from tercel_core.tasks.detection.canvas import Scene, compose
 from tercel_core.tasks.detection.dehazing import Dehazer
-from tercel_core.tasks.detection.drawing import draw_verdicts, side_by_side
+from tercel_core.tasks.detection.drawing import draw_matches, side_by_side
 from tercel_core.tasks.detection.fog import TRAINING_DENSITIES, fogged
 from tercel_core.tasks.detection.loss import IGNORED, PADDING, detection_losses
-from tercel_core.tasks.detection.matching import judge
+from tercel_core.tasks.detection.matching import match_boxes
 from tercel_core.tasks.detection.model import BoxModel, decode
 from tercel_core.tasks.detection.network import STRIDES, Candidates
 
@@ -131,7 +131,7 @@ class BoxWorkload(Workload):
             np.array(self._model.config.thresholds)
         )
         picture = Image.fromarray(_bytes(batch["images"][0]))
-        return draw_verdicts(picture, width, judge(truth, shown, classes), title)
+        return draw_matches(picture, width, match_boxes(truth, shown, classes), title)
 
     def _record(self, sample: Sample[Boxes]) -> Record:
         given, target, classes = self._model.read(sample.path), sample.target, self._model.classes

@@ -4,6 +4,7 @@ import math
 
 import torch
 
+from tercel_core.backbones.weights import DEFAULT_BACKBONE, settle_pretrained
 from tercel_core.context import RunContext
 from tercel_core.data.manifest import Manifest
 from tercel_core.data.mask_images import value_of
@@ -16,7 +17,6 @@ from tercel_core.tasks.segmentation.profile import Profile
 from tercel_core.tasks.segmentation.settings import LIGHT_UNET
 from tercel_core.tasks.segmentation.survey import Truth
 from tercel_core.tasks.segmentation.workload import patches_in
-from tercel_core.tasks.weights import DEFAULT_BACKBONE, settle_pretrained
 
 # Smaller images gain nothing from an encoder that was trained on photographs.
 SMALLEST_FOR_ENCODER = 96

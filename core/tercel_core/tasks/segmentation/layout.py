@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
+from tercel_core.backbones.weights import published_config
 from tercel_core.errors import InvalidInput
 from tercel_core.spec.training import NetworkSpec, TrainSpec
 from tercel_core.tasks.segmentation.networks import ENCODER_STRIDE, halvings
 from tercel_core.tasks.segmentation.preprocess import resampled_shape
 from tercel_core.tasks.segmentation.profile import Profile
 from tercel_core.tasks.segmentation.settings import LIGHT_UNET
-from tercel_core.tasks.weights import published_config
 
 # The most pixels in a patch, by dimensions and device.
 PATCH_VOXELS = {(2, "cpu"): 192**2, (2, "gpu"): 512**2, (3, "cpu"): 40**3, (3, "gpu"): 112**3}

@@ -12,12 +12,12 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from tercel_core.analysis.traits import Traits, look_of
 from tercel_core.data.images import Source
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.mask_coding import IGNORE
 from tercel_core.data.nifti import plain_nifti
 from tercel_core.data.scans import Scan, Stack, read_mask, read_scan
-from tercel_core.review.traits import Traits, look_of
 from tercel_core.spec.predictions import AnswerOptions, MaskPrediction
 from tercel_core.tasks.base import Graph, Model
 from tercel_core.tasks.segmentation.loss import LossSums
@@ -129,8 +129,8 @@ class MaskModel(Model[Truth, Prepared, Segmented]):
             top, labels = logits.max(1)
             mask.transpose(order)[part] = labels.byte().cpu().numpy()
             if given.truth is not None:
-                chance = (top - logits.logsumexp(1)).exp()
-                confidence.transpose(order)[part] = (255 * chance).round().byte().cpu().numpy()
+                probability = (top - logits.logsumexp(1)).exp()
+                confidence.transpose(order)[part] = (255 * probability).round().byte().cpu().numpy()
                 truth = torch.from_numpy(given.truth.transpose(order)[part]).to(self.device)
                 piece = LossSums.of(logits, truth)
                 sums = sums + piece if sums else piece

@@ -7,8 +7,8 @@ from typing import Any
 from torch import Tensor, nn
 from torch.nn import functional
 
+from tercel_core.backbones.backbone import Backbone
 from tercel_core.errors import InvalidInput
-from tercel_core.tasks.backbone import Backbone
 from tercel_core.tasks.layers import convolution, layer
 from tercel_core.tasks.normalize import Normalize
 from tercel_core.tasks.segmentation.settings import LIGHT_UNET, SegmenterSettings

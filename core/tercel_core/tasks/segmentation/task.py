@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from tercel_core.backbones.backbone import Backbone
+from tercel_core.backbones.weights import starting_weights
 from tercel_core.context import RunContext
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.mask_coding import MaskCoding, infer_coding
@@ -16,7 +18,6 @@ from tercel_core.data.readers.synapse import has_array_files, read_synapse
 from tercel_core.data.walk import File
 from tercel_core.engine.precision import place
 from tercel_core.spec.job import JobSpec
-from tercel_core.tasks.backbone import Backbone
 from tercel_core.tasks.base import AnyModel, Setup, Task
 from tercel_core.tasks.defaults import WARP_FIELDS
 from tercel_core.tasks.segmentation import defaults, labels
@@ -25,7 +26,6 @@ from tercel_core.tasks.segmentation.profile import Profile
 from tercel_core.tasks.segmentation.settings import SegmenterSettings
 from tercel_core.tasks.segmentation.survey import Truth, survey
 from tercel_core.tasks.segmentation.workload import MaskWorkload
-from tercel_core.tasks.weights import starting_weights
 
 
 class Segmentation(Task[Truth]):

@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from tercel_core.backbones.backbone import FEWEST_FOR_BATCH_STATISTICS, hold_batch_statistics
 from tercel_core.context import RunContext
 from tercel_core.data.cache import Record, cached
 from tercel_core.data.manifest import Manifest, Sample
@@ -16,7 +17,6 @@ from tercel_core.engine.workload import Batch, Workload
 from tercel_core.spec.training import TrainSpec
 from tercel_core.tasks.augment.colour import blur, jitter_colours, jitter_intensities
 from tercel_core.tasks.augment.geometry import draw_transforms, warp_with_masks
-from tercel_core.tasks.backbone import FEWEST_FOR_BATCH_STATISTICS, hold_batch_statistics
 from tercel_core.tasks.segmentation.drawing import Panels, displayable
 from tercel_core.tasks.segmentation.loss import LossSums
 from tercel_core.tasks.segmentation.model import MaskModel

@@ -1,0 +1,89 @@
+"""Any timm model, as a network that gives feature maps from fine to coarse."""
+
+from pathlib import Path
+from typing import Any, Self
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from tercel_core.backbones.weights import published_config
+from tercel_core.errors import InvalidInput
+
+# Levels before the last four count as the stem.
+MAIN_STAGES = 4
+FEWEST_FOR_BATCH_STATISTICS = 4
+
+
+class Backbone(nn.Module):
+    def __init__(
+        self, name: str, size: int, weights: Path | None = None, channels: int = 3
+    ) -> None:
+        super().__init__()
+        self._example_shape = (1, channels, size, size)
+        self.has_fixed_size = bool(published_config(name).fixed_input_size)
+        self._frozen: list[nn.Module] = []
+        self._channels_last = False
+        try:
+            self.body = _create(name, size, weights, channels)
+            self._channels_last = str(getattr(self.body, "output_fmt", "")).endswith("NHWC")
+            with torch.no_grad():
+                self.widths = [level.shape[1] for level in self._example_levels()]
+        except MemoryError:
+            raise
+        except Exception as error:  # Each of timm's families fails in its own way.
+            raise InvalidInput(
+                "unusable_backbone",
+                f"'{name}' cannot be built for {size}-pixel images"
+                f"{f' from {weights.name}' if weights else ''} ({str(error)[:300]}). Check the "
+                f"weights, or set train.image_size to {published_config(name).input_size[-1]}.",
+            ) from error
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        levels = self.body(images)
+        if isinstance(levels, Tensor):
+            return [levels[:, :, None, None]]
+        return [level.permute(0, 3, 1, 2) if self._channels_last else level for level in levels]
+
+    def freeze(self, stages: int) -> None:
+        """Freeze whatever the first stages' output depends on; autograd knows it for any family."""
+        if not stages:
+            return
+        level = self._example_levels()[-MAIN_STAGES:][:stages][-1]
+        parameters = list(self.parameters())
+        gradients = torch.autograd.grad(level.sum(), parameters, allow_unused=True)
+        for parameter, gradient in zip(parameters, gradients, strict=True):
+            parameter.requires_grad_(gradient is None)
+        owners = ((module, list(module.parameters(recurse=False))) for module in self.modules())
+        self._frozen = [m for m, own in owners if own and not any(p.requires_grad for p in own)]
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in self._frozen:
+            module.training = False
+        return self
+
+    def _example_levels(self) -> list[Tensor]:
+        self.eval()
+        return self.forward(torch.zeros(self._example_shape))
+
+
+def hold_batch_statistics(network: nn.Module) -> None:
+    """Make batch norms use their stored statistics, as a very small batch has none to speak of."""
+    for module in network.modules():
+        if isinstance(module, nn.modules.batchnorm._BatchNorm):
+            module.training = False
+
+
+def _create(name: str, size: int, weights: Path | None, channels: int) -> nn.Module:
+    options: dict[str, Any] = {"pretrained": weights is not None, "in_chans": channels}
+    if weights:
+        options["pretrained_cfg_overlay"] = {"file": str(weights), "custom_load": False}
+    if published_config(name).fixed_input_size:
+        options["img_size"] = size
+    try:
+        return timm.create_model(name, features_only=True, **options)
+    except RuntimeError as error:
+        if "features_only" not in str(error):
+            raise
+        return timm.create_model(name, num_classes=0, **options)

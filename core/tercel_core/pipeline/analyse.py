@@ -1,0 +1,220 @@
+"""Keeps every result of a finished model, with its weak slices, suspect labels and pictures."""
+
+import logging
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+
+from tercel_core.analysis.review_file import ReviewFile, as_jpeg
+from tercel_core.analysis.slices import weak_slices
+from tercel_core.analysis.traits import Traits
+from tercel_core.context import RunContext
+from tercel_core.data.manifest import Manifest, Sample
+from tercel_core.errors import Interrupted, TercelError, Unavailable
+from tercel_core.hardware import cpu_count
+from tercel_core.inference.scoring import AnyScorer, score
+from tercel_core.parallel import map_ahead
+from tercel_core.spec.events import Reviewed
+from tercel_core.spec.results import MOST_BAD_CASES, Neighbour, Phase
+from tercel_core.spec.review import REVIEW_FILE, ReviewSummary
+from tercel_core.tasks.analyser import MOST_DRAWN_SUSPECTS, Analyser, AnalysisInput, Draw, Outcome
+from tercel_core.tasks.base import AnyModel
+
+# What is set aside for a review is lost to training: of a long budget, it is a smaller share.
+BUDGET_SHARE, LONG_BUDGET_SHARE, LONG_BUDGET_SECONDS = 0.12, 0.03, 20.0
+# Of a review's time, what checking labels may take.
+LABELS_SHARE = 0.75
+FIXED_SECONDS, SECONDS_PER_PICTURE = 2.0, 0.01
+MOST_EXPLAINED, EXPLAINED_AT_A_TIME = 200, 20
+# So many of each pair of truth and prediction are drawn before the rest, the worst first.
+OF_EACH_PAIR = 12
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ScoredSamples:
+    """Scored samples, with what each looks like."""
+
+    scorer: AnyScorer
+    traits: dict[str, Traits]
+
+
+@dataclass
+class Pictures:
+    """Draws each picture once, into the review."""
+
+    file: ReviewFile
+    context: RunContext
+    urls: dict[Hashable, str] = field(default_factory=dict)
+
+    def draw(self, wanted: dict[Hashable, Draw], has_time: Callable[[], bool]) -> None:
+        due = [key for key in wanted if key not in self.urls]
+        keys = takewhile(lambda _: has_time(), due)
+        drawn = map_ahead(lambda key: (key, _jpeg_of(wanted[key])), keys, cpu_count())
+        for key, jpeg in self.context.track("reviewing", drawn, len(due)):
+            if jpeg:
+                self.urls[key] = self.file.add_picture(jpeg)
+
+
+def score_for_review(
+    model: AnyModel,
+    manifest: Manifest[Any],
+    samples: list[Sample[Any]],
+    context: RunContext,
+    phase: Phase = "scoring",
+) -> ScoredSamples:
+    traits: dict[str, Traits] = {}
+
+    def note(sample: Sample[Any], given: Any) -> None:
+        traits[sample.name] = {"pixels": math.prod(sample.shape)} | model.traits(sample, given)
+
+    return ScoredSamples(score(model, manifest, samples, context, phase, watch=note), traits)
+
+
+def review(
+    model: AnyModel,
+    manifest: Manifest[Any],
+    scored: ScoredSamples,
+    analyser: Analyser,
+    context: RunContext,
+    of_training: bool,
+    seconds: float = math.inf,
+) -> None:
+    """A review that fails costs a warning, and never the model."""
+    began = time.monotonic()
+
+    def within(share: float) -> Callable[[], bool]:
+        return lambda: time.monotonic() - began < share * seconds
+
+    score_more = partial(score, model, manifest, context=context, phase="reviewing")
+    context.report("reviewing")
+    given = AnalysisInput(model, manifest, scored.scorer, score_more, within(LABELS_SHARE))
+    try:
+        with ReviewFile.create(context.output / REVIEW_FILE) as file:
+            pictures = Pictures(file, context)
+            event = _write(pictures, given, scored, analyser, of_training, within(1))
+    except (Interrupted, Unavailable, OSError):
+        raise
+    except Exception as error:
+        log.exception("The review failed.")
+        detail = f"Only the worst mistakes are listed, and no suspect labels: {error!s:.300}"
+        context.warn("review_failed", detail)
+    else:
+        context.emit(event)
+
+
+def review_seconds(needed: float, pictures: int, max_minutes: float | None) -> float:
+    """`needed` is the time to check every label."""
+    needed = FIXED_SECONDS + needed / LABELS_SHARE + pictures * SECONDS_PER_PICTURE
+    budget = 60 * (max_minutes or math.inf)
+    return min(needed, BUDGET_SHARE * budget, LONG_BUDGET_SECONDS + LONG_BUDGET_SHARE * budget)
+
+
+def _write(
+    pictures: Pictures,
+    given: AnalysisInput,
+    scored: ScoredSamples,
+    analyser: Analyser,
+    of_training: bool,
+    has_time: Callable[[], bool],
+) -> Reviewed:
+    scorer, manifest = scored.scorer, given.manifest
+    outcomes = list(scorer.outcomes())
+    mistakes = [outcome for outcome in outcomes if outcome.case.kind != "correct"]
+    suspects, checked = analyser.suspects(given, of_training)
+    suspects = [s for s in suspects if s.issue.sample not in manifest.settled]
+
+    pictures.draw(_pictures_of(mistakes[:MOST_BAD_CASES]), lambda: True)
+    explained = _explain(pictures, given.model, analyser, mistakes[:MOST_BAD_CASES])
+    # A suspect without its picture cannot be judged, so the first are drawn whatever the time.
+    drawings: list[tuple[Hashable, Draw]] = [(n, s.draw) for n, s in enumerate(suspects) if s.draw]
+    pictures.draw(dict(drawings[: 2 * MOST_BAD_CASES]), lambda: True)
+    pictures.draw(dict(drawings[:MOST_DRAWN_SUSPECTS]), has_time)
+    pictures.draw(_pictures_of(_by_interest(outcomes)[: scorer.most_pictures]), has_time)
+    for start in range(MOST_BAD_CASES, min(len(mistakes), MOST_EXPLAINED), EXPLAINED_AT_A_TIME):
+        if has_time():
+            part = mistakes[start : start + EXPLAINED_AT_A_TIME]
+            explained |= _explain(pictures, given.model, analyser, part)
+
+    cases = [
+        case.model_copy(
+            update={"image_url": pictures.urls.get(case.sample), **explained.get(case.sample, {})}
+        )
+        for case in (outcome.case for outcome in outcomes)
+    ]
+    issues = (
+        s.issue.model_copy(update={"image_url": pictures.urls.get(n)})
+        for n, s in enumerate(suspects)
+    )
+    pictures.file.add_cases(cases)
+    pictures.file.add_suspects(issues)
+    names, qualities = [case.sample for case in cases], np.array([o.quality for o in outcomes])
+    traits = [scored.traits[name] for name in names]
+    slices = weak_slices(names, traits, qualities, scorer.measure, manifest.classes)
+    for weak, positions in slices:
+        pictures.file.add_slice(weak.name, positions)
+    summary = ReviewSummary(
+        samples=len(cases),
+        mistakes=len(mistakes),
+        label_issues=len(suspects),
+        labels_checked=checked,
+        weak_slices=[weak for weak, _ in slices],
+    )
+    return Reviewed(review=summary, bad_cases=cases[: min(len(mistakes), MOST_BAD_CASES)])
+
+
+def _explain(
+    pictures: Pictures, model: AnyModel, analyser: Analyser, mistakes: list[Outcome]
+) -> dict[str, dict[str, Any]]:
+    """The fields that each mistake's case gains."""
+    pairs = list(zip(mistakes, analyser.explain(model, mistakes) if mistakes else [], strict=True))
+    wanted: dict[Hashable, Draw] = {}
+    for mistake, why in pairs:
+        wanted |= {("heat", mistake.sample.name): why.heat_map} if why.heat_map else {}
+        wanted |= {("near", sample.name): draw for sample, _, draw in why.nearest}
+    pictures.draw(wanted, lambda: True)
+    return {
+        mistake.sample.name: {
+            "heat_map_url": pictures.urls.get(("heat", mistake.sample.name)),
+            "nearest": [
+                Neighbour(
+                    sample=sample.name,
+                    label=sample.target,
+                    similarity=similarity,
+                    image_url=pictures.urls.get(("near", sample.name)),
+                )
+                for sample, similarity, _ in why.nearest
+            ]
+            or None,
+        }
+        for mistake, why in pairs
+    }
+
+
+def _by_interest(outcomes: list[Outcome]) -> list[Outcome]:
+    seen: Counter[tuple[str, str]] = Counter()
+
+    def is_more_of_the_same(outcome: Outcome) -> bool:
+        seen[pair := (outcome.case.truth, outcome.case.prediction)] += 1
+        return seen[pair] > OF_EACH_PAIR
+
+    return sorted(outcomes, key=is_more_of_the_same)
+
+
+def _pictures_of(outcomes: list[Outcome]) -> dict[Hashable, Draw]:
+    return {outcome.sample.name: outcome.draw for outcome in outcomes if outcome.draw}
+
+
+def _jpeg_of(draw: Draw) -> bytes | None:
+    try:
+        return as_jpeg(draw())
+    except TercelError:  # The file has gone since it was scored.
+        return None

@@ -1,0 +1,1 @@
+"""Runs the fit stage in one process for each device."""

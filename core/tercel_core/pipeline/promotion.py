@@ -1,0 +1,71 @@
+"""Decides whether a new model may replace the champion."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tercel_core.context import RunContext
+from tercel_core.errors import TercelError, listing
+from tercel_core.inference.bundle import load_bundle
+from tercel_core.inference.bundle_file import BundleFile
+from tercel_core.inference.scoring import score
+from tercel_core.pipeline.fit import Trained
+from tercel_core.spec.metrics import merit
+from tercel_core.spec.results import Promotion
+from tercel_core.spec.serving import Results
+
+FEWEST_SAMPLES = 10
+BY_HAND = "Promote it by hand if it should serve."
+
+
+@dataclass(frozen=True)
+class PromotionDecision:
+    promotion: Promotion
+    # The champion's, on the challenger's samples and labels.
+    results: Results | None = None
+
+
+def compare_with_champion(
+    trained: Trained, champion: Path, context: RunContext
+) -> PromotionDecision:
+    """Score both on the new validation samples that neither was trained or tested on."""
+    manifest, monitor = trained.manifest, trained.best.metric
+    try:
+        files = BundleFile(champion), BundleFile(trained.bundle)
+        if reason := _unlike(files[0], trained):
+            return _refused(reason)
+        used = set().union(*(file.digests(split) for file in files for split in ("train", "test")))
+        samples = [sample for sample in manifest.of("val") if sample.digest not in used]
+        if len(samples) < FEWEST_SAMPLES:
+            return _refused(
+                f"Only {len(samples)} validation samples are in neither model's training or test "
+                f"split, and a comparison needs {FEWEST_SAMPLES}."
+            )
+        rival = score(load_bundle(files[0], context.device).model, manifest, samples, context)
+    except TercelError as error:
+        return _refused(f"The champion could not be scored: {error}")
+    old, new = rival.scores()[monitor], trained.val[monitor]
+    if len(samples) < len(manifest.of("val")):
+        model = load_bundle(files[1], context.device).model
+        new = score(model, manifest, samples, context).scores()[monitor]
+    detail = (
+        f"On {len(samples)} validation samples its {monitor} is {_shown(new)}, and the champion's "
+        f"{_shown(old)}."
+    )
+    is_as_good = new is not None and merit(monitor, new) >= merit(monitor, old)
+    return PromotionDecision(Promotion(promoted=is_as_good, detail=detail), rival.results())
+
+
+def _unlike(champion: BundleFile, trained: Trained) -> str | None:
+    if (task := champion.record["task"]) != trained.spec.task:
+        return f"The champion is a {task} model."
+    if differing := set(champion.record["classes"]) ^ set(trained.manifest.classes):
+        return f"It and the champion do not have the same classes: {listing(sorted(differing))}."
+    return None
+
+
+def _refused(reason: str) -> PromotionDecision:
+    return PromotionDecision(Promotion(promoted=False, detail=f"{reason} {BY_HAND}"))
+
+
+def _shown(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.4f}"

@@ -1,0 +1,48 @@
+"""From a spec to a checked manifest with its splits."""
+
+from dataclasses import replace
+from typing import Any
+
+from tercel_core.context import RunContext
+from tercel_core.data.groups import apply_groups, note_parted_groups
+from tercel_core.data.manifest import Manifest
+from tercel_core.data.sources.opening import Contents, Source
+from tercel_core.data.split import SplitMemory, assign_splits
+from tercel_core.pipeline.corrections import corrected
+from tercel_core.pipeline.resolve import require_fit
+from tercel_core.spec.dataset import DatasetSpec, SplitSpec
+from tercel_core.spec.job import JobSpec
+from tercel_core.tasks.base import Task
+from tercel_core.tasks.registry import task_for
+
+
+def read_source(
+    spec: JobSpec, source: Source, context: RunContext, memory: SplitMemory | None
+) -> tuple[JobSpec, Task[Any], Manifest[Any]]:
+    spec = spec.replace(dataset=source.dataset.with_defaults(split=SplitSpec()))
+    contents = source.contents()
+    task = task_for(spec.task, contents.files)
+    require_fit(spec, task)
+    manifest = task.read(contents.files, as_laid_out(spec, contents), context)
+    manifest = split_up(manifest, contents, spec.dataset, memory)
+    return spec, task, task.review(corrected(manifest, task, spec.dataset, context))
+
+
+def as_laid_out(spec: JobSpec, contents: Contents) -> JobSpec:
+    """Where Tercel has written the table, the columns that the spec names are already chosen."""
+    return spec.replace(dataset=_for_table(spec.dataset, contents))
+
+
+def split_up(
+    manifest: Manifest[Any], contents: Contents, dataset: DatasetSpec, memory: SplitMemory | None
+) -> Manifest[Any]:
+    assert dataset.split
+    manifest = replace(manifest, format=contents.format or manifest.format)
+    grouped = apply_groups(manifest, contents.files, _for_table(dataset, contents))
+    return note_parted_groups(assign_splits(grouped, dataset.split, memory))
+
+
+def _for_table(dataset: DatasetSpec, contents: Contents) -> DatasetSpec:
+    if contents.format is None:
+        return dataset
+    return dataset.replace(table=None, image_column="file_name", label_column="label")

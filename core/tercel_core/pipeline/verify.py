@@ -1,0 +1,87 @@
+"""The checks that a run must pass to be believed."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from tercel_core.context import RunContext
+from tercel_core.engine.checkpoints import load_state
+from tercel_core.engine.trainer import Trainer
+from tercel_core.errors import RunFailed
+from tercel_core.spec.events import Verified
+from tercel_core.spec.metrics import HIGHER_IS_BETTER, merit
+from tercel_core.spec.results import Check, Scores, Verification
+
+SMALLEST_MOVE = 1e-7
+SCORE_TOLERANCE = 2e-3
+
+
+def parameters_of(network: nn.Module) -> dict[str, Tensor]:
+    """Parameters only: a batch norm's statistics move even when nothing learns."""
+    return {name: value.detach().cpu().clone() for name, value in network.named_parameters()}
+
+
+def weights_moved(initial: dict[str, Tensor], trained: nn.Module) -> Check:
+    now = parameters_of(trained)
+    change = torch.nn.utils.get_total_norm([now[name] - initial[name] for name in initial])
+    share = float(change / torch.nn.utils.get_total_norm(list(initial.values())))
+    passed = SMALLEST_MOVE < share < math.inf
+    detail = f"The weights moved by {share:.2g} of their length."
+    remedy = "" if passed else " Nothing was learnt; check train.lr and network.frozen_stages."
+    return Check(name="weights_moved", passed=passed, detail=detail + remedy)
+
+
+def best_reloads(recorded: Scores, reloaded: Scores, monitor: str) -> Check:
+    for metric in (monitor, *{"loss"} & recorded.keys()):
+        was, now = recorded.get(metric), reloaded.get(metric)
+        if was is None or now is None or abs(now - was) > SCORE_TOLERANCE * max(1, abs(was)):
+            detail = (
+                f"The best checkpoint had {metric} {was} in training and has {now} when reloaded. "
+                "If it has none, lower train.lr; else check that no file changed during the run."
+            )
+            return Check(name="best_reloads", passed=False, detail=detail)
+    detail = f"Reloaded into a fresh network, it has {monitor} {reloaded[monitor]:.4f} again."
+    return Check(name="best_reloads", passed=True, detail=detail)
+
+
+def resume_loads(finished: Trainer, fresh: Trainer) -> Check:
+    """Both trainers share a network, which is wiped so that loading must fill it."""
+    weights = finished.state_dict()["network"]
+    expected = {name: value.clone() for name, value in weights.items()}
+    for value in weights.values():
+        value.zero_()
+    try:
+        fresh.load_state_dict(load_state(finished.checkpoints.last))
+    except (RunFailed, RuntimeError, KeyError, ValueError) as error:
+        return Check(name="resume_loads", passed=False, detail=f"{error}. Check the disk.")
+    same = all(torch.allclose(weights[n], expected[n], 0, 0, equal_nan=True) for n in expected)
+    if not same or fresh.position.step != finished.position.step:
+        detail = "last.pt loads, but does not hold the run's last state. Check the disk."
+        return Check(name="resume_loads", passed=False, detail=detail)
+    detail = f"Weights, optimiser and schedule load as they were at step {fresh.position.step}."
+    return Check(name="resume_loads", passed=True, detail=detail)
+
+
+def meets_require(require: dict[str, float], scores: Scores) -> Check:
+    missed = [
+        f"{metric} is {scores.get(metric)}, and must be "
+        f"{'at least' if HIGHER_IS_BETTER[metric] else 'at most'} {bound}"
+        for metric, bound in require.items()
+        if merit(metric, scores.get(metric)) < merit(metric, bound)
+    ]
+    if missed:
+        detail = f"{'; '.join(missed)}. Look at the bad cases, train longer, or relax `require`."
+        return Check(name="meets_require", passed=False, detail=detail)
+    detail = f"Met: {', '.join(require)}." if require else "The spec requires no score."
+    return Check(name="meets_require", passed=True, detail=detail)
+
+
+def conclude(checks: list[Check], context: RunContext) -> Verification:
+    failed = [check for check in checks if not check.passed]
+    verification = Verification(passed=not failed, checks=checks)
+    context.emit(Verified(verification=verification))
+    if failed:
+        reasons = " ".join(f"{check.name}: {check.detail}" for check in failed)
+        raise RunFailed("verification_failed", reasons)
+    return verification

@@ -1,0 +1,1 @@
+"""Data sets in the database, with their corrections and remembered splits."""

@@ -1,0 +1,1 @@
+"""Jobs in the database: their life cycle, claims, events and workers."""

@@ -1,0 +1,120 @@
+"""What workers do with jobs. Every write names its attempt, and fails once that is superseded."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from tercel_core.spec.passes import passes_notice, twice_the_passes
+from tercel_core.spec.results import Notice
+from tercel_core.state.database import Database
+from tercel_core.state.jobs import history
+from tercel_core.state.storage.keys import attempt_key
+from tercel_core.state.tables import CLAIMED, LIGHT_KINDS, Job, Status, now
+
+MOST_CRASHES = 3
+
+log = logging.getLogger(__name__)
+
+
+class ClaimLost(Exception):
+    """The job has ended, or belongs to a later attempt."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    database: Database
+    job_id: str
+    attempt: int
+
+    @property
+    def folder(self) -> str:
+        return attempt_key(self.job_id, self.attempt)
+
+    @contextmanager
+    def locked(self, also_finished: bool = False) -> Iterator[tuple[Session, Job]]:
+        query = select(Job).filter_by(id=self.job_id, attempt=self.attempt).with_for_update()
+        with self.database.write() as session:
+            job = session.scalar(query)
+            if job is None or not (also_finished or job.status in CLAIMED):
+                raise ClaimLost
+            yield session, job
+
+    def renew(self, lease_seconds: float) -> Job:
+        with self.locked() as (_, job):
+            job.lease_until = now() + timedelta(seconds=lease_seconds)
+        return job
+
+    def finish(self, status: Status, error: Notice | None = None) -> None:
+        with self.locked() as (session, job):
+            conclude(session, job, status, error)
+
+    def crashed(self, reason: str, is_out_of_memory: bool = False) -> None:
+        with self.locked() as (session, job):
+            if is_out_of_memory and _halve_micro_batch(session, job):
+                conclude(session, job, "queued")
+            else:
+                count_crash(
+                    session, job, reason, "out_of_memory" if is_out_of_memory else "crashed"
+                )
+
+
+def claim(database: Database, job_id: str, worker: str, lease_seconds: float) -> Claim | None:
+    """Take a queued job. None means that it no longer waits."""
+    query = select(Job).filter_by(id=job_id, status="queued").with_for_update()
+    with database.write() as session:
+        job = session.scalar(query)
+        if job is None:
+            return None
+        job.attempt += 1
+        job.worker, job.started_at = worker, job.started_at or now()
+        job.lease_until = now() + timedelta(seconds=lease_seconds)
+        job.progress = {**job.progress, "phase": "starting"}
+        history.set_status(session, job, "running")
+    return Claim(database, job.id, job.attempt)
+
+
+def first_waiting(database: Database, most_devices: int, is_light: bool = False) -> Job | None:
+    """The most urgent queued job that fits, and of equals the oldest."""
+    fitting = select(Job).where(Job.status == "queued", Job.devices <= most_devices)
+    fitting = fitting.where(Job.kind.in_(LIGHT_KINDS) if is_light else Job.kind.not_in(LIGHT_KINDS))
+    with database.read() as session:
+        return session.scalar(fitting.order_by(Job.priority.desc(), Job.number).limit(1))
+
+
+def conclude(session: Session, job: Job, status: Status, error: Notice | None = None) -> None:
+    """End an attempt; "queued" hands the job back. A cancel that was asked for always wins."""
+    if job.status == "cancelling":
+        history.set_status(session, job, "cancelled")
+    else:
+        history.set_status(session, job, status, error.model_dump() if error else None)
+
+
+def count_crash(session: Session, job: Job, reason: str, code: str = "crashed") -> None:
+    job.crashes += 1
+    log.warning("%s", reason.splitlines()[0], extra={"job_id": job.id, "attempt": job.attempt})
+    if job.crashes >= MOST_CRASHES:
+        detail = f"The job crashed {job.crashes} times without getting further. Last: {reason}"
+        conclude(session, job, "failed", Notice(code=code, detail=detail))
+        return
+    if job.status != "cancelling":
+        detail = f"Attempt {job.attempt} ended; the job resumes. {reason.splitlines()[0]}"
+        history.add_warning(session, job, {"code": "attempt_crashed", "detail": detail})
+    conclude(session, job, "queued")
+
+
+def _halve_micro_batch(session: Session, job: Job) -> bool:
+    train = job.spec.get("train", {})
+    if job.progress.get("phase") != "training":
+        return False
+    passes = twice_the_passes(train["accumulation"], train["batch_size"], job.devices)
+    if passes is None:
+        return False
+    job.spec = {**job.spec, "train": {**train, "accumulation": passes}}
+    notice = passes_notice(passes, train["batch_size"], job.devices)
+    history.add_warning(session, job, notice.model_dump())
+    return True

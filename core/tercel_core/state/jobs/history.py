@@ -1,0 +1,56 @@
+"""A job's numbered events, which feed its metric history, its stream and its trackers."""
+
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from tercel_core.state.tables import FINISHED, Job, JobEvent, Json, Status, now
+
+
+def append(session: Session, job: Job, data: Json, step: int | None = None) -> None:
+    """The caller holds the job's row locked."""
+    if data["type"] == "progress":  # Only the latest is of any use.
+        session.execute(delete(JobEvent).filter_by(job_id=job.id, type="progress"))
+    job.event_count += 1
+    event = JobEvent(job_id=job.id, number=job.event_count, type=data["type"], step=step, data=data)
+    session.add(event)
+
+
+def set_status(session: Session, job: Job, status: Status, error: Json | None = None) -> None:
+    job.status, job.error = status, error
+    job.finished_at = now() if status in FINISHED else None
+    if status == "queued" or status in FINISHED:
+        job.lease_until = None
+        phase = "queued" if status == "queued" else "done"
+        done = {"fraction": 1.0} if status == "succeeded" else {}
+        idle = {"phase": phase, "phase_fraction": None, "eta_seconds": None}
+        job.progress = {**job.progress, **idle, **done}
+    append(
+        session, job, {"type": "status", "status": status, "attempt": job.attempt, "error": error}
+    )
+
+
+def add_warning(session: Session, job: Job, warning: Json) -> None:
+    if warning not in job.warnings:  # Each attempt finds the same faults in the data.
+        job.warnings = [*job.warnings, warning]
+        append(session, job, {"type": "warning", "warning": warning})
+
+
+def has_measured(session: Session, job: Job, step: int, split: str) -> bool:
+    """Rows come in order, and at one step training's comes before validation's."""
+    rows = select(JobEvent.step, JobEvent.data["split"].as_string())
+    last = rows.filter_by(job_id=job.id, type="metrics").order_by(JobEvent.number.desc()).limit(1)
+    found = session.execute(last).first()
+    return found is not None and (found[0], found[1] == "val") >= (step, split == "val")
+
+
+def forget_after(session: Session, job: Job, step: int) -> None:
+    session.execute(delete(JobEvent).where(JobEvent.job_id == job.id, JobEvent.step > step))
+
+
+def events_after(
+    session: Session, job_id: str, number: int, limit: int, only: str | None = None
+) -> list[JobEvent]:
+    query = select(JobEvent).where(JobEvent.job_id == job_id, JobEvent.number > number)
+    if only:
+        query = query.filter_by(type=only)
+    return list(session.scalars(query.order_by(JobEvent.number).limit(limit)))

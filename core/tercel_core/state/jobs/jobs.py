@@ -1,0 +1,156 @@
+"""What users do with jobs."""
+
+import uuid
+from datetime import datetime
+
+from sqlalchemy import delete, func, select
+from sqlalchemy.exc import IntegrityError
+from sqlalchemy.orm import Session
+
+from tercel_core.errors import Conflict, NotFound, TooMany
+from tercel_core.files import fingerprint
+from tercel_core.spec.job import JOB_ID, JobSpec, name_from_folder
+from tercel_core.state.database import Database
+from tercel_core.state.datasets import datasets
+from tercel_core.state.jobs import history
+from tercel_core.state.models import registry
+from tercel_core.state.tables import FINISHED, LIGHT_KINDS, Job, JobEvent, Status
+
+IS_SHOWN = Job.kind.not_in(LIGHT_KINDS)
+
+
+def submit(
+    database: Database,
+    spec: JobSpec,
+    key: str | None = None,
+    most_queued: int | None = None,
+    light_kind: str | None = None,
+    upload_id: str | None = None,
+) -> Job:
+    """Queue a job, or a check of its data. With a key that was used before, return that job."""
+
+    def attempt() -> Job:
+        with database.write() as session:
+            request_hash = fingerprint(spec.as_json())
+            if key and (earlier := _posted_before(session, key, request_hash)):
+                return earlier
+            _require_room(session, most_queued, is_light=bool(light_kind))
+            job = _new_job(session, spec, upload_id, light_kind == "check")
+            job.idempotency_key, job.request_hash = key, request_hash
+            if light_kind:
+                job.kind, job.devices, job.priority = light_kind, 1, 0
+            session.add(job)
+            session.flush()
+            history.set_status(session, job, "queued")
+        return job
+
+    try:
+        return attempt()
+    except IntegrityError:  # The same key came twice at once, and the other request won.
+        return attempt()
+
+
+def _posted_before(session: Session, key: str, request_hash: str) -> Job | None:
+    earlier = session.scalar(select(Job).filter_by(idempotency_key=key))
+    if earlier and earlier.request_hash != request_hash:
+        raise Conflict(
+            "idempotency_key_reused",
+            f"Idempotency-Key was used for job {earlier.id}, with another spec. Use a new key.",
+        )
+    return earlier
+
+
+def _require_room(session: Session, most_queued: int | None, is_light: bool) -> None:
+    alike = ~IS_SHOWN if is_light else IS_SHOWN
+    queued = session.scalar(select(func.count()).where(Job.status == "queued", alike)) or 0
+    if most_queued and queued >= most_queued:
+        raise TooMany(
+            "queue_full", f"{queued} are waiting. Post later, or raise TERCEL_MAX_QUEUED_JOBS."
+        )
+
+
+def _new_job(session: Session, spec: JobSpec, upload_id: str | None, is_check: bool) -> Job:
+    dataset_id = None if upload_id else spec.dataset.id
+    if dataset_id:
+        spec = datasets.with_stored_choices(session, spec, not is_check and spec.kind != "predict")
+    source = registry.resolve(session, spec.model) if spec.model else None
+    spec = spec.with_defaults(name=source.name if source else name_from_folder(spec.dataset.title))
+    if spec.init_from:  # A name's champion may change before the job starts.
+        spec = spec.replace(init_from=registry.resolve(session, spec.init_from).reference)
+    return Job(
+        id=upload_id or uuid.uuid4().hex,
+        kind=spec.kind,
+        name=spec.name,
+        task=source.task if source else spec.task,
+        status="queued",
+        spec=spec.as_json(),
+        priority=spec.priority,
+        devices=spec.train.devices,
+        dataset_id=dataset_id,
+    )
+
+
+def get(session: Session, job_id: str, lock: bool = False) -> Job:
+    query = select(Job).where(Job.id == job_id, IS_SHOWN)
+    if JOB_ID.fullmatch(job_id) and (
+        job := session.scalar(query.with_for_update() if lock else query)
+    ):
+        return job
+    raise NotFound("job_not_found", f"There is no job {job_id!r}. GET /jobs lists them.")
+
+
+def newest(session: Session, before: int | None, limit: int, status: Status | None) -> list[Job]:
+    query = select(Job).where(IS_SHOWN).order_by(Job.number.desc()).limit(limit)
+    if before is not None:
+        query = query.where(Job.number < before)
+    return list(session.scalars(query.filter_by(status=status) if status else query))
+
+
+def count_by_status(session: Session) -> dict[Status, int]:
+    rows = session.execute(select(Job.status, func.count()).where(IS_SHOWN).group_by(Job.status))
+    return {row[0]: row[1] for row in rows}
+
+
+def oldest_queued(session: Session) -> datetime | None:
+    return session.scalar(select(func.min(Job.created_at)).where(Job.status == "queued", IS_SHOWN))
+
+
+def cancel(session: Session, job_id: str) -> Job:
+    job = get(session, job_id, lock=True)
+    if job.status in ("succeeded", "failed"):
+        raise Conflict("job_finished", f"The job has already {job.status}.")
+    if job.status in ("queued", "running"):
+        history.set_status(session, job, "cancelled" if job.status == "queued" else "cancelling")
+    return job
+
+
+def stop(session: Session, job_id: str) -> Job:
+    job = get(session, job_id, lock=True)
+    if job.status != "running" or job.kind != "train":
+        raise Conflict(
+            "job_not_training",
+            f"Only a running training job can be stopped; this {job.kind} job is {job.status}. "
+            "Use cancel to withdraw a job.",
+        )
+    job.stop_requested = True
+    return job
+
+
+def resume(session: Session, job_id: str) -> Job:
+    job = get(session, job_id, lock=True)
+    if job.status not in ("failed", "cancelled"):
+        raise Conflict(
+            "job_not_resumable",
+            f"Only a failed or cancelled job resumes; this one is {job.status}.",
+        )
+    job.crashes, job.stop_requested, job.verification = 0, False, None
+    history.set_status(session, job, "queued")
+    return job
+
+
+def remove(session: Session, job_id: str) -> None:
+    job = get(session, job_id, lock=True)
+    if job.status not in FINISHED:
+        raise Conflict("job_not_finished", f"The job is {job.status}. Cancel it first.")
+    session.execute(delete(JobEvent).filter_by(job_id=job.id))
+    session.delete(job)

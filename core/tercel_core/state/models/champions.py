@@ -1,0 +1,43 @@
+"""Which version of a model serves, and the history of that."""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from tercel_core.errors import Conflict
+from tercel_core.state.tables import ChampionChange, Change, NamedModel
+
+
+def promote(session: Session, model: NamedModel, version: int, how: Change, detail: str) -> None:
+    """The caller holds the model's row locked."""
+    if version != model.champion:
+        session.add(
+            ChampionChange(
+                name=model.name,
+                version=version,
+                previous=model.champion or None,
+                how=how,
+                detail=detail,
+            )
+        )
+        model.champion = version
+
+
+def history(session: Session, name: str, before: int | None, limit: int) -> list[ChampionChange]:
+    """The newest first."""
+    query = select(ChampionChange).filter_by(name=name).order_by(ChampionChange.number.desc())
+    query = query if before is None else query.where(ChampionChange.number < before)
+    return list(session.scalars(query.limit(limit)))
+
+
+def predecessor(session: Session, name: str) -> int:
+    """A rollback undoes a promotion, so a second one goes further back and not forth again."""
+    line: list[int] = []
+    changes = select(ChampionChange.how, ChampionChange.version).filter_by(name=name)
+    for how, version in session.execute(changes.order_by(ChampionChange.number)):
+        line = line[:-1] if how == "rollback" else [*line, version]
+    if len(line) < 2:
+        raise Conflict(
+            "nothing_to_roll_back",
+            f"No version of {name!r} served before this one. Promote the one that you want.",
+        )
+    return line[-2]
