@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 ACCEPTANCE := classification installs hippocampus synapse cutouts large_inputs bccd aquarium fog faults load cancel datasets data_scale data_limits serving fidelity pressure honesty labels paging epoch_scale capacity
+module = $(subst /,.,$(basename $(or $(wildcard benchmarks/*/$1.py),$(error There is no benchmark named $1))))
 # Passed through the environment, so that a folder's name is never read as shell code.
 export DATA
 
@@ -35,19 +36,19 @@ lint: install
 
 # One after another, as they measure time. `make acceptance ONLY=installs` runs one.
 acceptance: install
-	@failed=0; for name in $(or $(ONLY),$(ACCEPTANCE)); do \
-		echo "== $$name"; $(BIN)/python -m benchmarks.$$name || failed=1; \
+	@failed=0; for module in $(foreach name,$(or $(ONLY),$(ACCEPTANCE)),$(call module,$(name))); do \
+		echo "== $$module"; $(BIN)/python -m $$module || failed=1; \
 	done; exit $$failed
 
 # Rewrites the tables in docs/performance.md. `make bench ONLY=potato` runs one part.
 bench: install
-	$(BIN)/python -m benchmarks.race $(ONLY)
+	$(BIN)/python -m benchmarks.speed.race $(ONLY)
 
 # These two install nothing, so that they run on a borrowed machine that has torch and no network.
 IN_PLACE := PYTHONPATH=api:client:core:migrations:worker:. $(or $(wildcard $(BIN)/python),$(PYTHON))
 
 bench-gpu:
-	$(IN_PLACE) -m benchmarks.race.gpu
+	$(IN_PLACE) -m benchmarks.speed.race.gpu
 
 test-gpu:
 	$(IN_PLACE) -m pytest -m cuda tests/engine tests/runs tests/tasks

@@ -1,1 +1,1 @@
-"""Measurements and acceptance checks. Run one with `python -m benchmarks.NAME`."""
+"""Measurements and acceptance checks. Run one with `make acceptance ONLY=NAME`."""

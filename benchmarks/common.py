@@ -6,7 +6,6 @@ import platform
 import re
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -17,19 +16,11 @@ from pathlib import Path
 import httpx
 import psutil
 
-from benchmarks.programs import REPOSITORY
 from tercel import Client
 from tercel.local import local_service
 from tercel_core.hardware import cpu_count
+from testkit.environment import DATA, NO_TELEMETRY, OWN_STATE, scratch
 
-DATA = Path(os.environ.get("TERCEL_TEST_DATA", REPOSITORY.parent / "shared" / "data")).resolve()
-NO_TELEMETRY = {
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    "DO_NOT_TRACK": "1",
-    "ORT_DISABLE_TELEMETRY": "1",
-    "WANDB_ERROR_REPORTING": "false",
-}
-OWN_STATE = dict.fromkeys(("TERCEL_DATABASE_URL", "TERCEL_BROKER_URL", "TERCEL_STORAGE_URL"), "")
 os.environ.update(NO_TELEMETRY)
 
 
@@ -53,12 +44,6 @@ def real_data(name: str) -> Path:
     if not (DATA / name).is_dir():
         sys.exit(f"{DATA / name} is missing. Set TERCEL_TEST_DATA to the folder that holds it.")
     return DATA / name
-
-
-@contextmanager
-def scratch() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="tercel-") as folder:
-        yield Path(folder)
 
 
 @contextmanager

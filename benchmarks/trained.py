@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.common import real_data
-from benchmarks.deployments import Deployment
-from benchmarks.tiny_jobs import tiny_specs
 from tercel_core.context import RunContext
 from tercel_core.data.manifest import Sample
 from tercel_core.inference.bundle_file import BundleFile
 from tercel_core.runs.train import read_for_training, train
 from tercel_core.spec.job import parse_spec
+from testkit.deployments import Deployment
+from testkit.tiny_jobs import tiny_specs
 
 REAL = {
     "classification": ("plantvillage-potato", {"max_error_rate": 0.02}),

@@ -1,34 +1,15 @@
 """Imports none of the service, so that the CUDA tests run where only the core's libraries are."""
 
-import os
-from pathlib import Path
-
 import pytest
 from hypothesis import settings
 
+from testkit.environment import DATA
+from testkit.programs import program
 from tests.support.data import paint_classes
 from tests.support.missing import lacks
 
-os.environ.update(
-    ORT_DISABLE_TELEMETRY="1",
-    HF_HUB_DISABLE_TELEMETRY="1",
-    DO_NOT_TRACK="1",
-    WANDB_ERROR_REPORTING="false",
-)
-for name in [
-    name for name in os.environ if name.startswith("TERCEL_") and name != "TERCEL_TEST_DATA"
-]:
-    del os.environ[name]
-os.environ["TERCEL_SERVE_PRELOAD"] = "false"  # Most services here never predict.
-
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
-
-
-def pytest_collection_modifyitems(items):
-    """The slow ones first, so that no process is left working alone at the end."""
-    slow = ("test_acceptance", "test_docs", "dashboard/", "service/")
-    items.sort(key=lambda item: [not item.nodeid.startswith(f"tests/{name}") for name in slow])
 
 
 def pytest_runtest_setup(item):
@@ -41,11 +22,9 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session")
 def real_data():
-    default = Path(__file__).parents[2] / "shared" / "data"
-    folder = Path(os.environ.get("TERCEL_TEST_DATA", default))
-    if not folder.is_dir():
-        lacks(f"the real data sets at {folder}; set TERCEL_TEST_DATA")
-    return folder
+    if not DATA.is_dir():
+        lacks(f"the real data sets at {DATA}; set TERCEL_TEST_DATA")
+    return DATA
 
 
 @pytest.fixture(scope="session")
@@ -79,7 +58,9 @@ def weights_folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def postgres():
-    from tests.support.servers import running_postgres
+    from testkit.postgres import running_postgres
 
+    if not program("initdb"):
+        lacks("PostgreSQL's server programs")
     with running_postgres() as new_database:
         yield new_database

@@ -13,11 +13,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from benchmarks.made_boxes import draw_boxes
-from benchmarks.made_data import draw_volumes
 from tercel import ApiError, Client
 from tercel.drawn_leaves import draw_leaves
 from tercel.local import free_port
+from testkit.drawn_boxes import draw_boxes
+from testkit.drawn_masks import draw_volumes
 
 REPOSITORY = Path(__file__).parent.parent
 # Later pages use what earlier ones made, and the last closes the service with a token.

@@ -6,8 +6,8 @@ import zipfile
 
 import pytest
 
-from benchmarks.packing import zipped
 from tercel_core.data.sources import limits
+from testkit.packing import zipped
 from tests.support.data import paint_classes
 from tests.support.reading import essence, read, refusal
 

@@ -8,10 +8,10 @@ import shutil
 
 import pytest
 
-from benchmarks.made_boxes import draw_boxes
-from benchmarks.made_data import as_synapse, draw_volumes
-from benchmarks.packing import as_shards
 from tercel_core.errors import TercelError
+from testkit.drawn_boxes import draw_boxes
+from testkit.drawn_masks import as_synapse, draw_volumes
+from testkit.packing import as_shards
 from tests.support.data import paint_classes
 from tests.support.reading import read
 

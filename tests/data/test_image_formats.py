@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from benchmarks.programs import program
 from tercel_core.data.images import read_picture
+from testkit.programs import program
 from tests.support.missing import lacks
 
 # The mean difference in levels. Decoders of lossy formats enlarge the colour planes differently.

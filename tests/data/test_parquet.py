@@ -1,7 +1,7 @@
 import pytest
 
-from benchmarks.made_data import draw_images
-from benchmarks.packing import as_shards, picture_cell, write_shard
+from testkit.drawn_masks import draw_images
+from testkit.packing import as_shards, picture_cell, write_shard
 from tests.support.reading import essence, found, read, refusal
 
 CLASSES = ["red", "green", "blue"]

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from benchmarks.packing import as_shards
+from testkit.packing import as_shards
 from tests.support.reading import essence, read, refusal
 from tests.support.stand_ins import ClearML, Hub
 

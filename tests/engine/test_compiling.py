@@ -5,8 +5,8 @@ from functools import partial
 import pytest
 import torch
 
-from benchmarks.tiny_jobs import tiny_specs
 from tercel_core.engine import stepper
+from testkit.tiny_jobs import tiny_specs
 from tests.support.data import quick_spec
 from tests.support.runs import Run, same_weights
 

@@ -4,9 +4,9 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from benchmarks.tiny_jobs import tiny_specs
 from tercel_core.engine.trainer import Trainer
 from tercel_core.tasks.classification import workload
+from testkit.tiny_jobs import tiny_specs
 from tests.support.data import quick_spec
 from tests.support.runs import Run
 

@@ -5,10 +5,6 @@ import shutil
 import pytest
 from PIL import Image
 
-from benchmarks.fidelity import by_example
-from benchmarks.made_data import draw_volumes
-from benchmarks.outside_dice import mask_of
-from benchmarks.tiny_jobs import tiny_specs
 from tercel_core.analysis.comparison import compare
 from tercel_core.inference import onnx_export
 from tercel_core.inference.bundle_file import BundleFile
@@ -18,6 +14,10 @@ from tercel_core.pipeline.promotion import compare_with_champion
 from tercel_core.runs.train import train
 from tercel_core.spec.serving import ClassTally, Results, SampleResult
 from tercel_core.tasks.classification.model import ClassGraph
+from testkit.drawn_masks import draw_volumes
+from testkit.onnx_example import by_example
+from testkit.reference_dice import mask_of
+from testkit.tiny_jobs import tiny_specs
 from tests.support.data import paint_classes, quick_spec
 from tests.support.masks import mask_spec
 from tests.support.runs import Run

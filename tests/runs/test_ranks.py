@@ -4,10 +4,10 @@ import psutil
 import pytest
 import torch
 
-from benchmarks.tiny_jobs import tiny_specs
 from tercel_core.engine.process_group import ProcessGroup
 from tercel_core.errors import Interrupted
 from tercel_core.spec.results import scalars
+from testkit.tiny_jobs import tiny_specs
 from tests.support.runs import Run
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]

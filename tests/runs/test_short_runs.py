@@ -3,10 +3,10 @@
 import pytest
 import torch
 
-from benchmarks.made_boxes import draw_boxes
 from tercel_core.context import RunContext
 from tercel_core.runs.train import plan_training
 from tercel_core.spec.job import parse_spec
+from testkit.drawn_boxes import draw_boxes
 from tests.support.data import paint_classes
 
 

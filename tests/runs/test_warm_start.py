@@ -1,10 +1,10 @@
 import pytest
 from safetensors.torch import load_file
 
-from benchmarks.tiny_jobs import tiny_specs
 from tercel_core.context import RunContext
 from tercel_core.errors import InvalidInput
 from tercel_core.runs.train import train
+from testkit.tiny_jobs import tiny_specs
 from tests.support.data import paint_classes, quick_spec
 
 BARELY = {"epochs": 1, "lr": 1e-4, "optimizer": "adamw", "ema_decay": 0}

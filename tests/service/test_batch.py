@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from benchmarks.outside_dice import mask_of
-from benchmarks.tiny_jobs import tiny_specs
+from testkit.reference_dice import mask_of
+from testkit.tiny_jobs import tiny_specs
 
 
 def predicted(tercel, model, folder, **fields):

@@ -6,13 +6,13 @@ from functools import partial
 
 import pytest
 
-from benchmarks.compose import NEEDED, SECRETS, configuration
-from benchmarks.deployments import deployed
-from benchmarks.programs import program
 from tercel_core.errors import NotFound, Unavailable
 from tercel_core.files import link_or_copy, write_atomically
 from tercel_core.state.retention import drop_old_checkpoints, release_abandoned_work
 from tercel_core.state.service import Service
+from testkit.compose import NEEDED, SECRETS, configuration
+from testkit.deployments import deployed
+from testkit.programs import program
 from tests.support.data import quick_spec
 from tests.support.missing import lacks
 from tests.support.servers import eventually

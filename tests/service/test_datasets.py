@@ -3,7 +3,7 @@ import zipfile
 
 import pytest
 
-from benchmarks.packing import as_shards, zipped
+from testkit.packing import as_shards, zipped
 from tests.support.data import quick_spec
 from tests.support.servers import eventually
 from tests.support.service import past, problem

@@ -3,8 +3,8 @@ from io import BytesIO
 import pytest
 from PIL import Image
 
-from benchmarks.made_boxes import draw_boxes
-from benchmarks.outside_map import coco_scores
+from testkit.drawn_boxes import draw_boxes
+from testkit.reference_map import coco_scores
 from tests.support.boxes import box_spec
 
 

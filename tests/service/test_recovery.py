@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from benchmarks.tiny_jobs import outcome, tiny_specs
+from testkit.tiny_jobs import outcome, tiny_specs
 from tests.support.servers import eventually
 from tests.support.service import have_ended, past, running_tercel
 

@@ -6,8 +6,8 @@ from urllib.parse import unquote, urlsplit
 import pytest
 from PIL import Image
 
-from benchmarks.packing import as_shards
 from tercel_core.inference.predictor import Predictor
+from testkit.packing import as_shards
 from tests.support import trackers
 from tests.support.data import quick_spec
 from tests.support.service import running_tercel

@@ -1,6 +1,6 @@
 import subprocess
 
-from benchmarks.programs import program
+from testkit.programs import program
 from tests.support.data import quick_spec
 from tests.support.service import running_tercel
 

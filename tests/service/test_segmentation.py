@@ -4,7 +4,7 @@ import nibabel
 import pytest
 from PIL import Image
 
-from benchmarks.made_data import draw_volumes
+from testkit.drawn_masks import draw_volumes
 from tests.support import trackers
 from tests.support.masks import dice, mask_spec
 from tests.support.service import problem

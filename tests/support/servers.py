@@ -1,17 +1,6 @@
-"""A real PostgreSQL server on loopback."""
+"""Waits for what a server does in its own time."""
 
-import itertools
-import subprocess
-import tempfile
 import time
-from contextlib import contextmanager
-from pathlib import Path
-
-import psycopg
-
-from benchmarks.programs import program, unprivileged
-from tercel.local import free_port
-from tests.support.missing import lacks
 
 
 def eventually(find, seconds=420):
@@ -21,31 +10,3 @@ def eventually(find, seconds=420):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.1)
     return found
-
-
-@contextmanager
-def running_postgres():
-    """Yields a function that makes an empty database and returns its URL."""
-    if not (found := program("initdb")):
-        lacks("PostgreSQL's server programs")
-    programs, port, numbers = Path(found).resolve().parent, free_port(), itertools.count()
-    with tempfile.TemporaryDirectory() as folder:
-        owner = unprivileged(folder)
-
-        def run(name, *arguments):
-            command = [programs / name, "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **owner)
-
-        def new_database():
-            name, server = f"tercel{next(numbers)}", f"postgresql://tercel@127.0.0.1:{port}"
-            with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-                connection.execute(f"CREATE DATABASE {name}")
-            return f"{server}/{name}"
-
-        run("initdb", "--username=tercel", "--auth=trust", "--encoding=UTF8", "--no-sync")
-        options = f"-h 127.0.0.1 -p {port} -k {folder} -c timezone=Asia/Tokyo"
-        run("pg_ctl", "start", "--wait", "-o", options, "-l", f"{folder}/log")
-        try:
-            yield new_database
-        finally:
-            run("pg_ctl", "stop", "--mode=immediate")

@@ -7,8 +7,6 @@ import pytest
 import torch
 from PIL import Image
 
-from benchmarks.made_boxes import draw_boxes
-from benchmarks.made_data import save_image
 from tercel_core.context import RunContext
 from tercel_core.engine.checkpoints import load_state
 from tercel_core.engine.ema import WeightAverage
@@ -17,6 +15,8 @@ from tercel_core.pipeline.resolve import resolve
 from tercel_core.runs.train import read_for_training
 from tercel_core.spec.job import parse_spec
 from tercel_core.tasks.detection.fog import fogged
+from testkit.drawn_boxes import draw_boxes
+from testkit.drawn_masks import save_image
 from tests.support.boxes import box_spec
 from tests.support.runs import Run
 

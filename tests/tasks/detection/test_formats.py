@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from benchmarks.made_boxes import WRITERS, draw_boxes
 from tercel_core.errors import InvalidInput
+from testkit.drawn_boxes import WRITERS, draw_boxes
 from tests.support.boxes import boxes_by_split
 from tests.support.masks import findings, read
 

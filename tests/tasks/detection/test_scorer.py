@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from benchmarks.outside_map import coco_scores
 from tercel_core.data.boxes import Box, Boxes
 from tercel_core.data.manifest import Sample
 from tercel_core.tasks.detection.drawing import COLOURS, draw_matches
@@ -14,6 +13,7 @@ from tercel_core.tasks.detection.matching import match_boxes
 from tercel_core.tasks.detection.network import DetectorSettings
 from tercel_core.tasks.detection.records import Detections
 from tercel_core.tasks.detection.scorer import BoxScorer
+from testkit.reference_map import coco_scores
 
 CLASSES = ["car", "bus"]
 

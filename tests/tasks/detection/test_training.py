@@ -2,9 +2,9 @@ import pytest
 from PIL import Image
 from safetensors.torch import load_file
 
-from benchmarks.made_boxes import draw_boxes
 from tercel_core.errors import Interrupted
 from tercel_core.inference.predictor import Predictor
+from testkit.drawn_boxes import draw_boxes
 from tests.support.boxes import box_spec
 from tests.support.data import encoded
 from tests.support.runs import Run, same_weights

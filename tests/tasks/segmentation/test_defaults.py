@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.made_data import blobs, draw_images, draw_volumes, save_image, save_volume
 from tercel_core.context import RunContext
 from tercel_core.data.split import assign_splits
 from tercel_core.errors import InvalidInput
@@ -10,6 +9,7 @@ from tercel_core.pipeline.resolve import require_fit, resolve
 from tercel_core.spec.dataset import SplitSpec
 from tercel_core.spec.job import parse_spec
 from tercel_core.tasks.registry import task_named
+from testkit.drawn_masks import blobs, draw_images, draw_volumes, save_image, save_volume
 from tests.support.masks import read
 
 CPU, TASK = torch.device("cpu"), task_named("segmentation")

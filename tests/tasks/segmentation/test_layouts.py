@@ -3,11 +3,11 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks.made_data import as_synapse, draw_images, draw_volumes, save_image, save_volume
 from tercel_core.data.readers.mask_folders import read_mask_folders
 from tercel_core.data.walk import File
 from tercel_core.errors import InvalidInput
 from tercel_core.tasks.registry import task_for
+from testkit.drawn_masks import as_synapse, draw_images, draw_volumes, save_image, save_volume
 from tests.support.masks import findings, read, targets
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFilter
 
-from benchmarks.made_data import blobs, save_image
 from tercel_core.errors import InvalidInput
+from testkit.drawn_masks import blobs, save_image
 from tests.support.masks import findings, read, targets
 
 MASKS = [blobs((48, 64), 4, np.random.default_rng(seed))[1] for seed in range(4)]

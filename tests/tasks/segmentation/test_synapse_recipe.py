@@ -2,10 +2,10 @@
 
 import pytest
 
-from benchmarks.made_data import as_synapse, draw_volumes
 from tercel_core.engine.checkpoints import load_state
 from tercel_core.inference.bundle import load_bundle
 from tercel_core.inference.scoring import score
+from testkit.drawn_masks import as_synapse, draw_volumes
 from tests.support.runs import Run
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from benchmarks.made_data import blobs, draw_images, draw_volumes, save_image
 from tercel_core.errors import Interrupted
 from tercel_core.inference.predictor import Predictor
 from tercel_core.runs.evaluate import evaluate
+from testkit.drawn_masks import blobs, draw_images, draw_volumes, save_image
 from tests.support.data import encoded
 from tests.support.masks import dice, mask_spec, nifti_mask, png_mask
 from tests.support.runs import Run, same_weights

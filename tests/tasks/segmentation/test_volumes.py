@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.made_data import save_volume
 from tercel_core.data.scans import read_mask, read_scan
 from tercel_core.errors import InvalidInput, TercelError, TooLarge
+from testkit.drawn_masks import save_volume
 
 VOLUME = nibabel.Nifti1Image(np.arange(60, dtype="u1").reshape(3, 4, 5), np.diag([0.5, 1, 3, 1]))
 ORIENTATIONS = st.builds(

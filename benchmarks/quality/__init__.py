@@ -1,0 +1,1 @@
+"""Scores on real data, and whether serving and export reproduce them."""

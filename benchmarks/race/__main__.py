@@ -1,4 +1,0 @@
-from benchmarks.race.command import main
-
-if __name__ == "__main__":
-    main()

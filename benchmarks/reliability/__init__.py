@@ -1,0 +1,1 @@
+"""Behaviour under faults, load, oversized input and fresh installs."""
