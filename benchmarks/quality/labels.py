@@ -23,7 +23,7 @@ from tercel_core.context import RunContext
 from tercel_core.runs.train import plan_training
 from tercel_core.spec.job import parse_spec
 from tercel_core.tasks.classification.analyser import BELIEF
-from tercel_core.tasks.classification.label_noise import true_class_chances
+from tercel_core.tasks.classification.label_noise import true_class_probabilities
 from tercel_core.tasks.registry import task_named
 from testkit.drawn_boxes import draw_boxes
 from testkit.tiny_jobs import TINY
@@ -58,10 +58,10 @@ def on_the_same_features(job: dict, true: dict[str, str], scratch: Path) -> dict
             LogisticRegression(C=0.01, max_iter=300),
             scale(features.numpy().astype(float)),
         )
-        chances = cross_val_predict(regression, inputs, labels, cv=5, method="predict_proba")
-        return set(names[find_label_issues(labels, chances, n_jobs=1)])
+        probabilities = cross_val_predict(regression, inputs, labels, cv=5, method="predict_proba")
+        return set(names[find_label_issues(labels, probabilities, n_jobs=1)])
 
-    kept = true_class_chances(features, torch.from_numpy(clean), len(classes)).numpy()
+    kept = true_class_probabilities(features, torch.from_numpy(clean), len(classes)).numpy()
     return {
         "cleanlab": by_cleanlab(given),
         "cleanlab, clean": by_cleanlab(clean),

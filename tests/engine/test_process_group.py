@@ -20,7 +20,7 @@ def step(group):
 
 
 def test_two_ranks_take_the_step_of_one(tmp_path):
-    command = [sys.executable, "-m", "tests.engine.test_team", tmp_path]
+    command = [sys.executable, "-m", "tests.engine.test_process_group", tmp_path]
     ranks = [subprocess.Popen([*command, n], cwd=Path(__file__).parents[2]) for n in "01"]
     assert [rank.wait() for rank in ranks] == [0, 0]
     for rank in "01":
@@ -33,6 +33,7 @@ if __name__ == "__main__":
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     folder, rank = Path(sys.argv[1]), sys.argv[2]
     torch.save(
-        step(DistributedGroup(int(rank), 2, torch.device("cpu"), folder / "meeting")), folder / rank
+        step(DistributedGroup(int(rank), 2, torch.device("cpu"), folder / "rendezvous")),
+        folder / rank,
     )
     torch.distributed.destroy_process_group()
