@@ -24,6 +24,7 @@ from tercel_api.routes import (
     open_inference,
     predict,
     review,
+    tasks,
 )
 from tercel_api.serving.pool import InferencePool
 from tercel_core.state.jobs.reconcile import Reconciler, repeat
@@ -64,6 +65,7 @@ def create_app(service: Service, exposed: bool = False) -> FastAPI:
     for routes in (
         predict,
         health,
+        tasks,
         metrics,
         datasets,
         jobs,

@@ -17,6 +17,7 @@ from tercel_api.uploads import MOST_FILES
 from tercel_core.errors import InvalidInput, TooLarge
 from tercel_core.spec.base import describe_errors
 from tercel_core.spec.serving import Mode
+from tercel_core.spec.tasks import schema_of
 
 HEADER_LENGTH = "inference-header-content-length"
 LARGEST_HEADER = 2**26
@@ -24,9 +25,7 @@ ITEM_LENGTH = struct.Struct("<I")
 INPUT = {"name": "image", "datatype": "BYTES", "shape": [-1]}
 # Each is one field of /predict's answers, or for `prediction` all of one as JSON.
 WHOLE_ANSWER = {"prediction": "BYTES"}
-OUTPUTS = {
-    "classification": {"label": "BYTES", "score": "FP32", "abstain": "BOOL", "unfamiliar": "BOOL"}
-}
+OUTPUTS = {"tags": {"label": "BYTES", "score": "FP32", "abstain": "BOOL", "unfamiliar": "BOOL"}}
 
 
 class Parameters(BaseModel):
@@ -78,7 +77,7 @@ def parse(body: bytes, header_length: str | None) -> tuple[InferenceRequest, Fil
 
 
 def output_types(task: str) -> dict[str, str]:
-    return OUTPUTS.get(task, {}) | WHOLE_ANSWER
+    return OUTPUTS.get(schema_of(task).target, {}) | WHOLE_ANSWER
 
 
 def tensors(request: InferenceRequest, task: str, answers: list[str]) -> list[dict[str, Any]]:

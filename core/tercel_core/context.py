@@ -32,39 +32,14 @@ class Library(Protocol):
     def corrections(self, dataset_id: str, revision: int) -> list[Correction]: ...
 
 
-@dataclass
-class RunContext:
+class Reporter:
+    """All that most stages need of a run: its output folder, its listener and its progress."""
+
     output: Path
-    listener: Listener = lambda event: None
-    cache: Path | None = None
-    cache_limit_bytes: int = 20 * 2**30
-    weights: Path | None = None
-    data_roots: list[Path] | None = None
-    library: Library | None = None
-    largest_dataset_bytes: int = 100 * 2**30
-    device: str | None = None
-    # Without, a trained model has no ONNX graphs and PyTorch serves it.
-    exports: bool = True
-    checkpoint_seconds: float = 60.0
-    # How long a rank may be frozen.
-    silence_seconds: float = 60.0
-    # The metrics that the listener has heard but not stored yet. Checkpoints carry them.
-    unrecorded: Callable[[], list[Measured]] = list
-    # Stop ends training early and keeps the model; interrupt saves the state and raises.
-    stop: threading.Event = field(default_factory=threading.Event)
-    interrupt: threading.Event = field(default_factory=threading.Event)
-    started: float = field(default_factory=time.monotonic)
-    progress: Progress = field(default_factory=Progress)
-    # The cache entries that the run reads, kept from eviction for as long as the context lives.
-    holds: list[object] = field(default_factory=list, repr=False)
-    _reported: float = field(default=0.0, init=False, repr=False)
-
-    @property
-    def cache_folder(self) -> Path:
-        return self.cache or self.output / "cache"
-
-    def elapsed(self) -> float:
-        return time.monotonic() - self.started
+    listener: Listener
+    interrupt: threading.Event
+    progress: Progress
+    _reported = 0.0
 
     def emit(self, event: Event) -> None:
         self.listener(event)
@@ -97,3 +72,46 @@ class RunContext:
                 raise Interrupted
             yield item
             self.report(phase, phase_fraction=done / total)
+
+
+class Workspace(Reporter):
+    """Also the cache and the pretrained weights, which a task needs to check and prepare data."""
+
+    cache: Path | None
+    cache_limit_bytes: int
+    weights: Path | None
+    holds: list[object]
+
+    @property
+    def cache_folder(self) -> Path:
+        return self.cache or self.output / "cache"
+
+
+@dataclass
+class RunContext(Workspace):
+    output: Path
+    listener: Listener = lambda event: None
+    cache: Path | None = None
+    cache_limit_bytes: int = 20 * 2**30
+    weights: Path | None = None
+    data_roots: list[Path] | None = None
+    library: Library | None = None
+    largest_dataset_bytes: int = 100 * 2**30
+    device: str | None = None
+    # Without, a trained model has no ONNX graphs and PyTorch serves it.
+    exports: bool = True
+    checkpoint_seconds: float = 60.0
+    # How long a rank may be frozen.
+    silence_seconds: float = 60.0
+    # The metrics that the listener has heard but not stored yet. Checkpoints carry them.
+    unrecorded: Callable[[], list[Measured]] = list
+    # Stop ends training early and keeps the model; interrupt saves the state and raises.
+    stop: threading.Event = field(default_factory=threading.Event)
+    interrupt: threading.Event = field(default_factory=threading.Event)
+    started: float = field(default_factory=time.monotonic)
+    progress: Progress = field(default_factory=Progress)
+    # The cache entries that the run reads, kept from eviction for as long as the context lives.
+    holds: list[object] = field(default_factory=list, repr=False)
+
+    def elapsed(self) -> float:
+        return time.monotonic() - self.started

@@ -6,9 +6,10 @@ from PIL import Image
 from tercel_core.data.boxes import Box, Boxes
 from tercel_core.data.manifest import Sample
 from tercel_core.tasks.classification.analyser import BELIEF
+from tercel_core.tasks.classification.architectures.linear import LinearClassifier
 from tercel_core.tasks.classification.heat_map import evidence
 from tercel_core.tasks.classification.label_noise import true_class_probabilities
-from tercel_core.tasks.classification.network import Classifier, ClassifierSettings
+from tercel_core.tasks.classification.network import ClassifierSettings
 from tercel_core.tasks.detection.missing_boxes import missing_boxes, trusted_scores
 from tercel_core.tasks.detection.records import Detections
 from tercel_core.tasks.segmentation.preprocess import Voxels
@@ -44,7 +45,7 @@ def test_the_heat_lies_where_the_evidence_is():
     settings = ClassifierSettings(
         backbone="test_resnet", head="multi_stage", image_size=128, intensity=None
     )
-    network, plain = Classifier(settings, 2).eval(), np.full((128, 128, 3), 60, np.uint8)
+    network, plain = LinearClassifier(settings, 2).eval(), np.full((128, 128, 3), 60, np.uint8)
     marked = plain.copy()
     marked[20:40, 90:110] = 255
     with torch.no_grad():

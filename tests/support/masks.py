@@ -9,10 +9,11 @@ import numpy as np
 from PIL import Image
 
 from tercel_core.context import RunContext
+from tercel_core.data.readers.registry import task_of
 from tercel_core.data.scans import read_mask, read_scan
 from tercel_core.data.walk import list_files
 from tercel_core.spec.job import parse_spec
-from tercel_core.tasks.registry import task_for
+from tercel_core.tasks.registry import task_named
 
 
 def mask_spec(folder, network=None, train=None, **top):
@@ -27,7 +28,7 @@ def mask_spec(folder, network=None, train=None, **top):
 def read(folder, **fields):
     spec = parse_spec({**fields, "dataset": {"path": str(folder), **fields.get("dataset", {})}})
     files = list_files(folder, None)
-    return task_for(spec.task, files).read(files, spec, RunContext(folder / ".out"))
+    return task_named(spec.task or task_of(files)).read(files, spec, RunContext(folder / ".out"))
 
 
 def targets(manifest):

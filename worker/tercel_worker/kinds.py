@@ -23,7 +23,7 @@ from tercel_core.state.models import registry
 from tercel_core.state.models.model_files import fetch_model
 from tercel_core.state.service import Service
 from tercel_worker.recorder import Recorder
-from tercel_worker.registration import register
+from tercel_worker.registration import VersionPublisher
 from tercel_worker.retries import RetryingSplits, retry_outages
 
 # Hidden, so that it is neither listed nor sent to the store.
@@ -72,8 +72,9 @@ def _train(spec: JobSpec, attempt: Attempt) -> None:
         _pin_model(attempt.service, spec.init_from, earlier)
     if attempt.held.attempt > 1 and not Checkpoints(context.output).folder.exists():
         context.emit(Resumed(step=-1))
-    trained = train(spec, context, attempt.splits, earlier)
-    register(attempt.service, attempt.held, trained, context, attempt.recorder)
+    publisher = VersionPublisher(attempt.service, attempt.held, context, attempt.recorder)
+    train(spec, context, attempt.splits, earlier, publisher)
+    attempt.note(is_done=True)
 
 
 def _evaluate(spec: JobSpec, attempt: Attempt) -> None:

@@ -1,17 +1,20 @@
-"""Makes a trained model a version, and its job a success, in one transaction."""
+"""Makes a verified model a version, and later gives that version its ONNX graphs."""
 
 import logging
 from contextlib import suppress
 from functools import partial
 
+from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
 
 from tercel_core.context import RunContext
-from tercel_core.errors import NotFound
-from tercel_core.pipeline.fit import Trained
+from tercel_core.errors import Interrupted, NotFound
 from tercel_core.pipeline.promotion import PromotionDecision, compare_with_champion
+from tercel_core.pipeline.publish import Publisher
+from tercel_core.pipeline.records import Trained
 from tercel_core.spec.results import Promotion
-from tercel_core.state.jobs.claims import Claim, conclude
+from tercel_core.spec.stages import WITHOUT
+from tercel_core.state.jobs.claims import Claim, has_published
 from tercel_core.state.models import registry
 from tercel_core.state.models.versions import VersionFiles
 from tercel_core.state.retention import drop_earlier_attempts
@@ -23,26 +26,49 @@ from tercel_worker.retries import retry_outages
 log = logging.getLogger("tercel")
 
 
-def register(
-    service: Service, held: Claim, trained: Trained, context: RunContext, recorder: Recorder
-) -> None:
-    def read_champion() -> ModelVersion | None:
-        with service.database.read() as session:
-            return registry.champion(session, str(trained.spec.name))
+class VersionPublisher(Publisher):
+    def __init__(
+        self, service: Service, held: Claim, context: RunContext, recorder: Recorder
+    ) -> None:
+        self._service, self._held, self._context, self._recorder = service, held, context, recorder
+        job = retry_outages(partial(held.renew, service.settings.lease_seconds))
+        self.has_published, codes = has_published(job), {notice["code"] for notice in job.warnings}
+        self.crashed_stages = [stage for stage in WITHOUT if f"{stage}_failed" in codes]
 
-    recorder.flush()
-    retry_outages(partial(drop_earlier_attempts, service, held.job_id, held.attempt))
-    while True:
-        champion = retry_outages(read_champion)
-        decision = retry_outages(partial(_compare, service, trained, champion, context))
-        promotion = decision.promotion
-        log.info("%s: %s", "promoted" if promotion.promoted else "not promoted", promotion.detail)
-        recorder.flush()
-        commit = partial(_commit, service, held, trained, champion, decision)
-        with suppress(IntegrityError):  # Another job has just made the first version.
-            if retry_outages(commit):
-                return
-        log.info("the champion changed meanwhile; comparing again")
+    def publish(self, trained: Trained) -> None:
+        service, held = self._service, self._held
+
+        def read_champion() -> ModelVersion | None:
+            with service.database.read() as session:
+                return registry.champion(session, str(trained.spec.name))
+
+        self._recorder.flush()
+        retry_outages(partial(drop_earlier_attempts, service, held.job_id, held.attempt))
+        while not self.has_published:
+            champion = retry_outages(read_champion)
+            decision = retry_outages(partial(_compare, service, trained, champion, self._context))
+            promotion = decision.promotion
+            log.info(
+                "%s: %s", "promoted" if promotion.promoted else "not promoted", promotion.detail
+            )
+            self._recorder.flush()
+            commit = partial(_commit, service, held, trained, champion, decision)
+            with suppress(IntegrityError):  # Another job has just made the first version.
+                self.has_published = retry_outages(commit)
+
+    def update(self, trained: Trained) -> None:
+        def replace_bundle() -> None:
+            own = select(ModelVersion).filter_by(job_id=self._held.job_id)
+            with self._service.database.read() as session:
+                files = VersionFiles.of(session.scalars(own).one())
+            self._service.store.put(trained.bundle, files.bundle)
+            with self._held.locked() as (session, _):
+                version = session.scalars(own).one()
+                version.bundle = files.bundle
+                version.runtimes = [check.model_dump() for check in trained.release.runtimes]
+            self._service.store.delete(files.unexported)
+
+        retry_outages(replace_bundle)
 
 
 def _compare(
@@ -67,23 +93,30 @@ def _commit(
 ) -> bool:
     """False if the champion is no longer the one that was compared with."""
     store, files = service.store, VersionFiles(f"models/{held.job_id}-{held.attempt}")
-    store.put(trained.bundle, files.bundle)
+    store.put(trained.bundle, files.unexported)
     store.write(files.results(), trained.results.model_dump_json(exclude_defaults=True).encode())
     if champion and decision.results:
         content = decision.results.model_dump_json(exclude_defaults=True).encode()
         store.write(files.results(champion.version), content)
     spec, classes = trained.spec, trained.manifest.classes
     new = registry.NewVersion(
-        str(spec.name), held.job_id, str(spec.task), classes, spec, trained.release, files.bundle
+        str(spec.name),
+        held.job_id,
+        str(spec.task),
+        classes,
+        spec,
+        trained.release,
+        files.unexported,
     )
     with held.locked() as (session, job):
+        if has_published(job):  # A commit that seemed to fail did not.
+            return True
         current = registry.champion(session, job.name, lock=True)
         if (current and current.version) != (champion and champion.version):
             return False
         if job.status == "cancelling":
             store.remove(files.folder)
-        else:
-            added = registry.add_version(session, new, decision.promotion)
-            job.model = {"name": job.name, "version": added.version, "promotion": added.promotion}
-        conclude(session, job, "succeeded")
+            raise Interrupted
+        added = registry.add_version(session, new, decision.promotion)
+        job.model = {"name": job.name, "version": added.version, "promotion": added.promotion}
     return True

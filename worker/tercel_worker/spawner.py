@@ -16,6 +16,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from tercel_core import subprocesses
+from tercel_core.spec.tasks import architecture_modules, task_packages
 from tercel_core.watchdog import HEARTBEAT_SECONDS
 from tercel_worker.orders import HAND_BACK_SIGNAL, STOP_SIGNAL, Order
 
@@ -36,6 +37,10 @@ def preload() -> None:
     for name in PRELOADED[1:]:
         with suppress(ImportError):
             importlib.import_module(name)
+    for task, package in task_packages().items():
+        for name in (f"{package}.task", *architecture_modules(task).values()):
+            with suppress(Exception):  # The job that needs a broken one will say what is wrong.
+                importlib.import_module(name)
     gc.freeze()  # Or each child's first collection would copy every page.
 
 

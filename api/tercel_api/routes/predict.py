@@ -1,6 +1,6 @@
 """Predictions."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Union
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
@@ -8,22 +8,28 @@ from pydantic import BaseModel, Field
 from tercel_api import uploads
 from tercel_api.serving import requests
 from tercel_api.serving.messages import Files
-from tercel_core.spec.predictions import FailedPrediction, Prediction
+from tercel_core.spec.predictions import FailedPrediction
 from tercel_core.spec.serving import Mode
+from tercel_core.spec.tasks import schemas
+
+if TYPE_CHECKING:
+    Answer = FailedPrediction
+else:
+    Answer = Union[*(task.answer for task in schemas().values()), FailedPrediction]
 
 router = APIRouter(tags=["predictions"])
 
 
 class ServedModel(BaseModel):
     name: str = Field(examples=["leaves"])
-    version: int | None = Field(description="Null until its job has succeeded.", examples=[3])
+    version: int | None = Field(description="Null until its job has published it.", examples=[3])
     job_id: str
     runtime: str = Field(examples=["onnxruntime-fp32-cpu"])
 
 
 class Predictions(BaseModel):
     model: ServedModel
-    predictions: list[Prediction | FailedPrediction]
+    predictions: list[Answer]
 
 
 @router.post("/predict", response_model=Predictions, openapi_extra=uploads.OPENAPI)

@@ -18,7 +18,7 @@ from torchvision import transforms
 from benchmarks.quality import fcos
 from tercel_core.data.manifest import Manifest
 from tercel_core.spec.job import JobSpec
-from tercel_core.tasks.segmentation.networks import Segmenter
+from tercel_core.tasks.segmentation.architectures.light_unet import LightUNet
 from tercel_core.tasks.segmentation.settings import SegmenterSettings
 
 LOADER_WORKERS = 2
@@ -110,7 +110,7 @@ class Segmenting(Script):
     def network(self):
         fields = dict(self.spec.dataset) | dict(self.spec.network) | dict(self.spec.train)
         inputs = {"takes_volumes": True, "channels": 1, "intensity": None}
-        network = Segmenter(
+        network = LightUNet(
             SegmenterSettings.model_validate(fields | inputs), len(self.manifest.classes)
         )
         network.normalize = torch.nn.Identity()  # It would bring channels-last with it.

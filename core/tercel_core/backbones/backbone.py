@@ -1,7 +1,11 @@
-"""Any timm model, as a network that gives feature maps from fine to coarse."""
+"""Any timm model, as a network that gives feature maps from fine to coarse.
 
+A family that needs other stages, freezing, rates or sizes is a subclass, in `families`.
+"""
+
+from importlib import import_module
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import timm
 import torch
@@ -9,6 +13,7 @@ from torch import Tensor, nn
 
 from tercel_core.backbones.weights import published_config
 from tercel_core.errors import InvalidInput
+from tercel_core.plugins import registered
 
 # Levels before the last four count as the stem.
 MAIN_STAGES = 4
@@ -16,16 +21,31 @@ FEWEST_FOR_BATCH_STATISTICS = 4
 
 
 class Backbone(nn.Module):
+    # The modules of `timm.models` that define the family's networks.
+    timm_modules: ClassVar[tuple[str, ...]] = ()
+    # AdamW's rate for pretrained weights, and their share of the rate of a large untrained head.
+    fine_tuning_rate: ClassVar[float] = 1e-4
+    share_of_head_rate: ClassVar[float] = 0.02
+
+    @staticmethod
+    def native_size(name: str) -> int:
+        return int(published_config(name).input_size[-1])
+
+    @classmethod
+    def fixed_size(cls, name: str) -> int | None:
+        """For a network that takes only the size that it is built for, the usual one."""
+        return cls.native_size(name) if published_config(name).fixed_input_size else None
+
     def __init__(
         self, name: str, size: int, weights: Path | None = None, channels: int = 3
     ) -> None:
         super().__init__()
         self._example_shape = (1, channels, size, size)
-        self.has_fixed_size = bool(published_config(name).fixed_input_size)
+        self.has_fixed_size = bool(self.fixed_size(name))
         self._frozen: list[nn.Module] = []
         self._channels_last = False
         try:
-            self.body = _create(name, size, weights, channels)
+            self.body = self.create(name, size, weights, channels)
             self._channels_last = str(getattr(self.body, "output_fmt", "")).endswith("NHWC")
             with torch.no_grad():
                 self.widths = [level.shape[1] for level in self._example_levels()]
@@ -36,8 +56,21 @@ class Backbone(nn.Module):
                 "unusable_backbone",
                 f"'{name}' cannot be built for {size}-pixel images"
                 f"{f' from {weights.name}' if weights else ''} ({str(error)[:300]}). Check the "
-                f"weights, or set train.image_size to {published_config(name).input_size[-1]}.",
+                f"weights, or set train.image_size to {self.native_size(name)}.",
             ) from error
+
+    def create(self, name: str, size: int, weights: Path | None, channels: int) -> nn.Module:
+        options: dict[str, Any] = {"pretrained": weights is not None, "in_chans": channels}
+        if weights:
+            options["pretrained_cfg_overlay"] = {"file": str(weights), "custom_load": False}
+        if self.has_fixed_size:
+            options["img_size"] = size
+        try:
+            return timm.create_model(name, features_only=True, **options)
+        except RuntimeError as error:
+            if "features_only" not in str(error):
+                raise
+            return timm.create_model(name, num_classes=0, **options)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         levels = self.body(images)
@@ -68,22 +101,20 @@ class Backbone(nn.Module):
         return self.forward(torch.zeros(self._example_shape))
 
 
+def family_of(name: str) -> type[Backbone]:
+    for module in registered("tercel.backbones", "tercel_core.backbones.families").values():
+        family: type[Backbone] = import_module(module).FAMILY
+        if timm.models.is_model_in_modules(name, family.timm_modules):
+            return family
+    return Backbone
+
+
+def build_backbone(name: str, size: int, weights: Path | None, channels: int = 3) -> Backbone:
+    return family_of(name)(name, size, weights, channels)
+
+
 def hold_batch_statistics(network: nn.Module) -> None:
     """Make batch norms use their stored statistics, as a very small batch has none to speak of."""
     for module in network.modules():
         if isinstance(module, nn.modules.batchnorm._BatchNorm):
             module.training = False
-
-
-def _create(name: str, size: int, weights: Path | None, channels: int) -> nn.Module:
-    options: dict[str, Any] = {"pretrained": weights is not None, "in_chans": channels}
-    if weights:
-        options["pretrained_cfg_overlay"] = {"file": str(weights), "custom_load": False}
-    if published_config(name).fixed_input_size:
-        options["img_size"] = size
-    try:
-        return timm.create_model(name, features_only=True, **options)
-    except RuntimeError as error:
-        if "features_only" not in str(error):
-            raise
-        return timm.create_model(name, num_classes=0, **options)

@@ -2,18 +2,18 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import timm
 from huggingface_hub import hf_hub_download
 
-from tercel_core.context import RunContext
+from tercel_core.context import Workspace
 from tercel_core.errors import InvalidInput, did_you_mean
-from tercel_core.spec.job import JobSpec
-from tercel_core.spec.training import NetworkSpec
+from tercel_core.spec.common import CommonSpec
 
 DEFAULT_BACKBONE = "resnet18.a1_in1k"
 HUB_FILE = "model.safetensors"
+Spec = TypeVar("Spec", bound=CommonSpec)
 
 
 def published_config(backbone: str) -> Any:
@@ -48,24 +48,24 @@ def find_weights(backbone: str, folder: Path | None) -> Path:
     )
 
 
-def starting_weights(spec: JobSpec, context: RunContext) -> Path | None:
+def starting_weights(spec: CommonSpec, context: Workspace) -> Path | None:
     """A run that starts from an earlier model needs no published weights."""
     if spec.init_from or not spec.network.pretrained:
         return None
     return find_weights(str(spec.network.backbone), context.weights)
 
 
-def settle_pretrained(network: NetworkSpec, spec: JobSpec, context: RunContext) -> NetworkSpec:
+def with_backbone(spec: Spec, context: Workspace) -> Spec:
     """Weights that were asked for must be had. Left open, their absence is only a warning."""
-    assert network.backbone
-    published_config(network.backbone)
-    if network.pretrained is False or spec.init_from:
-        return network
-    try:
-        find_weights(network.backbone, context.weights)
-    except InvalidInput as error:
-        if network.pretrained:
-            raise
-        context.warn(error.code, f"Training from scratch, which needs far more images. {error}")
-        return network.replace(pretrained=False)
-    return network.replace(pretrained=True)
+    network = spec.network.with_defaults(backbone=DEFAULT_BACKBONE)
+    published_config(str(network.backbone))
+    if network.pretrained is not False and not spec.init_from:
+        try:
+            find_weights(str(network.backbone), context.weights)
+        except InvalidInput as error:
+            if network.pretrained:
+                raise
+            context.warn(error.code, f"Training from scratch, which needs far more images. {error}")
+            network = network.replace(pretrained=False)
+        network = network.with_defaults(pretrained=True)
+    return spec.replace(network=network)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tercel_core.context import RunContext
+from tercel_core.context import Workspace
 from tercel_core.data.cache_space import CacheSpace, Hold
 from tercel_core.files import fingerprint
 from tercel_core.hardware import cpu_count
@@ -62,7 +62,7 @@ def cached(
     items: Sequence[Item],
     decode: Callable[[Item], Record],
     key: object,
-    context: RunContext,
+    context: Workspace,
     threads: int | None = None,
 ) -> ArrayCache:
     """The decoded items. `key` must hold their content hashes and every setting of `decode`."""

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from tercel_core.context import RunContext
+from tercel_core.context import Workspace
 from tercel_core.errors import Interrupted
 from tercel_core.files import visible_files, write_atomically
 
@@ -33,7 +33,7 @@ class Hold:
 
 
 class CacheSpace:
-    def __init__(self, context: RunContext) -> None:
+    def __init__(self, context: Workspace) -> None:
         self._context, self.root = context, context.cache_folder
         (self.root / LOCKS).mkdir(parents=True, exist_ok=True)
         self._counting = FileLock(self.root / LOCKS / "all")

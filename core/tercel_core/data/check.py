@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tercel_core.context import RunContext
+from tercel_core.context import Workspace
 from tercel_core.data.images import Range, read_picture
 from tercel_core.data.manifest import Manifest, Sample, Target
 from tercel_core.data.stamps import Memo, stamp_of
@@ -44,7 +44,7 @@ def inspect_all(
     manifest: Manifest[Target],
     inspect: Inspector[Target, Facts],
     paths_of: Callable[[Sample[Target]], Iterable[Path]],
-    context: RunContext,
+    context: Workspace,
 ) -> tuple[Manifest[Target], list[Facts]]:
     """The samples that pass `inspect`, with their fields filled in, and the facts it gathered."""
     samples, facts = [], []
@@ -68,7 +68,7 @@ def _inspected(
     samples: list[Sample[Target]],
     inspect: Inspector[Target, Facts],
     paths_of: Callable[[Sample[Target]], Iterable[Path]],
-    context: RunContext,
+    context: Workspace,
 ) -> list[Inspected[Facts] | TercelError]:
     """Files that have not changed since they last passed are not opened."""
 
@@ -102,7 +102,7 @@ def _inspected(
     return results
 
 
-def check_images(manifest: Manifest[Target], context: RunContext) -> Manifest[Target]:
+def check_images(manifest: Manifest[Target], context: Workspace) -> Manifest[Target]:
     def inspect(sample: Sample[Target]) -> Inspected[Range | None]:
         digest = digest_of(sample.path)
         picture = read_picture(sample.path, at_least=1)

@@ -10,7 +10,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
-from tercel_core.context import RunContext
+from tercel_core.context import Workspace
 from tercel_core.data.cache_space import CacheSpace
 from tercel_core.data.walk import walk
 from tercel_core.files import fingerprint
@@ -50,7 +50,7 @@ def tree_stamp(path: Path, roots: list[Path] | None) -> str | None:
 class Memo:
     """One value in the cache, which only Tercel writes."""
 
-    def __init__(self, key: object, context: RunContext) -> None:
+    def __init__(self, key: object, context: Workspace) -> None:
         self._space = CacheSpace(context)
         self._name = f"{fingerprint([CHECK_VERSION, _release(), key])}.memo"
 

@@ -9,7 +9,7 @@ import torch
 from tercel_core.errors import RunFailed
 from tercel_core.files import atomic_path, link_or_copy
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
 State = dict[str, Any]
 
 
@@ -24,7 +24,7 @@ class Checkpoints:
     def save(self, state: State, also_as: list[str]) -> None:
         if self.last.exists():
             link_or_copy(self.last, self.previous)
-        # Through a file of our own, so that a full disk is an OSError and not torch's riddle.
+        # Through a file of our own, so that a full disk raises OSError.
         with atomic_path(self.last) as temporary, temporary.open("wb") as file:
             torch.save({"version": CHECKPOINT_VERSION, **state}, file)
         for name in also_as:

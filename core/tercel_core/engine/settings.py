@@ -31,7 +31,7 @@ class LoopSettings(BaseModel):
     ema_warmup: int | None
     eval_interval: int
     checkpoint_interval: int | None
-    preview_interval: int | None
+    preview_interval: int | None = None
     monitor: str
     patience: int | None
     good_enough: float | None = None

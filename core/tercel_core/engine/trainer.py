@@ -9,6 +9,7 @@ import torch
 from tercel_core.context import RunContext
 from tercel_core.engine.batches import AUGMENT, DROPOUT, BatchPlan, load_batches, rng_for
 from tercel_core.engine.checkpoints import Checkpoints, State, random_state, set_random_state
+from tercel_core.engine.memory import is_out_of_memory
 from tercel_core.engine.meter import Meter
 from tercel_core.engine.process_group import SINGLE_PROCESS, ProcessGroup
 from tercel_core.engine.ranking import Ranking
@@ -16,7 +17,7 @@ from tercel_core.engine.schedule import SchedulePosition, affords_validation, ra
 from tercel_core.engine.settings import LoopSettings
 from tercel_core.engine.stepper import Stepper
 from tercel_core.engine.workload import Batch, Validator, Workload
-from tercel_core.errors import Interrupted
+from tercel_core.errors import Conflict, Interrupted
 from tercel_core.spec.events import Improved, Measured, Previewed, Resumed, Warned
 from tercel_core.spec.passes import passes_notice
 from tercel_core.spec.results import Best
@@ -35,7 +36,7 @@ class Trainer:
         validator: Validator,
         settings: LoopSettings,
         context: RunContext,
-        identity: dict[str, str],
+        identity: State,
         group: ProcessGroup = SINGLE_PROCESS,
     ) -> None:
         """`identity` is stored in each checkpoint, to tell which run it belongs to."""
@@ -97,7 +98,11 @@ class Trainer:
         return math.ceil(self.position.step / self._plan.steps_per_epoch)
 
     def _resume(self, state: State) -> None:
-        self.load_state_dict(state)
+        try:
+            self.load_state_dict(state)
+        except (RuntimeError, ValueError, KeyError) as error:
+            detail = f"The checkpoint is of another network ({error!s:.200}). Use a new folder."
+            raise error if is_out_of_memory(error) else Conflict("output_in_use", detail) from None
         self._context.started -= state["seconds"]
         self._context.emit(Resumed(step=self.position.step))
         for row in state["unrecorded"]:

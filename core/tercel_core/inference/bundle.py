@@ -9,7 +9,7 @@ import torch
 from tercel_core.engine.precision import choose_device, place
 from tercel_core.inference.bundle_file import Arrays, BundleFile, write_bundle
 from tercel_core.spec.serving import Release
-from tercel_core.tasks.base import AnyModel
+from tercel_core.tasks.model import AnyModel
 from tercel_core.tasks.registry import task_named
 
 OF_THE_TASK = "task/"
@@ -32,7 +32,7 @@ def save_bundle(bundle: Bundle, path: Path, attached: Arrays | None = None) -> N
     record = {
         "task": model.task,
         "classes": model.classes,
-        "settings": model.settings(),
+        "settings": model.config.model_dump(mode="json"),
         "spec": bundle.spec,
         "release": bundle.release.model_dump(mode="json"),
     }
@@ -45,7 +45,8 @@ def load_bundle(source: Path | BundleFile, device: str | None = "cpu") -> Bundle
     record, weights = file.record, file.weights()
     # Building a network draws random weights, which must not disturb a run's random stream.
     with file.faults_named(), torch.random.fork_rng(devices=[]):
-        model = task_named(record["task"]).load(record["classes"], record["settings"])
+        task = task_named(record["task"])
+        model = task.model(record["classes"], task.model.settings_type(**record["settings"]))
         model.network.load_state_dict({name: torch.from_numpy(a) for name, a in weights.items()})
         bundle = Bundle(model, record["spec"], Release.model_validate(record.get("release", {})))
     names = file.attached_names(OF_THE_TASK)

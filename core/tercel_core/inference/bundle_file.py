@@ -11,12 +11,13 @@ import numpy as np
 from safetensors import safe_open
 from safetensors.numpy import save
 
-from tercel_core.errors import NotFound, RunFailed
+from tercel_core.errors import InvalidInput, NotFound, RunFailed
 from tercel_core.files import write_atomically
 
 BUNDLE_VERSION = 1
 # Before the name of each array that is no weight. No weight's name has a slash.
 ATTACHED = "attached/"
+NEEDS_A_PACKAGE = ("unknown_task", "unknown_architecture")
 Arrays = dict[str, np.ndarray]
 
 
@@ -79,6 +80,8 @@ class BundleFile:
         except (MemoryError, RunFailed):
             raise
         except Exception as error:
+            if isinstance(error, InvalidInput) and error.code in NEEDS_A_PACKAGE:
+                raise
             raise RunFailed(
                 "damaged_bundle",
                 f"{self.path.name} is damaged or is no Tercel model ({error!s:.300}). Restore it "

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from tercel_core.inference.backends import onnxruntime
-from tercel_core.tasks.base import AnyModel
+from tercel_core.tasks.model import AnyModel
 
 OPSET = 17
 INPUT = "input"

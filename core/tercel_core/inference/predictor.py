@@ -23,10 +23,10 @@ from tercel_core.inference.runtimes import (
     plain_runtime,
     quickest,
 )
-from tercel_core.spec.predictions import AnswerOptions, FailedPrediction, Prediction
+from tercel_core.spec.predictions import AnswerOptions, FailedPrediction, ImageAnswer
 from tercel_core.spec.results import Notice
 from tercel_core.spec.serving import Mode
-from tercel_core.tasks.base import AnyModel
+from tercel_core.tasks.model import AnyModel
 
 # A runtime keeps two sessions, each with the weights in its own layout.
 COPIES_PER_RUNTIME = 2
@@ -86,9 +86,9 @@ class Predictor:
         files: Sequence[tuple[str, Source]],
         min_score: float | None = None,
         mode: Mode = "exact",
-    ) -> list[Prediction | FailedPrediction]:
+    ) -> list[ImageAnswer | FailedPrediction]:
         """An answer for each (name, path or bytes), in order. An unreadable one gets its error."""
-        answers: dict[int, Prediction | FailedPrediction] = {}
+        answers: dict[int, ImageAnswer | FailedPrediction] = {}
         readable: list[int] = []
         model, options = self.running(mode), AnswerOptions(min_score=min_score)
 

@@ -13,7 +13,7 @@ from tercel_core.engine.precision import autocast, cpu_has_native_bf16
 from tercel_core.hardware import cpu_count
 from tercel_core.inference.backends import Session, onnxruntime_session, openvino_session
 from tercel_core.spec.training import PrecisionName
-from tercel_core.tasks.base import AnyModel
+from tercel_core.tasks.model import AnyModel
 
 # In order of preference, where none is clearly quicker.
 EXACT_ON_CPU = ("onnxruntime-fp32-cpu", "openvino-fp32-cpu")

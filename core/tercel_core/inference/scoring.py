@@ -3,22 +3,21 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from tercel_core.context import RunContext
+from tercel_core.context import Reporter
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.errors import InvalidInput, TercelError
 from tercel_core.inference.predictor import infer_all
 from tercel_core.parallel import map_ahead
 from tercel_core.spec.results import BadCase, Phase
-from tercel_core.tasks.base import AnyModel, Scorer
-
-AnyScorer = Scorer[Any, Any, Any]
+from tercel_core.tasks.model import AnyModel
+from tercel_core.tasks.scorer import AnyScorer
 
 
 def score(
     model: AnyModel,
     manifest: Manifest[Any],
     samples: list[Sample[Any]],
-    context: RunContext,
+    context: Reporter,
     phase: Phase = "scoring",
     inputs: Iterable[Any] | None = None,
     watch: Callable[[Sample[Any], Any], None] | None = None,
@@ -48,7 +47,7 @@ def score(
     return scorer
 
 
-def draw_bad_cases(scorer: AnyScorer, folder: str, context: RunContext) -> list[BadCase]:
+def draw_bad_cases(scorer: AnyScorer, folder: str, context: Reporter) -> list[BadCase]:
     """Each case's `image_url` is its picture's path in the run's output folder."""
     cases = []
     for rank, mistake in enumerate(scorer.worst(), 1):

@@ -1,51 +1,46 @@
-"""Writes a batch of answers in the usual form for their kind: CSV, COCO JSON or masks."""
+"""Writes a batch of answers in the usual form for their kind of target, else as JSON Lines."""
 
 import base64
 import json
 import zipfile
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from tercel_core.files import atomic_path
-from tercel_core.spec.predictions import (
-    BoxPrediction,
-    ClassPrediction,
-    FailedPrediction,
-    MaskPrediction,
-    Prediction,
-)
+from tercel_core.spec.predictions import ImageAnswer
 from tercel_core.spreadsheet import csv_lines
 
 CLASS_COLUMNS = ("filename", "label", "score", "abstain", "unfamiliar")
 
 
 def write_answers(
-    answers: Iterable[Prediction | FailedPrediction], classes: list[str], folder: Path
-) -> list[str]:
-    """Returns the names of the files that were written."""
-    given: Iterator[Any] = (a for a in answers if not isinstance(a, FailedPrediction))
-    if (first := next(given, None)) is None:
-        return []
-    forms: dict[type, tuple[str, Any]] = {
-        ClassPrediction: ("predictions.csv", _as_csv),
-        BoxPrediction: ("predictions.json", _as_coco),
-        MaskPrediction: ("masks.zip", _as_masks),
+    answers: Iterable[ImageAnswer], target: str, classes: list[str], folder: Path
+) -> str:
+    """Returns the name of the file that was written."""
+    forms = {
+        "tags": ("predictions.csv", _as_csv),
+        "boxes": ("predictions.json", _as_coco),
+        "masks": ("masks.zip", _as_masks),
     }
-    name, write = forms[type(first)]
+    name, write = forms.get(target, ("predictions.jsonl", _as_lines))
     with atomic_path(folder / name) as path:
-        write(chain([first], given), classes, path)
-    return [name]
+        write(answers, classes, path)
+    return name
 
 
-def _as_csv(answers: Iterable[ClassPrediction], classes: list[str], path: Path) -> None:
+def _as_lines(answers: Iterable[Any], classes: list[str], path: Path) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(f"{answer.model_dump_json()}\n" for answer in answers)
+
+
+def _as_csv(answers: Iterable[Any], classes: list[str], path: Path) -> None:
     rows = ([getattr(answer, column) for column in CLASS_COLUMNS] for answer in answers)
     with path.open("w", encoding="utf-8", newline="") as file:
         file.writelines(csv_lines(CLASS_COLUMNS, rows))
 
 
-def _as_coco(answers: Iterable[BoxPrediction], classes: list[str], path: Path) -> None:
+def _as_coco(answers: Iterable[Any], classes: list[str], path: Path) -> None:
     numbers, images, count = {name: n for n, name in enumerate(classes, 1)}, [], 0
     with path.open("w") as file:
         file.write('{"annotations": [')
@@ -64,7 +59,7 @@ def _as_coco(answers: Iterable[BoxPrediction], classes: list[str], path: Path) -
         file.write(f'], "images": {json.dumps(images)}, "categories": {json.dumps(categories)}}}')
 
 
-def _as_masks(answers: Iterable[MaskPrediction], classes: list[str], path: Path) -> None:
+def _as_masks(answers: Iterable[Any], classes: list[str], path: Path) -> None:
     taken = set()
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("classes.json", json.dumps(classes))

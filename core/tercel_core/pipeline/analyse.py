@@ -1,6 +1,5 @@
 """Keeps every result of a finished model, with its weak slices, suspect labels and pictures."""
 
-import logging
 import math
 import time
 from collections import Counter
@@ -15,28 +14,24 @@ import numpy as np
 from tercel_core.analysis.review_file import ReviewFile, as_jpeg
 from tercel_core.analysis.slices import weak_slices
 from tercel_core.analysis.traits import Traits
-from tercel_core.context import RunContext
+from tercel_core.context import Reporter
 from tercel_core.data.manifest import Manifest, Sample
-from tercel_core.errors import Interrupted, TercelError, Unavailable
+from tercel_core.errors import TercelError
 from tercel_core.hardware import cpu_count
-from tercel_core.inference.scoring import AnyScorer, score
+from tercel_core.inference.scoring import score
 from tercel_core.parallel import map_ahead
 from tercel_core.spec.events import Reviewed
 from tercel_core.spec.results import MOST_BAD_CASES, Neighbour, Phase
 from tercel_core.spec.review import REVIEW_FILE, ReviewSummary
-from tercel_core.tasks.analyser import MOST_DRAWN_SUSPECTS, Analyser, AnalysisInput, Draw, Outcome
-from tercel_core.tasks.base import AnyModel
+from tercel_core.tasks.analyser import MOST_DRAWN_SUSPECTS, Analyser, AnalysisInput
+from tercel_core.tasks.model import AnyModel
+from tercel_core.tasks.scorer import AnyScorer, Draw, Outcome
 
-# What is set aside for a review is lost to training: of a long budget, it is a smaller share.
-BUDGET_SHARE, LONG_BUDGET_SHARE, LONG_BUDGET_SECONDS = 0.12, 0.03, 20.0
 # Of a review's time, what checking labels may take.
 LABELS_SHARE = 0.75
-FIXED_SECONDS, SECONDS_PER_PICTURE = 2.0, 0.01
 MOST_EXPLAINED, EXPLAINED_AT_A_TIME = 200, 20
 # So many of each pair of truth and prediction are drawn before the rest, the worst first.
 OF_EACH_PAIR = 12
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -52,7 +47,7 @@ class Pictures:
     """Draws each picture once, into the review."""
 
     file: ReviewFile
-    context: RunContext
+    context: Reporter
     urls: dict[Hashable, str] = field(default_factory=dict)
 
     def draw(self, wanted: dict[Hashable, Draw], has_time: Callable[[], bool]) -> None:
@@ -68,7 +63,7 @@ def score_for_review(
     model: AnyModel,
     manifest: Manifest[Any],
     samples: list[Sample[Any]],
-    context: RunContext,
+    context: Reporter,
     phase: Phase = "scoring",
 ) -> ScoredSamples:
     traits: dict[str, Traits] = {}
@@ -84,11 +79,10 @@ def review(
     manifest: Manifest[Any],
     scored: ScoredSamples,
     analyser: Analyser,
-    context: RunContext,
+    context: Reporter,
     of_training: bool,
     seconds: float = math.inf,
 ) -> None:
-    """A review that fails costs a warning, and never the model."""
     began = time.monotonic()
 
     def within(share: float) -> Callable[[], bool]:
@@ -97,25 +91,9 @@ def review(
     score_more = partial(score, model, manifest, context=context, phase="reviewing")
     context.report("reviewing")
     given = AnalysisInput(model, manifest, scored.scorer, score_more, within(LABELS_SHARE))
-    try:
-        with ReviewFile.create(context.output / REVIEW_FILE) as file:
-            pictures = Pictures(file, context)
-            event = _write(pictures, given, scored, analyser, of_training, within(1))
-    except (Interrupted, Unavailable, OSError):
-        raise
-    except Exception as error:
-        log.exception("The review failed.")
-        detail = f"Only the worst mistakes are listed, and no suspect labels: {error!s:.300}"
-        context.warn("review_failed", detail)
-    else:
-        context.emit(event)
-
-
-def review_seconds(needed: float, pictures: int, max_minutes: float | None) -> float:
-    """`needed` is the time to check every label."""
-    needed = FIXED_SECONDS + needed / LABELS_SHARE + pictures * SECONDS_PER_PICTURE
-    budget = 60 * (max_minutes or math.inf)
-    return min(needed, BUDGET_SHARE * budget, LONG_BUDGET_SECONDS + LONG_BUDGET_SHARE * budget)
+    with ReviewFile.create(context.output / REVIEW_FILE) as file:
+        event = _write(Pictures(file, context), given, scored, analyser, of_training, within(1))
+    context.emit(event)
 
 
 def _write(

@@ -3,21 +3,21 @@
 import json
 from typing import Any
 
-from tercel_core.context import RunContext
+from tercel_core.context import Reporter
 from tercel_core.data.manifest import Manifest
 from tercel_core.files import write_atomically
-from tercel_core.inference.scoring import AnyScorer
 from tercel_core.spec.events import Resolved, Warned
 from tercel_core.spec.job import JobSpec
 from tercel_core.spec.results import SAMPLES_FILE
+from tercel_core.tasks.scorer import AnyScorer
 
 
-def announce_findings(manifest: Manifest[Any], context: RunContext) -> None:
+def announce_findings(manifest: Manifest[Any], context: Reporter) -> None:
     for finding in manifest.findings:
         context.emit(Warned(warning=finding))
 
 
-def announce_warnings(scorer: AnyScorer, context: RunContext, is_validation: bool = False) -> None:
+def announce_warnings(scorer: AnyScorer, context: Reporter, is_validation: bool = False) -> None:
     for warning in scorer.warnings(is_validation):
         context.emit(Warned(warning=warning))
 
@@ -27,6 +27,6 @@ def sample_lines(manifest: Manifest[Any]) -> bytes:
     return "".join(json.dumps(row) + "\n" for row in rows).encode()
 
 
-def announce_plan(spec: JobSpec, manifest: Manifest[Any], context: RunContext) -> None:
+def announce_plan(spec: JobSpec, manifest: Manifest[Any], context: Reporter) -> None:
     write_atomically(context.output / SAMPLES_FILE, sample_lines(manifest))
     context.emit(Resolved(spec=spec.as_json(), classes=manifest.classes, splits=manifest.counts()))

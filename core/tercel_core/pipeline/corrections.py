@@ -9,11 +9,11 @@ from tercel_core.data.manifest import Manifest
 from tercel_core.errors import InvalidInput
 from tercel_core.spec.dataset import DatasetSpec
 from tercel_core.spec.review import Correction
-from tercel_core.tasks.base import Task
+from tercel_core.tasks.base import AnyTask
 
 
 def corrected(
-    manifest: Manifest[Any], task: Task[Any], dataset: DatasetSpec, context: RunContext
+    manifest: Manifest[Any], task: AnyTask, dataset: DatasetSpec, context: RunContext
 ) -> Manifest[Any]:
     """After the split, so that no correction moves a sample to another side."""
     if not (dataset.id and dataset.revision and context.library):
@@ -23,7 +23,7 @@ def corrected(
 
 
 def apply_corrections(
-    manifest: Manifest[Any], task: Task[Any], corrections: list[Correction]
+    manifest: Manifest[Any], task: AnyTask, corrections: list[Correction]
 ) -> Manifest[Any]:
     """In their order. A correction follows its file when that is renamed, but not when changed."""
     samples = {sample.name: sample for sample in manifest.samples}

@@ -2,22 +2,28 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
-from tercel_core.context import RunContext
+from tercel_core.context import Reporter
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.errors import Interrupted
+from tercel_core.inference.bundle import Bundle, load_bundle, save_bundle
 from tercel_core.inference.onnx_export import export_graph, quantise
 from tercel_core.inference.predictor import infer_all, running_on
 from tercel_core.inference.runtimes import EXACT_ON_CPU, Runtime, approximate_runtimes
 from tercel_core.inference.scoring import score
+from tercel_core.pipeline.publish import seen_digests
+from tercel_core.pipeline.records import Plan, Trained
 from tercel_core.spec.serving import Mode, RuntimeCheck
-from tercel_core.tasks.base import AnyModel
+from tercel_core.spec.tasks import schema_of
+from tercel_core.tasks.model import AnyModel
 
 # Of an output's largest value.
 TOLERANCE = 2e-3
@@ -30,10 +36,25 @@ MOST_CHECKED_SAMPLES = 1000
 WORTH_APPROXIMATING = 2e7
 
 
+def export(plan: Plan, trained: Trained, model: AnyModel, context: Reporter) -> Trained:
+    """Write the bundle again, with the graphs that passed their checks."""
+    context.report("exporting")
+    on_cpu = model if model.device.type == "cpu" else load_bundle(trained.bundle).model
+    exporter, metric = Exporter(on_cpu, plan.manifest, context), schema_of(model.task).main_metric
+    exporter.check_exact()
+    exporter.check_fast(model, metric, trained.val[metric])
+    checked = {"runtimes": exporter.checks, "example_shape": exporter.example_shape}
+    release = trained.release.model_copy(update=checked)
+    graphs = {f"onnx/{k}": np.frombuffer(g, np.uint8) for k, g in exporter.passed_graphs().items()}
+    bundle = Bundle(model, plan.spec.as_json(), release)
+    save_bundle(bundle, trained.bundle, seen_digests(plan) | graphs)
+    return replace(trained, release=release)
+
+
 class Exporter:
     """`model` is on the CPU, where graphs are made and run."""
 
-    def __init__(self, model: AnyModel, manifest: Manifest[Any], context: RunContext) -> None:
+    def __init__(self, model: AnyModel, manifest: Manifest[Any], context: Reporter) -> None:
         self._model, self._manifest, self._context = model, manifest, context
         self._inputs = self._graph_inputs()
         self._graphs: dict[str, bytes] = {}
@@ -107,7 +128,7 @@ class Exporter:
             self._graphs[precision] = (
                 export_graph(self._model, self._inputs[0])
                 if precision == "fp32"
-                else quantise(self._graph("fp32"), self._inputs, self._model.class_layer)
+                else quantise(self._graph("fp32"), self._inputs, self._model.network.class_layer)
             )
         return self._graphs[precision]
 

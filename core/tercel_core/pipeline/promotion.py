@@ -8,7 +8,7 @@ from tercel_core.errors import TercelError, listing
 from tercel_core.inference.bundle import load_bundle
 from tercel_core.inference.bundle_file import BundleFile
 from tercel_core.inference.scoring import score
-from tercel_core.pipeline.fit import Trained
+from tercel_core.pipeline.records import Trained
 from tercel_core.spec.metrics import merit
 from tercel_core.spec.results import Promotion
 from tercel_core.spec.serving import Results

@@ -1,50 +1,55 @@
-"""Makes a run's best checkpoint the model that is served, exported and compared."""
+"""Makes a verified model a bundle that can serve, with its test score, and hands it over."""
 
-from pathlib import Path
-from typing import Any
+from collections.abc import Collection
 
-import numpy as np
-
-from tercel_core.context import RunContext
-from tercel_core.data.manifest import Manifest
-from tercel_core.inference.bundle import Bundle, load_bundle, save_bundle
+from tercel_core.context import Reporter
+from tercel_core.inference.bundle import Bundle, save_bundle
 from tercel_core.inference.bundle_file import Arrays, BundleFile, packed_digests
-from tercel_core.pipeline.export import Exporter
+from tercel_core.inference.predictor import infer_all
+from tercel_core.inference.scoring import score
+from tercel_core.pipeline.announce import announce_warnings
+from tercel_core.pipeline.records import Fitted, Plan, Trained
 from tercel_core.pipeline.resume import data_revision
-from tercel_core.spec.job import JobSpec
-from tercel_core.spec.results import MODEL_FILE, Scores
+from tercel_core.pipeline.verify import VerifiedModel
+from tercel_core.spec.events import Scored
+from tercel_core.spec.results import MODEL_FILE
 from tercel_core.spec.serving import Release
-from tercel_core.tasks.base import AnyModel
-from tercel_core.tasks.registry import task_named
 
 
-def release(
-    model: AnyModel,
-    best: Path,
-    spec: JobSpec,
-    manifest: Manifest[Any],
-    scores: tuple[Scores, Scores | None],
-    earlier_model: Path | None,
-    context: RunContext,
-) -> tuple[Path, Release]:
-    """`model` is what `best` holds, and `scores` are its validation's and its test's."""
-    record = Release(
-        data_revision=data_revision(manifest), metrics={"val": scores[0], "test": scores[1]}
-    )
-    attached: Arrays = {}
+class Publisher:
+    """Takes a run's model as soon as it can serve. Outside the service, nobody does."""
+
+    # Whether an earlier attempt has published, and the stages that have crashed one since.
+    has_published = False
+    crashed_stages: Collection[str] = ()
+
+    def publish(self, trained: Trained) -> None:
+        """The model has passed its checks. It has no ONNX graphs yet."""
+
+    def update(self, trained: Trained) -> None:
+        """Its bundle now holds the graphs too."""
+
+
+def package(plan: Plan, fitted: Fitted, verified: VerifiedModel, context: Reporter) -> Trained:
+    model, manifest, val, test = verified.model, plan.manifest, verified.scores, None
+    model.learn_references(manifest, infer_all, context)
+    if manifest.of("test"):
+        tested = score(model, manifest, manifest.of("test"), context)
+        context.emit(Scored(split="test", scores=(test := tested.scores())))
+        announce_warnings(tested, context)
+    release = Release(data_revision=data_revision(manifest), metrics={"val": val, "test": test})
+    path = context.output / MODEL_FILE
+    save_bundle(Bundle(model, plan.spec.as_json(), release), path, seen_digests(plan))
+    best, results = fitted.best, verified.validation.scorer.results()
+    found = (best.best, val, test, best.bad_cases, verified.verification, release, results)
+    return Trained(plan.spec, manifest, path, *found)
+
+
+def seen_digests(plan: Plan) -> Arrays:
+    """The samples that the model, or one that it started from, was trained or tested on."""
+    attached = {}
     for split in ("train", "test"):
-        inherited = BundleFile(earlier_model).digests(split) if earlier_model else set()
-        digests = inherited | {sample.digest for sample in manifest.of(split)}
+        inherited = BundleFile(plan.earlier_model).digests(split) if plan.earlier_model else set()
+        digests = inherited | {sample.digest for sample in plan.manifest.of(split)}
         attached[f"digests/{split}"] = packed_digests(digests)
-    if context.exports:
-        metric = task_named(model.task).metrics[0]
-        exporter = Exporter(
-            model if model.device.type == "cpu" else load_bundle(best).model, manifest, context
-        )
-        exporter.check_exact()
-        exporter.check_fast(model, metric, scores[0][metric])
-        record.runtimes, record.example_shape = exporter.checks, exporter.example_shape
-        graphs = exporter.passed_graphs().items()
-        attached |= {f"onnx/{kind}": np.frombuffer(graph, np.uint8) for kind, graph in graphs}
-    save_bundle(Bundle(model, spec.as_json(), record), context.output / MODEL_FILE, attached)
-    return context.output / MODEL_FILE, record
+    return attached

@@ -6,22 +6,23 @@ from typing import Any
 from tercel_core.context import RunContext
 from tercel_core.data.groups import apply_groups, note_parted_groups
 from tercel_core.data.manifest import Manifest
+from tercel_core.data.readers.registry import task_of
 from tercel_core.data.sources.opening import Contents, Source
 from tercel_core.data.split import SplitMemory, assign_splits
 from tercel_core.pipeline.corrections import corrected
 from tercel_core.pipeline.resolve import require_fit
 from tercel_core.spec.dataset import DatasetSpec, SplitSpec
 from tercel_core.spec.job import JobSpec
-from tercel_core.tasks.base import Task
-from tercel_core.tasks.registry import task_for
+from tercel_core.tasks.base import AnyTask
+from tercel_core.tasks.registry import task_named
 
 
 def read_source(
     spec: JobSpec, source: Source, context: RunContext, memory: SplitMemory | None
-) -> tuple[JobSpec, Task[Any], Manifest[Any]]:
+) -> tuple[JobSpec, AnyTask, Manifest[Any]]:
     spec = spec.replace(dataset=source.dataset.with_defaults(split=SplitSpec()))
     contents = source.contents()
-    task = task_for(spec.task, contents.files)
+    task = task_named(spec.task or task_of(contents.files))
     require_fit(spec, task)
     manifest = task.read(contents.files, as_laid_out(spec, contents), context)
     manifest = split_up(manifest, contents, spec.dataset, memory)

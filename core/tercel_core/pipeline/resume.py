@@ -1,31 +1,41 @@
-"""Finds the state in an output folder that a run can go on from."""
+"""Finds the checkpoint that a run goes on from, and the settings that belong to it."""
 
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tercel_core.context import RunContext
+from tercel_core.context import Reporter
 from tercel_core.data.manifest import Manifest
 from tercel_core.engine.checkpoints import Checkpoints, State, load_state
 from tercel_core.engine.ranking import Ranking
-from tercel_core.errors import Conflict, NotFound, RunFailed
+from tercel_core.errors import Conflict, NotFound, RunFailed, listing
 from tercel_core.files import fingerprint
-from tercel_core.inference.bundle import load_bundle
+from tercel_core.inference.bundle import Bundle, load_bundle
+from tercel_core.pipeline.records import Plan
+from tercel_core.spec.base import dotted
 from tercel_core.spec.events import Resumed
-from tercel_core.spec.job import JobSpec
+from tercel_core.spec.job import JobSpec, parse_spec
 
-# What a checkpoint's contents depend on. The rest may differ on another machine.
-SHAPING_FIELDS: dict[str, Any] = {"network": True, "train": True}
-MACHINE_FIELDS: dict[str, Any] = {
-    "train": {"precision", "compile", "loader_workers", "devices", "accumulation"}
-}
+# These follow the machine. The rest of `network` and `train` stays as the run began.
+MACHINE_FIELDS = {"precision", "compile", "loader_workers", "devices", "accumulation"}
 
 
-def identity_of(spec: JobSpec, manifest: Manifest[Any]) -> dict[str, str]:
-    shaping = spec.model_dump(
-        mode="json", include=SHAPING_FIELDS, exclude=MACHINE_FIELDS, exclude_none=True
-    )
-    return {"spec": fingerprint(shaping), "data": data_revision(manifest)}
+def plan_run(
+    asked: JobSpec,
+    resolve: Callable[[JobSpec], JobSpec],
+    manifest: Manifest[Any],
+    earlier_model: Path | None,
+    context: Reporter,
+) -> Plan:
+    """A run that has a checkpoint keeps that one's settings, whatever today's defaults are."""
+    data = data_revision(manifest)
+    path, state = _find_state(asked, data, context) or (None, {})
+    stored = state.get("identity", {}).get("settings")
+    spec = _with_settings(stored, asked, resolve) if stored else resolve(asked)
+    given = sorted(dotted(_settings_of(asked, exclude_defaults=True)))
+    identity = {"data": data, "settings": _settings_of(spec), "given": given}
+    return Plan(spec, manifest, earlier_model, identity, path, state.get("ended", False))
 
 
 def data_revision(manifest: Manifest[Any]) -> str:
@@ -33,24 +43,46 @@ def data_revision(manifest: Manifest[Any]) -> str:
     return fingerprint([manifest.classes, samples])
 
 
-def find_state(identity: dict[str, str], context: RunContext) -> State | None:
+def _settings_of(spec: JobSpec, exclude_defaults: bool = False) -> dict[str, Any]:
+    options: dict[str, Any] = {"exclude_none": True, "exclude_defaults": exclude_defaults}
+    return spec.model_dump(
+        mode="json", include={"network", "train"}, exclude={"train": MACHINE_FIELDS}, **options
+    )
+
+
+def _with_settings(
+    stored: dict[str, Any], asked: JobSpec, resolve: Callable[[JobSpec], JobSpec]
+) -> JobSpec:
+    """A field that is newer than the checkpoint stays None, which must mean what held before it."""
+    spec = resolve(_on_this_machine(asked, stored["network"], stored["train"]))
+    network = {"architecture": spec.network.architecture} | stored["network"]
+    return _on_this_machine(spec, network, stored["train"])
+
+
+def _on_this_machine(spec: JobSpec, network: dict[str, Any], train: dict[str, Any]) -> JobSpec:
+    machine = spec.train.model_dump(include=MACHINE_FIELDS)
+    return spec.replace(network=network, train=train | machine)
+
+
+def _find_state(asked: JobSpec, data: str, context: Reporter) -> tuple[Path, State] | None:
     checkpoints = Checkpoints(context.output)
     for path in checkpoints.newest_first():
         try:
             state = load_state(path)
-            _require_best_model(state, path, context.output)
+            best = _best_model(state, path, context.output)
         except RunFailed as error:
             if error.code != "damaged_checkpoint":
                 raise
             context.warn(error.code, f"{error}. Going on from an earlier state.")
             path.unlink()
             continue
-        if state["identity"]["spec"] != identity["spec"]:
-            raise Conflict(
-                "output_in_use", f"{context.output} holds a run of another spec. Use a new folder."
-            )
-        if state["identity"]["data"] == identity["data"]:
-            return state
+        identity = state["identity"]
+        if state["version"] == 1 and best:  # That format kept only a hash of the settings.
+            identity |= {"settings": _settings_of(parse_spec(best.spec)), "given": []}
+        if "settings" in identity:
+            _require_same_request(asked, identity, context.output)
+        if identity["data"] == data:
+            return path, state
         context.warn("data_changed", "The data changed since the last checkpoint; starting over.")
         break
     if checkpoints.folder.exists():
@@ -59,12 +91,22 @@ def find_state(identity: dict[str, str], context: RunContext) -> State | None:
     return None
 
 
-def _require_best_model(state: State, path: Path, output: Path) -> None:
-    """Without it, the run would end with nothing to serve."""
-    leader = Ranking.model_validate_json(state["ranking"]).leader
+def _require_same_request(asked: JobSpec, identity: dict[str, Any], output: Path) -> None:
+    """Only the fields that either request gave are compared, as the others came from defaults."""
+    now, then = dotted(_settings_of(asked)), dotted(identity["settings"])
+    given = {*identity["given"], *dotted(_settings_of(asked, exclude_defaults=True))}
+    if differing := sorted(field for field in given if now.get(field) != then.get(field)):
+        raise Conflict(
+            "output_in_use",
+            f"{output} holds a run of another spec ({listing(differing)}). Use a new folder.",
+        )
+
+
+def _best_model(state: State, path: Path, output: Path) -> Bundle | None:
+    """If that is lost, a run from this state would end with nothing to serve."""
+    best = Ranking.model_validate_json(state["ranking"]).leader
     try:
-        if leader:
-            load_bundle(output / leader.bundle)
+        return load_bundle(output / best.bundle) if best else None
     except (NotFound, RunFailed) as error:
         code = error.code if error.code == "newer_format" else "damaged_checkpoint"
         raise RunFailed(code, f"The best model of {path.name} is damaged or gone") from None

@@ -12,13 +12,14 @@ from tercel_core.data.manifest import Manifest
 from tercel_core.engine.process_group import ProcessGroup
 from tercel_core.inference.bundle import Bundle, save_bundle
 from tercel_core.inference.predictor import infer_all
-from tercel_core.inference.scoring import AnyScorer, draw_bad_cases, score
-from tercel_core.pipeline.analyse import review_seconds
+from tercel_core.inference.scoring import draw_bad_cases, score
+from tercel_core.pipeline.budget import LEAST_REVIEW, review_seconds
 from tercel_core.pipeline.export import export_passes
 from tercel_core.spec.events import Improved
 from tercel_core.spec.job import JobSpec
 from tercel_core.spec.results import Best, Scores
 from tercel_core.tasks.base import Setup
+from tercel_core.tasks.scorer import AnyScorer
 
 # Readers of the best checkpoint's record, and a resume from an older state, lag a little.
 KEPT_BESTS = 3
@@ -26,8 +27,6 @@ PROBE_SECONDS, LONGEST_PROBE_SECONDS = 0.5, 5.0
 # Saving, reloading and drawing, and a margin on the measured time to score.
 CLOSING_OVERHEAD_SECONDS = 2.0
 CLOSING_MARGIN = 0.25
-# If scoring is late, the review makes do with this share of its time, which is a margin too.
-LEAST_REVIEW = 0.5
 EXPORT_SECONDS, EXPORT_SECONDS_PER_WEIGHT = 2.0, 5e-7
 
 

@@ -1,31 +1,67 @@
-"""The checks that a run must pass to be believed."""
+"""The checks that a trained model must pass before it is published."""
 
 import math
+from dataclasses import dataclass
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from tercel_core.context import RunContext
+from tercel_core.context import Reporter
 from tercel_core.engine.checkpoints import load_state
 from tercel_core.engine.trainer import Trainer
-from tercel_core.errors import RunFailed
-from tercel_core.spec.events import Verified
+from tercel_core.errors import NotFound, RunFailed
+from tercel_core.inference.bundle import load_bundle
+from tercel_core.pipeline.analyse import ScoredSamples, score_for_review
+from tercel_core.pipeline.announce import announce_warnings
+from tercel_core.pipeline.records import Fitted, Plan
+from tercel_core.spec.events import Scored, Verified
 from tercel_core.spec.metrics import HIGHER_IS_BETTER, merit
 from tercel_core.spec.results import Check, Scores, Verification
+from tercel_core.tasks.model import AnyModel
 
 SMALLEST_MOVE = 1e-7
 SCORE_TOLERANCE = 2e-3
 
 
-def parameters_of(network: nn.Module) -> dict[str, Tensor]:
+@dataclass(frozen=True)
+class VerifiedModel:
+    model: AnyModel
+    validation: ScoredSamples
+    scores: Scores
+    verification: Verification
+
+
+def verify(plan: Plan, fitted: Fitted, device: torch.device, context: Reporter) -> VerifiedModel:
+    """Reload the best checkpoint and score it on the original files. Raises if a check fails."""
+    try:
+        model = load_bundle(context.output / fitted.best.bundle, str(device)).model
+    except (RunFailed, NotFound) as error:
+        unloadable = Check(name="best_reloads", passed=False, detail=error.detail)
+        conclude([unloadable, fitted.resume_loads], context)
+        raise
+    scored = score_for_review(model, plan.manifest, plan.manifest.of("val"), context, "verifying")
+    context.emit(Scored(split="val", scores=(scores := scored.scorer.scores())))
+    checks = [
+        weights_moved(fitted.initial_weights, model.network),
+        best_reloads(fitted.best.scores, scores, fitted.best.best.metric),
+        fitted.resume_loads,
+        meets_require(plan.spec.require, scores),
+    ]
+    verification = conclude(checks, context)
+    announce_warnings(scored.scorer, context, is_validation=True)
+    return VerifiedModel(model, scored, scores, verification)
+
+
+def parameters_of(network: nn.Module) -> dict[str, np.ndarray]:
     """Parameters only: a batch norm's statistics move even when nothing learns."""
-    return {name: value.detach().cpu().clone() for name, value in network.named_parameters()}
+    return {name: value.numpy(force=True).copy() for name, value in network.named_parameters()}
 
 
-def weights_moved(initial: dict[str, Tensor], trained: nn.Module) -> Check:
+def weights_moved(initial: dict[str, np.ndarray], trained: nn.Module) -> Check:
     now = parameters_of(trained)
-    change = torch.nn.utils.get_total_norm([now[name] - initial[name] for name in initial])
-    share = float(change / torch.nn.utils.get_total_norm(list(initial.values())))
+    change = math.hypot(*(np.linalg.norm(now[name] - initial[name]) for name in initial))
+    share = change / math.hypot(*map(np.linalg.norm, initial.values()))
     passed = SMALLEST_MOVE < share < math.inf
     detail = f"The weights moved by {share:.2g} of their length."
     remedy = "" if passed else " Nothing was learnt; check train.lr and network.frozen_stages."
@@ -77,7 +113,7 @@ def meets_require(require: dict[str, float], scores: Scores) -> Check:
     return Check(name="meets_require", passed=True, detail=detail)
 
 
-def conclude(checks: list[Check], context: RunContext) -> Verification:
+def conclude(checks: list[Check], context: Reporter) -> Verification:
     failed = [check for check in checks if not check.passed]
     verification = Verification(passed=not failed, checks=checks)
     context.emit(Verified(verification=verification))

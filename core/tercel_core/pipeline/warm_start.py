@@ -1,22 +1,22 @@
 """Starts a run from an earlier model's weights."""
 
 from pathlib import Path
-from typing import Any
 
 import torch
 
-from tercel_core.context import RunContext
+from tercel_core.context import Reporter
 from tercel_core.errors import InvalidInput, listing
 from tercel_core.inference.bundle import load_bundle
 from tercel_core.spec.job import JobSpec
-from tercel_core.tasks.base import AnyModel, Task
+from tercel_core.tasks.base import AnyTask
+from tercel_core.tasks.model import AnyModel
 from tercel_core.tasks.normalize import Normalize
 
 # What the weights expect of their input. Rates and length are chosen anew.
 INPUT_FIELDS = ("image_size", "normalize", "window", "patch_size", "spacing", "plane")
 
 
-def inherit_settings(spec: JobSpec, task: Task[Any], bundle: Path | None) -> JobSpec:
+def inherit_settings(spec: JobSpec, task: AnyTask, bundle: Path | None) -> JobSpec:
     if bundle is None:
         if spec.init_from:
             raise InvalidInput("invalid_spec", "init_from: pass its bundle as `earlier_model`.")
@@ -29,20 +29,22 @@ def inherit_settings(spec: JobSpec, task: Task[Any], bundle: Path | None) -> Job
             "Name another model.",
         )
     network = spec.network.with_defaults(**earlier.spec["network"])
-    if network.backbone != (backbone := earlier.spec["network"]["backbone"]):
-        raise InvalidInput(
-            "incompatible_model", f"network.backbone: init_from has '{backbone}'. Drop the field."
-        )
+    network = network.with_defaults(architecture=earlier.model.config.architecture)
+    for field in ("backbone", "architecture"):
+        if getattr(network, field) != (had := getattr(earlier.model.config, field)):
+            raise InvalidInput(
+                "incompatible_model", f"network.{field}: init_from has '{had}'. Drop the field."
+            )
     train = spec.train.with_defaults(**{f: earlier.spec["train"].get(f) for f in INPUT_FIELDS})
     return spec.replace(network=network, train=train, init_from=spec.init_from or bundle.name)
 
 
 @torch.no_grad()
-def take_weights(model: AnyModel, spec: JobSpec, bundle: Path, context: RunContext) -> None:
+def take_weights(model: AnyModel, spec: JobSpec, bundle: Path, context: Reporter) -> None:
     """Classes keep their weights by name, whatever their order. New ones start afresh."""
     earlier = load_bundle(bundle)
     ours, theirs = model.network.state_dict(), earlier.model.network.state_dict()
-    outputs = {f"{model.class_layer}.{part}" for part in ("weight", "bias")}
+    outputs = {f"{model.network.class_layer}.{part}" for part in ("weight", "bias")}
     rescaled = spec.train.normalize != earlier.spec["train"]["normalize"]
     own = {n for n, m in model.network.named_modules() if rescaled and isinstance(m, Normalize)}
     unfit = []

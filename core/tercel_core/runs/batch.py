@@ -13,8 +13,9 @@ from tercel_core.inference.predictor import Predictor
 from tercel_core.inference.writers import write_answers
 from tercel_core.spec.events import Warned
 from tercel_core.spec.job import JobSpec, parse_spec
-from tercel_core.spec.predictions import BatchOutput, FailedPrediction, Prediction
+from tercel_core.spec.predictions import BatchOutput, FailedPrediction, ImageAnswer
 from tercel_core.spec.results import Finding
+from tercel_core.spec.tasks import schema_of
 
 FILES_AT_ONCE = 16
 
@@ -35,17 +36,20 @@ def predict_all(spec: JobSpec | dict[str, Any], bundle: Path, context: RunContex
     size = min(FILES_AT_ONCE, predictor.model.batch_size)
     chunks = [files[start : start + size] for start in range(0, len(files), size)]
 
-    def answers() -> Iterator[Prediction | FailedPrediction]:
+    def answers() -> Iterator[ImageAnswer]:
         for chunk in context.track("predicting", chunks, len(chunks)):
             named = [(file.name, file.path) for file in chunk]
             for answer in predictor.predict(named, spec.min_score, spec.mode or "exact"):
                 if isinstance(answer, FailedPrediction):
                     failures[answer.filename] = answer.error.detail
-                yield answer
+                else:
+                    yield answer
 
-    written = write_answers(answers(), predictor.model.classes, context.output)
+    target = schema_of(predictor.model.task).target
+    written = write_answers(answers(), target, predictor.model.classes, context.output)
     reasons = listing(failures.values(), most=3)
     if len(failures) == len(files):
+        (context.output / written).unlink()
         raise InvalidInput("empty_dataset", f"No file of the data set can be read. {reasons}")
     if failures:
         what = "Files that cannot be read are left out"
@@ -53,7 +57,7 @@ def predict_all(spec: JobSpec | dict[str, Any], bundle: Path, context: RunContex
             Warned(warning=Finding.about("unreadable_files", what, list(failures), reasons))
         )
     return BatchOutput(
-        files=written,
+        files=[written],
         predicted=len(files) - len(failures),
         failed=len(failures),
         runtime=predictor.runtime(spec.mode or "exact").name,

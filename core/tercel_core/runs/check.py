@@ -21,7 +21,7 @@ from tercel_core.spec.dataset import SPLITS
 from tercel_core.spec.job import JobSpec, parse_spec
 from tercel_core.spec.report import Report, Sizes
 from tercel_core.spec.results import SAMPLES_FILE
-from tercel_core.tasks.base import Task
+from tercel_core.tasks.base import AnyTask
 from tercel_core.tasks.registry import task_named
 
 
@@ -64,7 +64,7 @@ def dry_run(
     return spec, report_on(manifest, task_named(str(spec.task)))
 
 
-def report_on(manifest: Manifest[Any], task: Task[Any]) -> Report:
+def report_on(manifest: Manifest[Any], task: AnyTask) -> Report:
     # Stored as (slices,) rows, columns; an image's one slice says nothing.
     shapes = [sample.shape[sample.shape[:-2] == (1,) :][::-1] for sample in manifest.samples]
     shapes.sort(key=lambda shape: (math.prod(shape), shape))

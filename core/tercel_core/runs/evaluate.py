@@ -17,6 +17,7 @@ from tercel_core.pipeline import verify
 from tercel_core.pipeline.analyse import review, score_for_review
 from tercel_core.pipeline.announce import announce_findings, announce_plan, announce_warnings
 from tercel_core.pipeline.corrections import corrected
+from tercel_core.pipeline.optional import warning_on_failure
 from tercel_core.pipeline.read import as_laid_out, split_up
 from tercel_core.pipeline.resolve import require_fit
 from tercel_core.spec.dataset import SplitSpec
@@ -56,7 +57,8 @@ def evaluate(
     result = Evaluated(split, scores, draw_bad_cases(scorer, split, context))
     context.emit(Scored(split=split, scores=result.scores, bad_cases=result.bad_cases))
     analyser = task.analyser(partial(_training_samples, loaded, context))
-    review(model, manifest, scored, analyser, context, of_training=False)
+    with warning_on_failure("review", context):
+        review(model, manifest, scored, analyser, context, of_training=False)
     if spec.require:
         verify.conclude([verify.meets_require(spec.require, result.scores)], context)
     return result

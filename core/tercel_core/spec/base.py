@@ -41,6 +41,14 @@ class SpecPart(BaseModel):
         return self.model_validate({**dict(self), **values})
 
 
+def dotted(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested fields by names such as "train.augment.hue"."""
+    flat = {name: value for name, value in fields.items() if not isinstance(value, dict)}
+    for name in fields.keys() - flat.keys():
+        flat |= {f"{name}.{inner}": value for inner, value in dotted(fields[name]).items()}
+    return flat
+
+
 def describe_errors(errors: Iterable[Mapping[str, Any]]) -> str:
     """Pydantic's errors as one message that names each field."""
     messages = []

@@ -2,16 +2,10 @@
 
 import math
 
-HIGHER_IS_BETTER = {
-    "loss": False,
-    "accuracy": True,
-    "top5": True,
-    "macro_f1": True,
-    "dice": True,
-    "iou": True,
-    "hd95": False,
-    "map": True,
-    "map50": True,
+from tercel_core.spec.tasks import schemas
+
+HIGHER_IS_BETTER = {"loss": False} | {
+    metric: is_higher for task in schemas().values() for metric, is_higher in task.metrics.items()
 }
 
 

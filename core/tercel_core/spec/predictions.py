@@ -1,4 +1,4 @@
-"""What a model answers for one file."""
+"""The parts of an answer for one file. Each task's schema has its whole answer."""
 
 from pydantic import BaseModel, Field
 
@@ -22,27 +22,11 @@ class ImageAnswer(BaseModel):
     height: int = Field(examples=[480])
 
 
-class ClassPrediction(ClassScore, ImageAnswer):
-    top: list[ClassScore] = Field(description="Up to five classes, the likeliest first.")
-    abstain: bool = Field(False, description="False for a model with no tolerated error rate.")
-    unfamiliar: bool | None = Field(None, description="Null while the model is still training.")
-
-
-class MaskPrediction(ImageAnswer):
-    classes: list[str] = Field(description="A mask's values are indices into this list.")
-    mask_png: str | None = Field(None, description="For an image; base64.")
-    mask_nifti: str | None = Field(None, description="For a volume; base64 .nii.gz on its grid.")
-
-
 class FoundBox(ClassScore):
     xmin: float
     ymin: float
     xmax: float
     ymax: float
-
-
-class BoxPrediction(ImageAnswer):
-    boxes: list[FoundBox] = Field(description="The highest score first.")
 
 
 class BatchOutput(BaseModel):
@@ -55,6 +39,3 @@ class BatchOutput(BaseModel):
 class FailedPrediction(BaseModel):
     filename: str
     error: Notice
-
-
-Prediction = ClassPrediction | MaskPrediction | BoxPrediction

@@ -2,37 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
-
-from PIL import Image
+from typing import Any
 
 from tercel_core.data.manifest import Manifest, Sample
-from tercel_core.spec.results import BadCase
-from tercel_core.spec.review import LabelIssue
+from tercel_core.tasks.model import AnyModel
+from tercel_core.tasks.scorer import AnyScorer, Draw, Outcome, Suspect
 
-if TYPE_CHECKING:
-    from tercel_core.tasks.base import AnyModel, Scorer
-
-Draw = Callable[[], Image.Image]
 MOST_DRAWN_SUSPECTS = 1000
 SAMPLES_AT_A_TIME = 8
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """One sample's result. It is drawn only if it is shown, which most never are."""
-
-    sample: Sample[Any]
-    case: BadCase
-    # From 0 to 1.
-    quality: float
-    draw: Draw | None
-
-
-@dataclass(frozen=True)
-class Suspect:
-    issue: LabelIssue
-    draw: Draw | None
 
 
 @dataclass(frozen=True)
@@ -46,18 +23,18 @@ class Explanation:
 class AnalysisInput:
     """A finished model, with its scorer of the held-out samples."""
 
-    model: "AnyModel"
+    model: AnyModel
     manifest: Manifest[Any]
-    scorer: "Scorer[Any, Any, Any]"
-    score: Callable[[list[Sample[Any]]], "Scorer[Any, Any, Any]"]
+    scorer: AnyScorer
+    score: Callable[[list[Sample[Any]]], AnyScorer]
     has_time: Callable[[], bool]
 
 
 class Analyser:
-    """This one holds the model's own outputs against the labels."""
+    """By default, a label is suspect where the trained model's own output disputes it."""
 
     def passes(self, manifest: Manifest[Any]) -> float:
-        """How many of the model's predictions it is worth to check every label."""
+        """What checking every label costs, as a number of the model's predictions."""
         return len(manifest.of("train"))
 
     def suspects(self, given: AnalysisInput, of_training: bool) -> tuple[list[Suspect], int]:
@@ -75,7 +52,7 @@ class Analyser:
                 found = _ranked(found)
         return _ranked(found), checked
 
-    def explain(self, model: "AnyModel", mistakes: list[Outcome]) -> list[Explanation]:
+    def explain(self, model: AnyModel, mistakes: list[Outcome]) -> list[Explanation]:
         return [Explanation()] * len(mistakes)
 
 

@@ -1,15 +1,14 @@
 """The optimiser, schedule and augmentation that every task starts from."""
 
 import math
+from typing import TypeVar
 
+from tercel_core.backbones.backbone import family_of
 from tercel_core.engine.batches import epoch_steps
 from tercel_core.spec.training import NetworkSpec, TrainSpec
 
+Train = TypeVar("Train", bound=TrainSpec)
 SGD_RATE_FACTOR = 20
-# Spec fields for the tasks that resample whole batches.
-WARP_FIELDS = tuple(
-    f"train.augment.{name}" for name in ("quarter_turn", "warp", "rotation", "shift")
-)
 # Hue and which way is up often decide the class, so they are left alone.
 GENTLE_AUGMENTATION = {
     "horizontal_flip": 0.5,
@@ -27,20 +26,15 @@ GENTLE_AUGMENTATION = {
 }
 
 
-def is_robust(network: NetworkSpec) -> bool:
-    """Of the pretrained families only ResNets bear a high rate."""
-    return any(family in str(network.backbone) for family in ("resnet", "resnext"))
-
-
 def steps_per_epoch(train: TrainSpec, items: float) -> int:
     assert train.batch_size
     return epoch_steps(items, train.batch_size, train.max_steps_per_epoch)
 
 
 def with_optimiser(
-    train: TrainSpec, network: NetworkSpec, scratch_rate: float, highest_rate: float = math.inf
-) -> TrainSpec:
-    rate = scratch_rate if not network.pretrained else 1e-3 if is_robust(network) else 1e-4
+    train: Train, network: NetworkSpec, scratch_rate: float, highest_rate: float = math.inf
+) -> Train:
+    rate = family_of(str(network.backbone)).fine_tuning_rate if network.pretrained else scratch_rate
     is_sgd = train.optimizer == "sgd"
     return train.with_defaults(
         optimizer="adamw",

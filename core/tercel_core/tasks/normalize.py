@@ -8,6 +8,7 @@ from timm.models import PretrainedCfg
 from torch import Tensor, nn
 
 from tercel_core.backbones.weights import published_config
+from tercel_core.spec.common import CommonSpec
 
 
 class Normalize(nn.Module):
@@ -27,8 +28,9 @@ class Normalize(nn.Module):
         layout = torch.channels_last if images.ndim == 4 else torch.channels_last_3d
         return values.contiguous(memory_format=layout)
 
-    def adopt(self, rule: str | None, backbone: str, examples: Iterable[np.ndarray]) -> None:
-        """Take the statistics that a rule names. `examples` are inputs as (channel, pixel)."""
+    def adopt(self, spec: CommonSpec, examples: Iterable[np.ndarray]) -> None:
+        """Take the statistics that the spec names. `examples` are inputs as (channel, pixel)."""
+        rule, backbone = spec.train.normalize, str(spec.network.backbone)
         if rule == "dataset":
             values = np.concatenate(list(examples), 1, dtype=np.float64)
             statistics = values.mean(1), values.std(1).clip(min=0.01)

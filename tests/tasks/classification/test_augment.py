@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from tercel_core.spec.training import AugmentSpec
+from tercel_core.spec.job import AugmentSpec
 from tercel_core.tasks.augment.colour import blur, jitter_colours
 from tercel_core.tasks.augment.geometry import draw_transforms, warp
 from tercel_core.tasks.classification.workload import balanced, size_at

@@ -4,7 +4,8 @@ from safetensors.torch import load_file
 
 from tercel_core.backbones.backbone import Backbone
 from tercel_core.errors import InvalidInput
-from tercel_core.tasks.classification.network import Classifier, ClassifierSettings
+from tercel_core.tasks.classification.architectures.linear import LinearClassifier
+from tercel_core.tasks.classification.network import ClassifierSettings
 from tests.support.data import quick_spec
 from tests.support.runs import Run
 
@@ -28,7 +29,7 @@ def test_every_family_classifies_and_learns(backbone):
     settings = ClassifierSettings(
         backbone=backbone, head="multi_stage", image_size=64, intensity=None
     )
-    network = Classifier(settings, 3).train()
+    network = LinearClassifier(settings, 3).train()
     logits = network(torch.rand(4, 3, 64, 64))
     logits[0, 0].backward()
     assert logits.shape == (4, 3)

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tercel_core.spec.training import AugmentSpec
+from tercel_core.spec.job import AugmentSpec
 from tercel_core.tasks.detection.canvas import Scene, compose
 from tercel_core.tasks.detection.fog import fogged
 

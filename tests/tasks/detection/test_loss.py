@@ -2,14 +2,17 @@ import pytest
 import torch
 from torchvision.ops import generalized_box_iou
 
+from tercel_core.tasks.detection.architectures.pyramid import PyramidDetector
 from tercel_core.tasks.detection.loss import IGNORED, PADDING, assign, detection_losses, overlaps
-from tercel_core.tasks.detection.network import Detector, DetectorSettings
+from tercel_core.tasks.detection.network import DetectorSettings
 
 
 def candidates(backbone="test_resnet", strides=(8, 16, 32)):
     torch.manual_seed(0)
     fields = {"width": 8, "head_depth": 1, "image_size": 64, "intensity": None}
-    network = Detector(DetectorSettings(backbone=backbone, strides=list(strides), **fields), 2)
+    network = PyramidDetector(
+        DetectorSettings(backbone=backbone, strides=list(strides), **fields), 2
+    )
     return network.eval()(torch.rand(1, 3, 64, 64))
 
 

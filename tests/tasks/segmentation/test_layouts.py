@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from tercel_core.data.readers.mask_folders import read_mask_folders
+from tercel_core.data.readers.registry import task_of
 from tercel_core.data.walk import File
 from tercel_core.errors import InvalidInput
-from tercel_core.tasks.registry import task_for
 from testkit.drawn_masks import as_synapse, draw_images, draw_volumes, save_image, save_volume
 from tests.support.masks import findings, read, targets
 
@@ -39,13 +39,13 @@ def test_images_find_their_masks(image, mask, split):
     manifest = read_mask_folders(found)
     pairs = {sample.name: (sample.target.mask_name, sample.split) for sample in manifest.samples}
     assert pairs == {image.format(n): (mask.format(n), split) for n in (1, 2, 12)}
-    assert (task_for(None, found).name, manifest.findings) == ("segmentation", [])
+    assert (task_of(found), manifest.findings) == ("segmentation", [])
 
 
 @pytest.mark.parametrize("classes", [("mask", "no_mask"), ("with_mask", "bare"), ("cat", "dog")])
 def test_class_folders_are_not_taken_for_masks(classes):
     found = files(*(f"{name}/{n}.jpg" for name in classes for n in range(3)))
-    assert task_for(None, found).name == "classification"
+    assert task_of(found) == "classification"
 
 
 def test_unpaired_files_are_named_and_slices_grouped_by_patient():

@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from tercel_core.spec.job import parse_spec
-from tercel_core.spec.training import AugmentSpec
+from tercel_core.spec.job import AugmentSpec, parse_spec
 from tercel_core.tasks.augment.geometry import draw_transforms, warp_with_masks
 from tercel_core.tasks.segmentation.loss import LossSums
 

@@ -6,6 +6,7 @@ from tercel_core.data.manifest import Manifest
 from tercel_core.data.readers.class_folders import read_class_folders
 from tercel_core.data.readers.image_index import ImageIndex
 from tercel_core.data.readers.label_table import has_usual_label_column, read_label_tables
+from tercel_core.data.readers.registry import Reader
 from tercel_core.data.readers.tables import read_table, table_files
 from tercel_core.data.walk import File
 from tercel_core.errors import InvalidInput, listing
@@ -82,3 +83,8 @@ def _class_folders(files: list[File]) -> Manifest[str] | None:
 def _despite_tables(folders: Manifest[str], tables: list[File], remedy: str) -> Manifest[str]:
     what = "The classes are the folders', as the table does not label most of the images"
     return folders.noting("table_not_used", what, [file.name for file in tables], remedy)
+
+
+READER = Reader(
+    "classification", ("class_folders", "label_table"), lambda files: False, read_classes
+)

@@ -8,11 +8,12 @@ from tercel_core.data.boxes import Boxes
 from tercel_core.data.manifest import Manifest
 from tercel_core.data.readers import annotation_lines, coco, voc, yolo
 from tercel_core.data.readers.image_index import stem_of
+from tercel_core.data.readers.registry import Reader
 from tercel_core.data.walk import File, split_in
 from tercel_core.errors import InvalidInput
 
-Reader = Callable[[list[File]], Manifest[Boxes]]
-FORMATS: list[tuple[Callable[[list[File]], list[File]], Reader]] = [
+Read = Callable[[list[File]], Manifest[Boxes]]
+FORMATS: list[tuple[Callable[[list[File]], list[File]], Read]] = [
     (coco.coco_files, coco.read_coco),
     (voc.voc_files, voc.read_voc),
     (yolo.yolo_files, yolo.read_yolo),
@@ -63,3 +64,11 @@ def _clean_partners(images: list[File]) -> tuple[dict[File, File], list[str]]:
         return {}, []
     unpaired = sorted((hazy | clean)[key].name for key in hazy.keys() ^ clean.keys())
     return {hazy[key]: clean[key] for key in hazy.keys() & clean.keys()}, unpaired
+
+
+READER = Reader(
+    "detection",
+    ("coco", "voc", "yolo", "annotation_lines"),
+    has_boxes,
+    lambda files, _: read_boxes(files),
+)

@@ -8,6 +8,7 @@ from itertools import takewhile
 
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.readers.pairs import Pair
+from tercel_core.data.readers.registry import Reader
 from tercel_core.data.scans import Stack
 from tercel_core.data.walk import SPLIT_NAMES, File, split_named
 from tercel_core.errors import InvalidInput
@@ -141,3 +142,8 @@ def _folder_words(folder: str) -> list[str]:
 
 def _words(name: str) -> list[str]:
     return re.findall(r"[0-9]+|[^\W0-9_]+", name.lower())
+
+
+READER = Reader(
+    "segmentation", ("mask_folders",), has_mask_pairs, lambda files, _: read_mask_folders(files)
+)

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.readers.pairs import Pair
+from tercel_core.data.readers.registry import Reader
 from tercel_core.data.readers.text import read_text
 from tercel_core.data.scans import Stack
 from tercel_core.data.walk import File, natural_order, split_in
@@ -78,3 +79,6 @@ def _name(path: str) -> str:
 
 def _case(name: str) -> str:
     return match[1] if (match := SLICE.fullmatch(name)) else name
+
+
+READER = Reader("segmentation", ("synapse",), has_array_files, lambda files, _: read_synapse(files))

@@ -20,7 +20,7 @@ from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs, PContext
 
 from tercel_core.context import RunContext
 from tercel_core.errors import Crashed, InvalidInput
-from tercel_core.pipeline.fit import Plan, Trained
+from tercel_core.pipeline.records import Fitted, Plan
 from tercel_core.watchdog import Watchdog
 
 POLL_SECONDS = 0.1
@@ -28,7 +28,7 @@ POLL_SECONDS = 0.1
 HANDLED = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 
 
-def fit_on_ranks(plan: Plan, device: torch.device, context: RunContext) -> Trained:
+def fit_on_ranks(plan: Plan, device: torch.device, context: RunContext) -> Fitted:
     size = plan.spec.train.devices
     if device.type == "cuda" and size > torch.cuda.device_count():
         raise InvalidInput(
@@ -53,8 +53,8 @@ def fit_on_ranks(plan: Plan, device: torch.device, context: RunContext) -> Train
                 with suppress(OSError):
                     lines[-1].send(order)
             for line in lines:
-                if line in ready and (trained := _hear(line, context)):
-                    return trained
+                if line in ready and (fitted := _hear(line, context)):
+                    return fitted
             _pass_on_requests(lines, context, passed_on)
             for rank, watchdog in watchdogs.items():
                 if watchdog.has_ended or watchdog.is_frozen_for(context.silence_seconds):
@@ -92,14 +92,14 @@ def _for_ranks(context: RunContext) -> dict[str, Any]:
     return {k: v for k, v in vars(context).items() if k not in unshared and k[0] != "_"}
 
 
-def _hear(line: Connection, context: RunContext) -> Trained | None:
+def _hear(line: Connection, context: RunContext) -> Fitted | None:
     try:
         message = line.recv()
     except (EOFError, OSError):
         raise Crashed("A rank died.") from None
     if isinstance(message, Exception):
         raise message
-    if isinstance(message, Trained):
+    if isinstance(message, Fitted):
         return message
     if message is None:  # Rank 0 is about to save a checkpoint.
         with suppress(OSError):

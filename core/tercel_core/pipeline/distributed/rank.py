@@ -6,6 +6,7 @@ import queue
 import sys
 import threading
 import traceback
+from dataclasses import replace
 from multiprocessing.connection import Client
 from pathlib import Path
 from typing import Any
@@ -64,8 +65,8 @@ def main(folder: Path, size: int, rank: int) -> None:
     device = torch.device("cuda", rank) if launcher.device_type == "cuda" else torch.device("cpu")
     try:
         group = DistributedGroup(rank, size, device, folder / "meeting")
-        if trained := fit(launcher.plan, device, launcher.context, group):
-            launcher.tell(trained)
+        if fitted := fit(launcher.plan, device, launcher.context, group):
+            launcher.tell(replace(fitted, analyser=None))
     except (Interrupted, TercelError, OSError) as error:
         launcher.tell(error)
     except Exception as error:

@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 
 from tercel_core.spec.passes import passes_notice, twice_the_passes
 from tercel_core.spec.results import Notice
+from tercel_core.spec.stages import OPTIONAL_STAGE_OF_PHASE, stage_failed
 from tercel_core.state.database import Database
 from tercel_core.state.jobs import history
 from tercel_core.state.storage.keys import attempt_key
@@ -57,6 +58,12 @@ class Claim:
         with self.locked() as (session, job):
             if is_out_of_memory and _halve_micro_batch(session, job):
                 conclude(session, job, "queued")
+            elif has_published(job) and (
+                stage := OPTIONAL_STAGE_OF_PHASE.get(job.progress["phase"])
+            ):
+                notice = stage_failed(stage, reason.splitlines()[0])
+                history.add_warning(session, job, notice.model_dump())
+                conclude(session, job, "queued")  # The next attempt leaves that stage out.
             else:
                 count_crash(
                     session, job, reason, "out_of_memory" if is_out_of_memory else "crashed"
@@ -86,9 +93,19 @@ def first_waiting(database: Database, most_devices: int, is_light: bool = False)
         return session.scalar(fitting.order_by(Job.priority.desc(), Job.number).limit(1))
 
 
+def has_published(job: Job) -> bool:
+    return job.kind == "train" and job.model is not None
+
+
 def conclude(session: Session, job: Job, status: Status, error: Notice | None = None) -> None:
-    """End an attempt; "queued" hands the job back. A cancel that was asked for always wins."""
-    if job.status == "cancelling":
+    """End an attempt; "queued" hands the job back. A cancel wins, until a version is published."""
+    if has_published(job) and (job.status == "cancelling" or status != "queued"):
+        if status != "succeeded":
+            cause = error.detail if error else "It was cancelled."
+            detail = f"The model is published, but its export or review did not finish. {cause}"
+            history.add_warning(session, job, {"code": "ended_after_publishing", "detail": detail})
+        history.set_status(session, job, "succeeded")
+    elif job.status == "cancelling":
         history.set_status(session, job, "cancelled")
     else:
         history.set_status(session, job, status, error.model_dump() if error else None)

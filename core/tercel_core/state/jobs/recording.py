@@ -8,6 +8,7 @@ from tercel_core.spec import events
 from tercel_core.spec.results import SAMPLES_FILE, BadCase
 from tercel_core.spec.review import REVIEW_FILE
 from tercel_core.state.jobs import history
+from tercel_core.state.jobs.claims import has_published
 from tercel_core.state.storage.keys import attempt_key, job_key
 from tercel_core.state.tables import Job, Json
 
@@ -27,7 +28,7 @@ def record(session: Session, job: Job, event: events.Event) -> None:
             job.spec, job.classes, job.splits = event.spec, event.classes, event.splits
             job.review = None
             job.task, job.samples = event.spec["task"], f"{folder}/{SAMPLES_FILE}"
-        case events.Resumed():
+        case events.Resumed() if not has_published(job):  # Else the history is final.
             history.forget_after(session, job, event.step)
         case events.Progressed():
             job.progress = data["progress"]

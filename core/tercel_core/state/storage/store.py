@@ -56,6 +56,9 @@ class Store(ABC):
     def put(self, source: Path, key: str) -> None: ...
 
     @abstractmethod
+    def delete(self, key: str) -> None: ...
+
+    @abstractmethod
     def remove(self, folder: str) -> None: ...
 
     @abstractmethod
@@ -116,6 +119,9 @@ class FolderStore(Store):
     def put(self, source: Path, key: str) -> None:
         if source != self.path(key):
             link_or_copy(source, self.path(key))
+
+    def delete(self, key: str) -> None:
+        self.path(key).unlink(missing_ok=True)
 
     def remove(self, folder: str) -> None:
         shutil.rmtree(self.path(folder), ignore_errors=True)

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from tercel_core.spec.training import AugmentSpec
+from tercel_core.tasks.shared_fields import WarpAugment
 
 
-def draw_transforms(spec: AugmentSpec, rng: np.random.Generator, count: int) -> np.ndarray:
+def draw_transforms(spec: WarpAugment, rng: np.random.Generator, count: int) -> np.ndarray:
     """For each image, the 2x3 matrix from an output position to the input position it shows."""
     # Resampling blurs. Images that are only flipped stay as sharp as those the model will serve.
     turned = rng.random(count) < (spec.quarter_turn or 0)

@@ -13,14 +13,15 @@ from torch import Tensor
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.hardware import return_freed_memory
 from tercel_core.spec.review import LabelIssue
-from tercel_core.tasks.analyser import Analyser, AnalysisInput, Explanation, Outcome, Suspect
-from tercel_core.tasks.base import AnyModel
+from tercel_core.tasks.analyser import Analyser, AnalysisInput, Explanation
 from tercel_core.tasks.classification import heat_map
 from tercel_core.tasks.classification.features import StoredFeatures
 from tercel_core.tasks.classification.label_noise import true_class_probabilities
 from tercel_core.tasks.classification.model import ClassModel
 from tercel_core.tasks.classification.neighbours import Neighbours, nearest
 from tercel_core.tasks.drawing import thumbnail
+from tercel_core.tasks.model import AnyModel
+from tercel_core.tasks.scorer import Outcome, Suspect
 
 # A label is listed from this chance of being wrong.
 BELIEF = 0.7

@@ -5,12 +5,14 @@ from statistics import median
 
 import torch
 
-from tercel_core.backbones.weights import DEFAULT_BACKBONE, published_config, settle_pretrained
-from tercel_core.context import RunContext
+from tercel_core.backbones.backbone import family_of
+from tercel_core.backbones.weights import with_backbone
+from tercel_core.context import Workspace
 from tercel_core.data.manifest import Manifest
 from tercel_core.errors import InvalidInput
-from tercel_core.spec.job import JobSpec
-from tercel_core.spec.training import NetworkSpec, TrainSpec
+from tercel_core.tasks.architecture import architecture_named, with_architecture
+from tercel_core.tasks.classification.network import Classifier
+from tercel_core.tasks.classification.schema import ClassNetwork, ClassSpec, ClassTrain
 from tercel_core.tasks.defaults import GENTLE_AUGMENTATION, steps_per_epoch, with_optimiser
 
 CPU_SIZE = 160
@@ -33,18 +35,23 @@ FEWEST_TO_TRUST_A_PERFECT_SCORE = 200
 
 
 def resolve(
-    spec: JobSpec, manifest: Manifest[str], device: torch.device, context: RunContext
-) -> JobSpec:
+    spec: ClassSpec, manifest: Manifest[str], device: torch.device, context: Workspace
+) -> ClassSpec:
     on_cpu = device.type == "cpu"
-    network = settle_pretrained(
-        spec.network.with_defaults(backbone=DEFAULT_BACKBONE), spec, context
+    spec = with_backbone(with_architecture(spec, "linear", device), context)
+    network, architecture = (
+        spec.network,
+        architecture_named(str(spec.task), str(spec.network.architecture)),
     )
+    assert issubclass(architecture, Classifier)
     pretrained = bool(network.pretrained)
     freezes = on_cpu or len(manifest.of("train")) < FEWEST_TO_TRAIN_ALL_STAGES
-    network = network.with_defaults(head="multi_stage", frozen_stages=int(pretrained and freezes))
+    network = network.with_defaults(frozen_stages=int(pretrained and freezes))
     train = spec.train.with_defaults(
         normalize="backbone" if pretrained else "dataset",
-        fit_head_first=pretrained and not spec.recipe and not spec.init_from,
+        fit_head_first=pretrained
+        and architecture.has_head_fit
+        and not (spec.recipe or spec.init_from),
         class_balance=0.5,
         label_smoothing=0.0,
     )
@@ -56,7 +63,7 @@ def resolve(
     return spec.replace(network=network, train=train.replace(augment=augment))
 
 
-def _good_enough(spec: JobSpec, manifest: Manifest[str]) -> float | None:
+def _good_enough(spec: ClassSpec, manifest: Manifest[str]) -> float | None:
     """A perfect score, if it means much and the spec asks for nothing that takes longer."""
     train = spec.train
     is_free = not (train.epochs or train.max_minutes or train.patience or "loss" in spec.require)
@@ -65,7 +72,7 @@ def _good_enough(spec: JobSpec, manifest: Manifest[str]) -> float | None:
     return 1.0 if train.fit_head_first and is_free and is_trusted else None
 
 
-def _with_rates(train: TrainSpec, network: NetworkSpec, images: int) -> TrainSpec:
+def _with_rates(train: ClassTrain, network: ClassNetwork, images: int) -> ClassTrain:
     assert train.epochs
     assert train.batch_size
     seen = train.epochs * steps_per_epoch(train, images) * train.batch_size
@@ -82,18 +89,18 @@ def _with_rates(train: TrainSpec, network: NetworkSpec, images: int) -> TrainSpe
 
 
 def _with_sizes(
-    train: TrainSpec, network: NetworkSpec, manifest: Manifest[str], on_cpu: bool
-) -> TrainSpec:
+    train: ClassTrain, network: ClassNetwork, manifest: Manifest[str], on_cpu: bool
+) -> ClassTrain:
     assert network.backbone
-    published = published_config(network.backbone)
+    family = family_of(network.backbone)
     side = median(math.sqrt(math.prod(sample.shape)) for sample in manifest.of("train"))
     # Pretrained filters expect objects of some size, so small images are enlarged for them.
     wanted = max(96, 2 * side) if network.pretrained else max(32, side)
     if on_cpu:
         wanted = min(wanted, CPU_SIZE if network.pretrained else SCRATCH_CPU_SIZE)
-    fitting = min(published.input_size[-1], 32 * math.ceil(wanted / 32))
-    fixed = published.fixed_input_size
-    size = train.image_size or (published.input_size[-1] if fixed else fitting)
+    fitting = min(family.native_size(network.backbone), 32 * math.ceil(wanted / 32))
+    fixed = family.fixed_size(network.backbone)
+    size = train.image_size or fixed or fitting
     start = train.start_image_size or size
     if start > size or (fixed and start != size):
         rule = f"must equal, for {network.backbone}," if fixed else "must not exceed"
@@ -101,7 +108,7 @@ def _with_sizes(
     return train.replace(image_size=size, start_image_size=start)
 
 
-def _with_length(train: TrainSpec, images: int, pretrained: bool, on_cpu: bool) -> TrainSpec:
+def _with_length(train: ClassTrain, images: int, pretrained: bool, on_cpu: bool) -> ClassTrain:
     seen, fewest, most = EFFORT["cpu" if on_cpu else "gpu"]
     epochs = min(max(math.ceil(seen / images), fewest), most)
     epochs *= (1 if pretrained else SCRATCH_EFFORT) * (BUDGET_EFFORT if train.max_minutes else 1)

@@ -6,7 +6,7 @@ from functools import cache, partial
 import torch
 from torch import Tensor
 
-from tercel_core.context import RunContext
+from tercel_core.context import Reporter
 from tercel_core.data.manifest import Sample
 from tercel_core.engine.memory import in_halves_if_needed
 from tercel_core.engine.precision import autocast
@@ -26,7 +26,7 @@ class StoredFeatures:
         pixels: Callable[[Iterable[Sample[str]]], Tensor],
         size: int,
         precision: PrecisionName,
-        context: RunContext,
+        context: Reporter,
     ) -> None:
         self._pixels, self.size, self._precision, self._context = pixels, size, precision, context
         self._kept = FeatureFile(context.output)

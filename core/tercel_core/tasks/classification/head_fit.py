@@ -7,12 +7,12 @@ from torch.nn import functional
 # Weight penalties, strongest first; each fit starts from the one before.
 PENALTIES = (3e-3, 3e-4, 3e-5, 3e-6)
 ITERATIONS = 40
+# Features, and their labels.
+Labelled = tuple[Tensor, Tensor]
 
 
-def fit_linear(
-    linear: nn.Linear, train: tuple[Tensor, Tensor], weights: Tensor, val: tuple[Tensor, Tensor]
-) -> None:
-    """Fit to (features, labels) with these sample weights, at the penalty that validates best."""
+def fit_linear(linear: nn.Linear, train: Labelled, weights: Tensor, val: Labelled) -> None:
+    """Fit with these sample weights, at the penalty that validates best."""
     for parameter in linear.parameters():
         nn.init.zeros_(parameter)
     fits = []

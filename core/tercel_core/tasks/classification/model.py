@@ -10,16 +10,18 @@ from PIL import Image
 from torch import Tensor
 
 from tercel_core.analysis.traits import Traits, look_of
-from tercel_core.context import RunContext
+from tercel_core.context import Reporter
 from tercel_core.data.images import Source, read_picture
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.parallel import map_ahead
-from tercel_core.spec.predictions import AnswerOptions, ClassPrediction, ClassScore
-from tercel_core.tasks.base import Graph, Infer, Model
+from tercel_core.spec.predictions import AnswerOptions, ClassScore
+from tercel_core.spec.results import Phase
 from tercel_core.tasks.classification import familiarity
 from tercel_core.tasks.classification.network import Classifier, ClassifierSettings
 from tercel_core.tasks.classification.records import ClassOutput, SquareImage
+from tercel_core.tasks.classification.schema import ClassPrediction
 from tercel_core.tasks.classification.scorer import ClassScorer
+from tercel_core.tasks.model import Graph, Infer, Model
 
 TOP = 5
 PIXELS_PER_BATCH = 16 * 224 * 224
@@ -39,22 +41,17 @@ class ClassGraph(Graph):
 
 class ClassModel(Model[str, SquareImage, ClassOutput]):
     task = "classification"
-    class_layer = "linear"
+    settings_type = ClassifierSettings
+    config: ClassifierSettings
     network: Classifier
 
-    def __init__(
-        self, classes: list[str], settings: ClassifierSettings, weights: Path | None = None
-    ) -> None:
-        self.classes, self.config, self.references = classes, settings, {}
-        self.network = Classifier(settings, len(classes), weights)
-        self.batch_size = min(64, max(1, PIXELS_PER_BATCH // settings.image_size**2))
-
-    def settings(self) -> dict[str, Any]:
-        return self.config.model_dump(mode="json")
+    def __init__(self, classes: list[str], config: Any, weights: Path | None = None) -> None:
+        super().__init__(classes, config, weights)
+        self.batch_size = min(64, max(1, PIXELS_PER_BATCH // self.config.image_size**2))
 
     def describe(self) -> dict[str, Any]:
         sizes = dict.fromkeys([self.config.image_size, int(self.network.working_size)])
-        return {**self.settings(), "resize": list(sizes)}
+        return {**super().describe(), "resize": list(sizes)}
 
     def graph(self) -> ClassGraph:
         return ClassGraph(self.network)
@@ -108,19 +105,21 @@ class ClassModel(Model[str, SquareImage, ClassOutput]):
         counts = manifest.counts()
         return sum(min(counts[split], familiarity.MOST_REFERENCES) for split in ("train", "val"))
 
-    def learn_references(self, manifest: Manifest[str], infer: Infer, context: RunContext) -> None:
+    def learn_references(self, manifest: Manifest[str], infer: Infer, context: Reporter) -> None:
         training, validation = (self._reference_samples(manifest, s) for s in ("train", "val"))
-        features = (self._features(samples, infer, context) for samples in (training, validation))
+        features = (self._features(s, infer, context, "scoring") for s in (training, validation))
         self.references = familiarity.fit(*features)
         self.references["digests"] = np.array(
             [list(bytes.fromhex(sample.digest)) for sample in training], np.uint8
         )
 
     def adapt_references(
-        self, twin: Self, manifest: Manifest[str], infer: Infer, context: RunContext
+        self, twin: Self, manifest: Manifest[str], infer: Infer, context: Reporter
     ) -> None:
         """Rounding moves every image's features away from the references, so it needs a limit."""
-        features = twin._features(self._reference_samples(manifest, "val"), infer, context)
+        features = twin._features(
+            self._reference_samples(manifest, "val"), infer, context, "exporting"
+        )
         self.references[f"limit-{twin.runtime_name}"] = familiarity.limit_for(
             self.references, features
         )
@@ -133,10 +132,10 @@ class ClassModel(Model[str, SquareImage, ClassOutput]):
         return samples[: familiarity.MOST_REFERENCES]
 
     def _features(
-        self, samples: list[Sample[str]], infer: Infer, context: RunContext
+        self, samples: list[Sample[str]], infer: Infer, context: Reporter, phase: Phase
     ) -> np.ndarray:
         outputs = infer(self, map_ahead(lambda sample: self.read(sample.path), samples, 1))
-        return np.stack([g.features for _, g in context.track("exporting", outputs, len(samples))])
+        return np.stack([g.features for _, g in context.track(phase, outputs, len(samples))])
 
 
 def _squashed(image: Image.Image, size: int) -> np.ndarray:

@@ -11,12 +11,11 @@ import numpy as np
 from tercel_core.data.manifest import Sample
 from tercel_core.spec.results import BadCase, Finding, Notice, Scores
 from tercel_core.spec.serving import ClassTally, Results, SampleResult
-from tercel_core.tasks.analyser import Outcome
-from tercel_core.tasks.base import Scorer
 from tercel_core.tasks.classification import calibration
 from tercel_core.tasks.classification.network import ClassifierSettings
 from tercel_core.tasks.classification.records import ClassOutput
 from tercel_core.tasks.drawing import thumbnail
+from tercel_core.tasks.scorer import Outcome, Scorer
 
 # Charged for a class that the model does not have, whose true loss is infinite.
 UNKNOWN_CLASS_LOSS = 20.0

@@ -6,22 +6,20 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from tercel_core.backbones.backbone import FEWEST_FOR_BATCH_STATISTICS, hold_batch_statistics
-from tercel_core.context import RunContext
+from tercel_core.context import Workspace
 from tercel_core.data.cache import cached
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.engine.memory import room_for_data
 from tercel_core.engine.workload import Batch, Workload
-from tercel_core.spec.training import TrainSpec
 from tercel_core.tasks.augment.colour import blur, jitter_colours
 from tercel_core.tasks.augment.geometry import draw_transforms, to_unit_floats, warp
 from tercel_core.tasks.classification.features import StoredFeatures
-from tercel_core.tasks.classification.head_fit import fit_linear
 from tercel_core.tasks.classification.model import ClassModel
 from tercel_core.tasks.classification.network import Classifier
 from tercel_core.tasks.classification.records import SquareImage
+from tercel_core.tasks.classification.schema import ClassTrain
 
 SIZE_STEP = 32
 FULL_SIZE_FROM = 0.8
@@ -35,7 +33,7 @@ class ClassWorkload(Workload):
     network: Classifier
 
     def __init__(
-        self, model: ClassModel, manifest: Manifest[str], train: TrainSpec, context: RunContext
+        self, model: ClassModel, manifest: Manifest[str], train: ClassTrain, context: Workspace
     ) -> None:
         assert train.image_size
         self.network, self._device = model.network, model.device
@@ -51,7 +49,7 @@ class ClassWorkload(Workload):
         self._cache = cached(self._samples, lambda s: (model.read(s.path).pixels,), key, context)
         self._resident = self._moved_to_device()
         self._items = {sample.name: item for item, sample in enumerate(self._samples)}
-        shrinks = self._device.type == "cpu" and not self.network.backbone.has_fixed_size
+        shrinks = self._device.type == "cpu" and not self.network.has_fixed_size
         size = min(self._sizes[0], HEAD_CPU_SIZE) if shrinks else self._sizes[0]
         self.features = StoredFeatures(self._pixels_of, size, train.precision, context)
         # Whether the head is fitted to the very features that the review asks for.
@@ -78,21 +76,14 @@ class ClassWorkload(Workload):
         features = self.features.compute(network, samples, "fitting_head")
         if self.keeps_features:
             self.features.keep(samples, features)
-        if network.standardize:
-            variance, mean = torch.var_mean(features[:count], 0, correction=0)
-            network.standardize.load_state_dict(
-                {"running_mean": mean, "running_var": variance}, strict=False
-            )
-        inputs = network.head_inputs(features)
         labels = torch.from_numpy(self._labels[items]).to(self._device)
         # Each class weighs as much as it will in fine-tuning, however many of it were taken.
         due = np.bincount(self._labels[: self._training_count], self.draws)[self._labels[train]]
         weights = due / np.bincount(self._labels[train])[self._labels[train]]
-        fit_linear(
-            network.linear,
-            (inputs[:count], labels[:count]),
-            torch.from_numpy(weights).to(inputs),
-            (inputs[count:], labels[count:]),
+        network.fit_head(
+            (features[:count], labels[:count]),
+            torch.from_numpy(weights).to(features),
+            (features[count:], labels[count:]),
         )
         return True
 
@@ -115,8 +106,7 @@ class ClassWorkload(Workload):
         if self._train.frozen_statistics or len(batch["labels"]) < FEWEST_FOR_BATCH_STATISTICS:
             hold_batch_statistics(self.network)
         logits = self.network(batch["images"])
-        smoothing = self._train.label_smoothing or 0
-        loss = functional.cross_entropy(logits, batch["labels"], label_smoothing=smoothing)
+        loss = self.network.loss(logits, batch["labels"], self._train.label_smoothing or 0)
         accuracy = (logits.argmax(1) == batch["labels"]).float().mean()
         return {"loss": loss, "cross_entropy": loss, "accuracy": accuracy}
 

@@ -5,15 +5,16 @@ import math
 import numpy as np
 import torch
 
-from tercel_core.backbones.weights import DEFAULT_BACKBONE, published_config, settle_pretrained
-from tercel_core.context import RunContext
+from tercel_core.backbones.backbone import family_of
+from tercel_core.backbones.weights import with_backbone
+from tercel_core.context import Workspace
 from tercel_core.data.boxes import Boxes
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.errors import InvalidInput
-from tercel_core.spec.job import JobSpec
-from tercel_core.spec.training import NetworkSpec, TrainSpec
-from tercel_core.tasks.defaults import is_robust, steps_per_epoch, with_optimiser
+from tercel_core.tasks.architecture import with_architecture
+from tercel_core.tasks.defaults import steps_per_epoch, with_optimiser
 from tercel_core.tasks.detection.network import STRIDES
+from tercel_core.tasks.detection.schema import BoxNetwork, BoxSpec, BoxTrain
 
 MULTIPLE = STRIDES[-1]
 # Images are sized so that all but the smallest tenth of the objects have this many pixels a side.
@@ -26,7 +27,7 @@ MOST_EPOCHS = 300
 BUDGET_EFFORT = 20
 STEPS_BETWEEN_VALIDATIONS = 600
 # In fewer steps, new layers go far enough only at a higher rate: by the root of the shortfall.
-STEPS_AT_USUAL_RATE, MOST_HASTE = 1200, 3.0
+STEPS_AT_USUAL_RATE, MOST_RATE_FACTOR = 1200, 3.0
 AUGMENTATION = {
     "horizontal_flip": 0.5,
     "vertical_flip": 0.0,
@@ -41,18 +42,11 @@ AUGMENTATION = {
 
 
 def resolve(
-    spec: JobSpec, manifest: Manifest[Boxes], device: torch.device, context: RunContext
-) -> JobSpec:
+    spec: BoxSpec, manifest: Manifest[Boxes], device: torch.device, context: Workspace
+) -> BoxSpec:
     hardware, samples = "cpu" if device.type == "cpu" else "gpu", manifest.of("train")
-    network = settle_pretrained(
-        spec.network.with_defaults(backbone=DEFAULT_BACKBONE), spec, context
-    )
-    network = network.with_defaults(
-        frozen_stages=int(bool(network.pretrained)),
-        width=64 if hardware == "cpu" else 128,
-        head_depth=2,
-        strides=[8, 16, 32],
-    )
+    spec = with_backbone(with_architecture(spec, "pyramid", device), context)
+    network = spec.network.with_defaults(frozen_stages=int(bool(spec.network.pretrained)))
     train = _with_length(
         _with_sizes(spec.train, network, samples, hardware), len(samples), hardware
     )
@@ -74,22 +68,23 @@ def resolve(
     return spec.replace(network=network, train=train.replace(augment=augment))
 
 
-def _with_rates(train: TrainSpec, network: NetworkSpec, images: int) -> TrainSpec:
+def _with_rates(train: BoxTrain, network: BoxNetwork, images: int) -> BoxTrain:
     if train.optimizer != "sgd":
         # The pyramid and the head start from nothing, and the backbone has much to forget.
-        share = 1.0 if not network.pretrained else 0.1 if is_robust(network) else 0.02
-        train, haste = train.with_defaults(optimizer="muon"), 1.0
+        share = family_of(str(network.backbone)).share_of_head_rate if network.pretrained else 1.0
+        train, factor = train.with_defaults(optimizer="muon"), 1.0
         if network.pretrained and train.optimizer == "muon" and not (train.lr or train.backbone_lr):
             steps = (train.epochs or 1) * steps_per_epoch(train, images)
-            haste = min(max(round(math.sqrt(STEPS_AT_USUAL_RATE / steps), 1), 1), MOST_HASTE)
-        train = train.with_defaults(lr=round(4e-3 * haste, 6), backbone_lr=round(share / haste, 4))
+            factor = min(max(round(math.sqrt(STEPS_AT_USUAL_RATE / steps), 1), 1), MOST_RATE_FACTOR)
+        train = train.with_defaults(
+            lr=round(4e-3 * factor, 6), backbone_lr=round(share / factor, 4)
+        )
     return with_optimiser(train.with_defaults(ema_decay=0.998), network, scratch_rate=2e-3)
 
 
 def _with_sizes(
-    train: TrainSpec, network: NetworkSpec, samples: list[Sample[Boxes]], hardware: str
-) -> TrainSpec:
-    published = published_config(str(network.backbone))
+    train: BoxTrain, network: BoxNetwork, samples: list[Sample[Boxes]], hardware: str
+) -> BoxTrain:
     shapes = np.array([sample.shape for sample in samples])
     shares = [
         (s.target.corners()[:, 2:] - s.target.corners()[:, :2]) / max(s.shape) for s in samples
@@ -101,8 +96,8 @@ def _with_sizes(
     )
     # Enlarging adds nothing, except that small images need some cells to work with.
     fitting = _rounded(min(wanted, max(np.median(shapes.max(1)), 128)))
-    fixed = published.fixed_input_size
-    size = train.image_size or (published.input_size[-1] if fixed else fitting)
+    fixed = family_of(str(network.backbone)).fixed_size(str(network.backbone))
+    size = train.image_size or fixed or fitting
     # A crop trains as well as the whole image and costs less, as long as the objects fit in it.
     room = max(CANVAS[hardware], 1.25 * size * np.quantile(sides.max(1), 0.95))
     typical = size * np.quantile(shapes / shapes.max(1, keepdims=True), 0.75, axis=0)
@@ -113,7 +108,7 @@ def _with_sizes(
     return train.replace(image_size=size, patch_size=canvas)
 
 
-def _with_length(train: TrainSpec, images: int, hardware: str) -> TrainSpec:
+def _with_length(train: BoxTrain, images: int, hardware: str) -> BoxTrain:
     usual = min(4 if hardware == "cpu" else 16, max(2, images // 2))
     train = train.with_defaults(batch_size=max(usual, train.devices))
     steps = steps_per_epoch(train, images)

@@ -3,13 +3,11 @@
 from collections import Counter
 from dataclasses import replace
 
-from tercel_core.context import RunContext
+from tercel_core.context import Workspace
 from tercel_core.data.boxes import Boxes, fit_to_images, with_boxes
 from tercel_core.data.check import check_images, digest_of
 from tercel_core.data.images import read_picture
 from tercel_core.data.manifest import Manifest, Sample
-from tercel_core.data.readers.detection import read_boxes
-from tercel_core.data.walk import File
 from tercel_core.errors import InvalidInput, TercelError, listing
 from tercel_core.files import fingerprint
 from tercel_core.hardware import cpu_count
@@ -19,8 +17,8 @@ from tercel_core.spec.dataset import SPLITS
 FEW_TRAINING_BOXES = 10
 
 
-def read_checked(files: list[File], context: RunContext) -> Manifest[Boxes]:
-    manifest = fit_to_images(check_images(read_boxes(files), context))
+def checked(listed: Manifest[Boxes], context: Workspace) -> Manifest[Boxes]:
+    manifest = fit_to_images(check_images(listed, context))
     threads = cpu_count() if any(sample.target.clean for sample in manifest.samples) else 0
     results = map_ahead(_with_checked_partner, manifest.samples, threads)
     samples = list(context.track("checking", results, len(manifest.samples)))

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from tercel_core.tasks.detection.network import Candidates
+from tercel_core.tasks.detection.records import Candidates
 
 PADDING, IGNORED = -1, -2
 BOX_WEIGHT = 2.0

@@ -10,11 +10,11 @@ from tercel_core.data.images import read_picture
 from tercel_core.data.manifest import Sample
 from tercel_core.spec.results import BACKGROUND
 from tercel_core.spec.review import LabelIssue
-from tercel_core.tasks.analyser import Suspect
 from tercel_core.tasks.detection.drawing import SIDE, draw_suggestion
 from tercel_core.tasks.detection.matching import overlaps
 from tercel_core.tasks.detection.network import DetectorSettings
 from tercel_core.tasks.detection.records import Detections
+from tercel_core.tasks.scorer import Suspect
 
 # A class is trusted at the scores where this share of its held-out boxes is right.
 LEAST_PRECISION, FEWEST_HITS = 0.6, 3

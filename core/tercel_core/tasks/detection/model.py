@@ -10,24 +10,26 @@ import torch
 from PIL import Image
 from torch import Tensor
 from torch.nn import functional
-from torchvision.ops import batched_nms
 
 from tercel_core.analysis.traits import Traits, look_of
 from tercel_core.data.boxes import Boxes
 from tercel_core.data.images import Source, read_picture
 from tercel_core.data.manifest import Manifest, Sample
-from tercel_core.spec.predictions import AnswerOptions, BoxPrediction, FoundBox
-from tercel_core.tasks.base import Graph, Model
+from tercel_core.spec.predictions import AnswerOptions, FoundBox
 from tercel_core.tasks.detection.canvas import GREY
+from tercel_core.tasks.detection.decoding import (
+    LEAST_SCORE,
+    MOST_BOXES,
+    MOST_CANDIDATES,
+    SUPPRESSION_IOU,
+)
 from tercel_core.tasks.detection.fog import fogged
 from tercel_core.tasks.detection.network import STRIDES, Detector, DetectorSettings
 from tercel_core.tasks.detection.records import Detections, Resized
+from tercel_core.tasks.detection.schema import BoxPrediction
 from tercel_core.tasks.detection.scorer import BoxScorer
+from tercel_core.tasks.model import Graph, Model
 
-LEAST_SCORE = 0.005
-MOST_CANDIDATES = 3000
-MOST_BOXES = 300
-SUPPRESSION_IOU = 0.6
 UNCALIBRATED_THRESHOLD = 0.3
 
 
@@ -35,7 +37,7 @@ class BoxGraph(Graph):
     input_type = torch.uint8
 
     def __init__(self, network: Detector) -> None:
-        axes = {} if network.backbone.has_fixed_size else {1: "row", 2: "column"}
+        axes = {} if network.has_fixed_size else {1: "row", 2: "column"}
         super().__init__(network, axes, {"scores": {1: "cell"}, "boxes": {1: "cell"}})
         self.size_steps = dict.fromkeys(axes, STRIDES[-1])
 
@@ -46,25 +48,18 @@ class BoxGraph(Graph):
 
 class BoxModel(Model[Boxes, Resized, Detections]):
     task = "detection"
-    class_layer = "output"
-    # Each image is padded to its own shape, so that its boxes do not depend on its company.
-    batch_size = 1
+    settings_type = DetectorSettings
+    config: DetectorSettings
     network: Detector
 
-    def __init__(
-        self, classes: list[str], settings: DetectorSettings, weights: Path | None = None
-    ) -> None:
-        self.classes, self.config = classes, settings
-        self.config.thresholds = settings.thresholds or [UNCALIBRATED_THRESHOLD] * len(classes)
-        self.network = Detector(settings, len(classes), weights)
-
-    def settings(self) -> dict[str, Any]:
-        return self.config.model_dump(mode="json")
+    def __init__(self, classes: list[str], config: Any, weights: Path | None = None) -> None:
+        super().__init__(classes, config, weights)
+        self.config.thresholds = self.config.thresholds or [UNCALIBRATED_THRESHOLD] * len(classes)
 
     def describe(self) -> dict[str, Any]:
-        multiple = self.config.image_size if self.network.backbone.has_fixed_size else STRIDES[-1]
+        multiple = self.config.image_size if self.network.has_fixed_size else STRIDES[-1]
         return {
-            **self.settings(),
+            **super().describe(),
             **{"pad_to_multiple": multiple, "pad_value": GREY, "least_score": LEAST_SCORE},
             **{"most_candidates": MOST_CANDIDATES, "most_boxes": MOST_BOXES},
             "suppression_iou": SUPPRESSION_IOU,
@@ -113,8 +108,9 @@ class BoxModel(Model[Boxes, Resized, Detections]):
         return BoxScorer(self.classes, self.config)
 
     def _detect(self, given: Resized) -> Detections:
+        """Each image is padded by itself, so that its boxes do not depend on the others."""
         image = torch.from_numpy(given.pixels).to(self.device)[None]
-        is_fixed = self.network.backbone.has_fixed_size
+        is_fixed = self.network.has_fixed_size
         below, beside = (
             self.config.image_size - side if is_fixed else -side % STRIDES[-1]
             for side in image.shape[1:3]
@@ -122,20 +118,6 @@ class BoxModel(Model[Boxes, Resized, Detections]):
         probabilities, boxes = self.run(
             functional.pad(image, (0, 0, 0, beside, 0, below), value=GREY)
         )
-        return decode(probabilities[0], boxes[0], given.scale, given.width, given.height)
-
-
-def decode(
-    probabilities: Tensor, corners: Tensor, scale: np.ndarray, width: int, height: int
-) -> Detections:
-    """Suppress overlaps class by class, so that one object may stand in front of another."""
-    scores, positions = probabilities.flatten().topk(min(MOST_CANDIDATES, probabilities.numel()))
-    labels, boxes = positions % probabilities.shape[1], corners[positions // probabilities.shape[1]]
-    boxes = (
-        (boxes / boxes.new_tensor(scale))
-        .clamp(min=0)
-        .minimum(boxes.new_tensor([width, height] * 2))
-    )
-    kept = ((scores >= LEAST_SCORE) & (boxes[:, 2:] > boxes[:, :2]).all(1)).nonzero()[:, 0]
-    kept = kept[batched_nms(boxes[kept], scores[kept], labels[kept], SUPPRESSION_IOU)[:MOST_BOXES]]
-    return Detections(*(values[kept].cpu().numpy() for values in (boxes, scores, labels)))
+        return self.network.decode(
+            probabilities[0], boxes[0], given.scale, given.width, given.height
+        )

@@ -1,82 +1,49 @@
-"""A one-stage, anchor-free detector: a backbone, a top-down pyramid, and one shared head."""
+"""What a detection architecture supplies."""
 
-import math
+from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-import torch
-from pydantic import BaseModel
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
-from tercel_core.backbones.backbone import MAIN_STAGES, Backbone
-from tercel_core.data.images import Range
+from tercel_core.backbones.backbone import MAIN_STAGES, build_backbone
 from tercel_core.errors import InvalidInput
-from tercel_core.tasks.layers import layer
-from tercel_core.tasks.normalize import Normalize
+from tercel_core.tasks.architecture import Architecture, ModelSettings
+from tercel_core.tasks.detection.decoding import decode
+from tercel_core.tasks.detection.loss import detection_losses
+from tercel_core.tasks.detection.records import Candidates
 
 Level = TypeVar("Level")
 STRIDES = (4, 8, 16, 32)
-# A box whose outputs are zero is this many cells wide, and no class starts out likelier than this.
-PRIOR_CELLS = 4.0
-PRIOR_PROBABILITY = 0.01
-LARGEST_LOG_SIZE = 6.0
 
 
-class DetectorSettings(BaseModel):
-    backbone: str
-    width: int
-    head_depth: int
-    strides: list[int]
+class DetectorSettings(ModelSettings):
+    architecture: str = "pyramid"
     image_size: int
-    intensity: Range | None
     # For each class, the least score that is reported. Validation chooses them.
-    thresholds: list[float] = []
+    thresholds: list[float] = []  # noqa: RUF012
 
 
-@dataclass(frozen=True)
-class Candidates:
-    """One guess from each cell of each level. Boxes are corners in the input's pixels."""
+class Detector(Architecture):
+    """A head on a backbone's feature maps. It may replace the loss and the decoding."""
 
-    logits: Tensor
-    boxes: Tensor
-    centres: Tensor
-    strides: Tensor
+    losses = staticmethod(detection_losses)
+    decode = staticmethod(decode)
 
-
-class Detector(nn.Module):
-    def __init__(
-        self, settings: DetectorSettings, classes: int, weights: Path | None = None
-    ) -> None:
-        super().__init__()
-        self.normalize = Normalize(3)
-        self.backbone = Backbone(settings.backbone, settings.image_size, weights)
+    def __init__(self, config: DetectorSettings, classes: int, weights: Path | None = None) -> None:
+        super().__init__(config, classes)
+        self.backbone = build_backbone(config.backbone, config.image_size, weights)
         if len(self.backbone.widths) < 2:
             raise InvalidInput(
                 "unusable_backbone",
-                f"'{settings.backbone}' gives no feature maps to detect with. Choose another.",
+                f"'{config.backbone}' gives no feature maps to detect with. Choose another.",
             )
         self.widths = four_levels(self.backbone.widths)
-        self._strides, width = sorted(settings.strides), settings.width
-        self._first = STRIDES.index(self._strides[0])
-        self.lateral = nn.ModuleList(
-            layer(2, w, width, kernel=1) for w in self.widths[self._first :]
-        )
-        self.smooth = nn.ModuleList(layer(2, width, width) for _ in self.lateral)
-        self.tower = nn.ModuleList(
-            nn.Conv2d(width, width, 3, padding=1, bias=False) for _ in range(settings.head_depth)
-        )
-        # The levels share the head's weights, which few images need, but not its statistics.
-        self.norms = nn.ModuleList(
-            nn.BatchNorm2d(width) for _ in self._strides for _ in range(settings.head_depth)
-        )
-        self.output = nn.Conv2d(width, 4 + classes, 1)
-        nn.init.normal_(self.output.weight, std=0.01)
-        assert self.output.bias is not None
-        nn.init.constant_(self.output.bias, math.log(PRIOR_PROBABILITY))
-        nn.init.zeros_(self.output.bias[:4])
+
+    @abstractmethod
+    def detect(self, features: list[Tensor], size: Sequence[int]) -> Candidates: ...
 
     def forward(self, images: Tensor) -> Candidates:
         return self.detect(self.features(images), images.shape[2:])
@@ -84,36 +51,6 @@ class Detector(nn.Module):
     def features(self, images: Tensor) -> list[Tensor]:
         """The backbone's maps for strides 4 to 32."""
         return four_levels(self.backbone(self.normalize(images)))
-
-    def detect(self, features: list[Tensor], size: Sequence[int]) -> Candidates:
-        pyramid = self._pyramid(features, size)
-        outputs, centres, strides = [], [], []
-        for level, stride in enumerate(self._strides):
-            values = pyramid[stride]
-            for depth, convolution in enumerate(self.tower):
-                values = self.norms[level * len(self.tower) + depth](convolution(values)).relu_()
-            with torch.autocast(values.device.type, enabled=False):  # bf16 cannot place a box.
-                outputs.append(self.output(values.float()).flatten(2).transpose(1, 2))
-            rows, columns = (torch.arange(n, device=values.device) + 0.5 for n in values.shape[2:])
-            down, across = torch.meshgrid(rows, columns, indexing="ij")
-            centres.append(torch.stack([across, down], 2).flatten(0, 1) * stride)
-            strides.append(torch.full_like(centres[-1][:, :1], stride))
-        raw, centre, step = torch.cat(outputs, 1), torch.cat(centres), torch.cat(strides)
-        middle = centre + raw[..., :2] * step
-        half = raw[..., 2:4].clamp(max=LARGEST_LOG_SIZE).exp() * step * (PRIOR_CELLS / 2)
-        return Candidates(
-            raw[..., 4:], torch.cat([middle - half, middle + half], 2), centre, step[:, 0]
-        )
-
-    def _pyramid(self, features: list[Tensor], size: Sequence[int]) -> dict[int, Tensor]:
-        pyramid, above = {}, None
-        for level in reversed(range(len(self.lateral))):
-            stride = STRIDES[self._first + level]
-            shape = [(side + stride - 1) // stride for side in size]
-            values = resized(self.lateral[level](features[self._first + level]), shape)
-            above = self.smooth[level](values if above is None else values + resized(above, shape))
-            pyramid[stride] = above
-        return pyramid
 
 
 def four_levels(levels: list[Level]) -> list[Level]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from torch import Tensor
 
 
 @dataclass(frozen=True)
@@ -31,3 +32,13 @@ class Detections:
     def above(self, thresholds: np.ndarray) -> Self:
         kept = self.scores >= thresholds[self.labels]
         return type(self)(self.boxes[kept], self.scores[kept], self.labels[kept])
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """One guess from each cell of each level. Boxes are corners in the input's pixels."""
+
+    logits: Tensor
+    boxes: Tensor
+    centres: Tensor
+    strides: Tensor

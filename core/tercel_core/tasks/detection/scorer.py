@@ -14,14 +14,13 @@ from tercel_core.data.images import read_picture
 from tercel_core.data.manifest import Sample
 from tercel_core.spec.results import BACKGROUND, BadCase, BoxErrorKind, Scores
 from tercel_core.spec.serving import ClassTally, Results, SampleResult
-from tercel_core.tasks.analyser import Outcome, Suspect
-from tercel_core.tasks.base import Scorer
 from tercel_core.tasks.detection.average_precision import MOST_DETECTIONS, average_precisions
 from tercel_core.tasks.detection.drawing import SIDE, draw_matches
 from tercel_core.tasks.detection.matching import EXCUSED, Matches, claims, match_boxes
 from tercel_core.tasks.detection.missing_boxes import missing_boxes, trusted_scores
 from tercel_core.tasks.detection.network import DetectorSettings
 from tercel_core.tasks.detection.records import Detections
+from tercel_core.tasks.scorer import Outcome, Scorer, Suspect
 
 LOWEST_THRESHOLD = 0.05
 IOUS = np.linspace(0.5, 0.95, 10)

@@ -2,52 +2,40 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import Any
 
 import torch
 
-from tercel_core.backbones.weights import starting_weights
-from tercel_core.context import RunContext
+from tercel_core.context import Workspace
 from tercel_core.data.boxes import Box, Boxes, with_boxes
 from tercel_core.data.manifest import Manifest, Sample
-from tercel_core.data.readers.detection import has_boxes
+from tercel_core.data.readers.registry import read_as
 from tercel_core.data.walk import File
-from tercel_core.engine.precision import place
 from tercel_core.files import fingerprint
-from tercel_core.spec.job import JobSpec
 from tercel_core.spec.review import Decision
-from tercel_core.tasks.base import AnyModel, Setup, Task
+from tercel_core.tasks.base import Setup, Task
 from tercel_core.tasks.detection import defaults, labels
 from tercel_core.tasks.detection.model import BoxModel
-from tercel_core.tasks.detection.network import DetectorSettings
+from tercel_core.tasks.detection.schema import BoxSpec
 from tercel_core.tasks.detection.workload import BoxWorkload
+from tercel_core.tasks.model import AnyModel
 
 
-class Detection(Task[Boxes]):
-    name = BoxModel.task
-    metrics = ("map", "map50")
-    own_fields = (
-        "fog",
-        *(f"network.{field}" for field in ("width", "head_depth", "strides")),
-        *(f"train.{field}" for field in ("patch_size", "class_balance", "preview_interval")),
-        *(f"train.{field}" for field in ("dehaze_weight", "frozen_share")),
-        *(f"train.augment.{field}" for field in ("mosaic", "fog")),
-    )
+class Detection(Task[Boxes, BoxSpec]):
+    model = BoxModel
 
-    def recognises(self, files: list[File]) -> bool:
-        return has_boxes(files)
-
-    def read(self, files: list[File], spec: JobSpec, context: RunContext) -> Manifest[Boxes]:
-        return labels.name_classes(labels.read_checked(files, context), spec.classes)
+    def read(self, files: list[File], spec: BoxSpec, context: Workspace) -> Manifest[Boxes]:
+        return labels.name_classes(
+            labels.checked(read_as(self.name, files, spec.dataset), context), spec.classes
+        )
 
     def read_for(
-        self, model: AnyModel, files: list[File], spec: JobSpec, context: RunContext
+        self, model: AnyModel, files: list[File], spec: BoxSpec, context: Workspace
     ) -> Manifest[Boxes]:
-        manifest = labels.read_checked(files, context)
+        manifest = labels.checked(read_as(self.name, files, spec.dataset), context)
         return labels.keep_classes(manifest, model.classes, "Classes that the model lacks")
 
     def conditions(
-        self, spec: JobSpec, samples: list[Sample[Boxes]]
+        self, spec: BoxSpec, samples: list[Sample[Boxes]]
     ) -> dict[str, list[Sample[Boxes]]]:
         return {
             f"fog {density:g}": [replace(s, target=replace(s.target, fog=density)) for s in samples]
@@ -75,22 +63,17 @@ class Detection(Task[Boxes]):
         return labels.review_classes(manifest)
 
     def resolve(
-        self, spec: JobSpec, manifest: Manifest[Boxes], device: torch.device, context: RunContext
-    ) -> JobSpec:
+        self, spec: BoxSpec, manifest: Manifest[Boxes], device: torch.device, context: Workspace
+    ) -> BoxSpec:
         return defaults.resolve(spec, manifest, device, context)
 
     def prepare(
-        self, spec: JobSpec, manifest: Manifest[Boxes], device: torch.device, context: RunContext
+        self, spec: BoxSpec, manifest: Manifest[Boxes], device: torch.device, context: Workspace
     ) -> Setup:
-        fields = {**dict(spec.network), **dict(spec.train), "intensity": manifest.intensity}
-        settings = DetectorSettings.model_validate(fields)
-        weights = starting_weights(spec, context)
-        model = BoxModel(manifest.classes, settings, weights)
-        model.network.backbone.freeze(spec.network.frozen_stages or 0)
-        place(model.network, device)
+        model = self.build(spec, manifest, device, context)
         workload = BoxWorkload(model, manifest, spec, context)
-        model.network.normalize.adopt(spec.train.normalize, settings.backbone, workload.examples())
+        model.network.normalize.adopt(spec, workload.examples())
         return Setup(model, workload)
 
-    def load(self, classes: list[str], settings: dict[str, Any]) -> BoxModel:
-        return BoxModel(classes, DetectorSettings.model_validate(settings))
+
+TASK = Detection()

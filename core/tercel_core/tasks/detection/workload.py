@@ -10,22 +10,23 @@ from PIL import Image
 from torch import Tensor, nn
 
 from tercel_core.backbones.backbone import FEWEST_FOR_BATCH_STATISTICS, hold_batch_statistics
-from tercel_core.context import RunContext
+from tercel_core.context import Workspace
 from tercel_core.data.boxes import Box, Boxes
 from tercel_core.data.cache import Record, cached
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.engine.precision import place
 from tercel_core.engine.workload import Batch, Workload
-from tercel_core.spec.job import JobSpec
 from tercel_core.tasks.augment.colour import blur, jitter_colours
 from tercel_core.tasks.detection.canvas import Scene, compose
 from tercel_core.tasks.detection.dehazing import Dehazer
 from tercel_core.tasks.detection.drawing import draw_matches, side_by_side
 from tercel_core.tasks.detection.fog import TRAINING_DENSITIES, fogged
-from tercel_core.tasks.detection.loss import IGNORED, PADDING, detection_losses
+from tercel_core.tasks.detection.loss import IGNORED, PADDING
 from tercel_core.tasks.detection.matching import match_boxes
-from tercel_core.tasks.detection.model import BoxModel, decode
-from tercel_core.tasks.detection.network import STRIDES, Candidates
+from tercel_core.tasks.detection.model import BoxModel
+from tercel_core.tasks.detection.network import STRIDES
+from tercel_core.tasks.detection.records import Candidates
+from tercel_core.tasks.detection.schema import BoxSpec
 
 # Mosaics teach variety, but are not what the model will see; the run ends without them.
 MOSAIC_UNTIL = 0.85
@@ -35,7 +36,7 @@ FEWEST_TO_RELEARN_STATISTICS = 8
 
 class BoxWorkload(Workload):
     def __init__(
-        self, model: BoxModel, manifest: Manifest[Boxes], spec: JobSpec, context: RunContext
+        self, model: BoxModel, manifest: Manifest[Boxes], spec: BoxSpec, context: Workspace
     ) -> None:
         train, self._is_pretrained = spec.train, spec.network.pretrained
         assert train.patch_size
@@ -107,7 +108,7 @@ class BoxWorkload(Workload):
         found = detector.detect(features, images.shape[2:])
         restored = self.dehazer(features, images.shape[2:]) if self.dehazer else None
         self._latest = batch, found, restored
-        values = detection_losses(found, batch["boxes"], batch["labels"])
+        values = detector.losses(found, batch["boxes"], batch["labels"])
         if restored is None:
             return {"loss": values["detection_loss"], **values}
         errors = (restored - batch["clean"]).square().mean((1, 2, 3)) * batch["has_clean"]
@@ -127,9 +128,9 @@ class BoxWorkload(Workload):
         classes, (height, width) = self._model.classes, self._canvas
         rows = zip(batch["labels"][0].tolist(), batch["boxes"][0].tolist(), strict=True)
         truth = tuple(Box(classes[label], *box) for label, box in rows if label >= 0)
-        shown = decode(found.logits[0].sigmoid(), found.boxes[0], np.ones(4), width, height).above(
-            np.array(self._model.config.thresholds)
-        )
+        first = found.logits[0].sigmoid(), found.boxes[0]
+        decoded = self._model.network.decode(*first, np.ones(4), width, height)
+        shown = decoded.above(np.array(self._model.config.thresholds))
         picture = Image.fromarray(_bytes(batch["images"][0]))
         return draw_matches(picture, width, match_boxes(truth, shown, classes), title)
 

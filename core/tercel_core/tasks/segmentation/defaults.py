@@ -4,17 +4,17 @@ import math
 
 import torch
 
-from tercel_core.backbones.weights import DEFAULT_BACKBONE, settle_pretrained
-from tercel_core.context import RunContext
+from tercel_core.backbones.weights import with_backbone
+from tercel_core.context import Workspace
 from tercel_core.data.manifest import Manifest
 from tercel_core.data.mask_images import value_of
 from tercel_core.errors import InvalidInput
-from tercel_core.spec.job import JobSpec
-from tercel_core.spec.training import NetworkSpec, TrainSpec
+from tercel_core.tasks.architecture import with_architecture
 from tercel_core.tasks.defaults import GENTLE_AUGMENTATION, steps_per_epoch, with_optimiser
 from tercel_core.tasks.segmentation import layout
 from tercel_core.tasks.segmentation.profile import Profile
-from tercel_core.tasks.segmentation.settings import LIGHT_UNET
+from tercel_core.tasks.segmentation.schema import MaskNetwork, MaskSpec, MaskTrain
+from tercel_core.tasks.segmentation.settings import LIGHT_UNET, usual_architecture
 from tercel_core.tasks.segmentation.survey import Truth
 from tercel_core.tasks.segmentation.workload import patches_in
 
@@ -30,21 +30,19 @@ RARE_FOREGROUND = 0.1
 
 
 def resolve(
-    spec: JobSpec, manifest: Manifest[Truth], device: torch.device, context: RunContext
-) -> JobSpec:
+    spec: MaskSpec, manifest: Manifest[Truth], device: torch.device, context: Workspace
+) -> MaskSpec:
     profile = Profile(manifest.of("train"), manifest.classes)
     hardware = "cpu" if device.type == "cpu" else "gpu"
+    spec = _with_encoder(spec, profile, device, context)
     train = spec.train.with_defaults(
         plane=profile.acquired_plane() if profile.has_spacing else None
     )
-    network = _network(spec, train, profile, hardware, context)
+    network = _with_dimensions(spec.network, train, profile, hardware)
     _require_applicable(network, train, profile)
     train = layout.with_layout(train, network, profile, hardware)
     train = _with_length(_with_intensities(train, network, profile), profile, hardware)
-    is_light = network.backbone == LIGHT_UNET
-    if is_light and train.optimizer != "sgd":
-        train = train.with_defaults(optimizer="muon", weight_decay=0.3, ema_decay=0.995)
-    scratch_rate = 1e-2 if is_light else 1e-3
+    scratch_rate = 1e-2 if network.backbone == LIGHT_UNET else 1e-3
     train = with_optimiser(train, network, scratch_rate).with_defaults(
         cross_entropy_weight=1.0,
         dice_weight=1.0,
@@ -61,20 +59,25 @@ def resolve(
     return spec.replace(dataset=dataset, network=network, train=train.replace(augment=augment))
 
 
-def _network(
-    spec: JobSpec, train: TrainSpec, profile: Profile, hardware: str, context: RunContext
-) -> NetworkSpec:
+def _with_encoder(
+    spec: MaskSpec, profile: Profile, device: torch.device, context: Workspace
+) -> MaskSpec:
     network = spec.network
     side = math.sqrt(profile.shapes(None)[:, 1:].prod(1).mean())
     are_photos = not profile.is_volumes and profile.channels == 3 and side >= SMALLEST_FOR_ENCODER
-    if network.backbone is None and network.dimensions != 3:
-        if network.pretrained or (are_photos and network.pretrained is None):
-            tried = settle_pretrained(network.replace(backbone=DEFAULT_BACKBONE), spec, context)
-            network = tried if tried.pretrained else network
-    elif network.backbone not in (None, LIGHT_UNET):
-        network = settle_pretrained(network, spec, context)
-    network = network.with_defaults(backbone=LIGHT_UNET, pretrained=False)
+    is_open = not (network.backbone or network.architecture or network.dimensions == 3)
+    if is_open and (network.pretrained or (are_photos and network.pretrained is None)):
+        tried = with_backbone(spec, context)
+        spec = tried if tried.network.pretrained else spec
+    usual = usual_architecture(spec.network.backbone)
+    spec = with_architecture(spec, usual, device, "dimensions", "context_slices")
+    spec = spec if spec.network.backbone == LIGHT_UNET else with_backbone(spec, context)
+    return spec.replace(network=spec.network.with_defaults(pretrained=False))
 
+
+def _with_dimensions(
+    network: MaskNetwork, train: MaskTrain, profile: Profile, hardware: str
+) -> MaskNetwork:
     if train.patch_size or train.spacing:
         is_3d = len(train.patch_size or train.spacing or ()) == 3
     else:
@@ -84,12 +87,10 @@ def _network(
         is_3d = is_free and profile.is_volumes and layout.fits_3d(profile, train, hardware)
     network = network.with_defaults(dimensions=3 if is_3d else 2, frozen_stages=0)
     has_neighbours = network.dimensions == 2 and profile.shapes(train.plane)[:, 0].min() > 1
-    return network.with_defaults(
-        width=16 if hardware == "cpu" else 32, context_slices=int(has_neighbours)
-    )
+    return network.with_defaults(context_slices=int(has_neighbours))
 
 
-def _with_intensities(train: TrainSpec, network: NetworkSpec, profile: Profile) -> TrainSpec:
+def _with_intensities(train: MaskTrain, network: MaskNetwork, profile: Profile) -> MaskTrain:
     if profile.is_volumes:
         rule = "ct" if profile.is_ct or train.window else "zscore"
     else:
@@ -98,7 +99,7 @@ def _with_intensities(train: TrainSpec, network: NetworkSpec, profile: Profile) 
     return train.with_defaults(window=profile.ct_window()) if train.normalize == "ct" else train
 
 
-def _with_length(train: TrainSpec, profile: Profile, hardware: str) -> TrainSpec:
+def _with_length(train: MaskTrain, profile: Profile, hardware: str) -> MaskTrain:
     assert train.patch_size
     patch = (1, *train.patch_size)[-3:]
     patches = sum(patches_in(shape, patch) for shape in layout.grid_shapes(profile, train))
@@ -116,10 +117,13 @@ def _with_length(train: TrainSpec, profile: Profile, hardware: str) -> TrainSpec
     return train.with_defaults(epochs=epochs, eval_interval=interval)
 
 
-def _require_applicable(network: NetworkSpec, train: TrainSpec, profile: Profile) -> None:
+def _require_applicable(network: MaskNetwork, train: MaskTrain, profile: Profile) -> None:
     is_light, is_3d = network.backbone == LIGHT_UNET, network.dimensions == 3
     weights = train.class_weights or profile.classes
     problems = {
+        f"network.backbone: '{LIGHT_UNET}' goes with the architecture of that name, and only it": (
+            is_light != (network.architecture == LIGHT_UNET)
+        ),
         f"network.dimensions: 3 needs volumes and the backbone '{LIGHT_UNET}'": (
             is_3d and not (is_light and profile.is_volumes)
         ),

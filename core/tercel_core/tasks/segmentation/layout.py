@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from tercel_core.backbones.weights import published_config
+from tercel_core.backbones.backbone import family_of
 from tercel_core.errors import InvalidInput
-from tercel_core.spec.training import NetworkSpec, TrainSpec
-from tercel_core.tasks.segmentation.networks import ENCODER_STRIDE, halvings
+from tercel_core.tasks.segmentation.network import ENCODER_STRIDE, halvings
 from tercel_core.tasks.segmentation.preprocess import resampled_shape
 from tercel_core.tasks.segmentation.profile import Profile
+from tercel_core.tasks.segmentation.schema import MaskNetwork, MaskTrain
 from tercel_core.tasks.segmentation.settings import LIGHT_UNET
 
 # The most pixels in a patch, by dimensions and device.
@@ -20,7 +20,7 @@ THINNEST = 5.0
 CONTEXT = 0.5
 
 
-def fits_3d(profile: Profile, train: TrainSpec, hardware: str) -> bool:
+def fits_3d(profile: Profile, train: MaskTrain, hardware: str) -> bool:
     """3D pays where a patch sees much of a volume whose slices are close together."""
     shape = np.median(profile.shapes(train.plane), 0)
     spacing = np.median(profile.spacings(train.plane), 0)
@@ -29,16 +29,13 @@ def fits_3d(profile: Profile, train: TrainSpec, hardware: str) -> bool:
 
 
 def with_layout(
-    train: TrainSpec, network: NetworkSpec, profile: Profile, hardware: str
-) -> TrainSpec:
+    train: MaskTrain, network: MaskNetwork, profile: Profile, hardware: str
+) -> MaskTrain:
     assert network.dimensions
     assert network.backbone
     dimensions, is_light = network.dimensions, network.backbone == LIGHT_UNET
-    budget = PATCH_VOXELS[dimensions, hardware]
-    fixed = None
-    if not is_light and (published := published_config(network.backbone)).fixed_input_size:
-        fixed = published.input_size[-1]
-        budget = fixed**2
+    fixed = None if is_light else family_of(network.backbone).fixed_size(network.backbone)
+    budget = fixed**2 if fixed else PATCH_VOXELS[dimensions, hardware]
     if not (train.image_size or train.patch_size or train.spacing):
         train = train.replace(image_size=_whole_image_size(profile, budget, fixed))
     if train.image_size:
@@ -54,7 +51,7 @@ def with_layout(
     return train
 
 
-def grid_shapes(profile: Profile, train: TrainSpec) -> list[tuple[int, ...]]:
+def grid_shapes(profile: Profile, train: MaskTrain) -> list[tuple[int, ...]]:
     shapes, spacings = profile.shapes(train.plane), profile.spacings(train.plane)
     if train.image_size:
         return [(shape[0], train.image_size, train.image_size) for shape in shapes]
@@ -73,7 +70,7 @@ def _whole_image_size(profile: Profile, budget: int, fixed: int | None) -> int |
     return size if size >= side or profile.thinnest_structure() * size / side >= THINNEST else None
 
 
-def _spacing(profile: Profile, train: TrainSpec, dimensions: int, budget: int) -> list[float]:
+def _spacing(profile: Profile, train: MaskTrain, dimensions: int, budget: int) -> list[float]:
     spacing = np.median(profile.spacings(train.plane), 0)[-dimensions:]
     voxels = np.median(profile.shapes(train.plane)[:, -dimensions:].prod(1))
     wanted = CONTEXT * (voxels / budget) ** (1 / dimensions)
@@ -91,7 +88,7 @@ def _patch(shape: np.ndarray, budget: int, is_light: bool) -> list[int]:
     return [m * max(1, round(side / m)) for side, m in zip(sides, multiples, strict=True)]
 
 
-def _require_consistent(train: TrainSpec, dimensions: int, is_square: bool) -> None:
+def _require_consistent(train: MaskTrain, dimensions: int, is_square: bool) -> None:
     problem = None
     if train.image_size and (train.spacing or train.patch_size != [train.image_size] * dimensions):
         problem = "train.image_size resizes whole slices; for 3D or patches, drop it"

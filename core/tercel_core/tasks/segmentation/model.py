@@ -4,7 +4,6 @@ import base64
 import math
 from collections.abc import Iterator, Sequence
 from io import BytesIO
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,12 +17,12 @@ from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.mask_coding import IGNORE
 from tercel_core.data.nifti import plain_nifti
 from tercel_core.data.scans import Scan, Stack, read_mask, read_scan
-from tercel_core.spec.predictions import AnswerOptions, MaskPrediction
-from tercel_core.tasks.base import Graph, Model
-from tercel_core.tasks.segmentation.loss import LossSums
-from tercel_core.tasks.segmentation.networks import Segmenter
+from tercel_core.spec.predictions import AnswerOptions
+from tercel_core.tasks.model import Graph, Model
+from tercel_core.tasks.segmentation.network import Segmenter
 from tercel_core.tasks.segmentation.preprocess import Voxels, prepare, thinned
 from tercel_core.tasks.segmentation.records import Prepared, Segmented
+from tercel_core.tasks.segmentation.schema import MaskPrediction
 from tercel_core.tasks.segmentation.scorer import MaskScorer, joint_classes
 from tercel_core.tasks.segmentation.settings import SegmenterSettings
 from tercel_core.tasks.segmentation.survey import Truth
@@ -38,7 +37,7 @@ LOOKED_AT = 1024
 class MaskGraph(Graph):
     def __init__(self, network: Segmenter) -> None:
         sides = dict(enumerate(("slice", "row", "column")[-len(network.multiples) :], 2))
-        axes = {0: "tile"} | ({} if network.encoder.has_fixed_size else sides)
+        axes = {0: "tile"} | ({} if network.has_fixed_size else sides)
         super().__init__(network, axes, {"logits": axes})
         self.size_steps = dict(enumerate(network.multiples, 2))
 
@@ -48,23 +47,14 @@ class MaskGraph(Graph):
 
 class MaskModel(Model[Truth, Prepared, Segmented]):
     task = "segmentation"
-    class_layer = "head"
-    batch_size = 1
+    settings_type = SegmenterSettings
+    config: SegmenterSettings
     network: Segmenter
 
-    def __init__(
-        self, classes: list[str], settings: SegmenterSettings, weights: Path | None = None
-    ) -> None:
-        self.classes, self.config = classes, settings
-        self.network = Segmenter(settings, len(classes), weights)
-
-    def settings(self) -> dict[str, Any]:
-        return self.config.model_dump(mode="json")
-
     def describe(self) -> dict[str, Any]:
-        is_fixed = self.network.encoder.has_fixed_size
+        is_fixed = self.network.has_fixed_size
         tiling = {"multiples": self.network.multiples, "stretch": 1 if is_fixed else STRETCH}
-        return {**self.settings(), **tiling, "overlap": OVERLAP}
+        return {**super().describe(), **tiling, "overlap": OVERLAP}
 
     def graph(self) -> MaskGraph:
         return MaskGraph(self.network)
@@ -132,7 +122,7 @@ class MaskModel(Model[Truth, Prepared, Segmented]):
                 probability = (top - logits.logsumexp(1)).exp()
                 confidence.transpose(order)[part] = (255 * probability).round().byte().cpu().numpy()
                 truth = torch.from_numpy(given.truth.transpose(order)[part]).to(self.device)
-                piece = LossSums.of(logits, truth)
+                piece = self.network.loss_sums(logits, truth)
                 sums = sums + piece if sums else piece
         if sums is None:
             return Segmented(mask)
@@ -153,7 +143,7 @@ class MaskModel(Model[Truth, Prepared, Segmented]):
         return at_original_size(slabs, turned(grid), turned(given.shape))
 
     def _tile(self, grid: Shape) -> Shape:
-        patch, can_stretch = self.config.patch_size, not self.network.encoder.has_fixed_size
+        patch, can_stretch = self.config.patch_size, not self.network.has_fixed_size
         tile = [
             multiple * math.ceil(side / multiple)
             if can_stretch and size < side <= STRETCH * size

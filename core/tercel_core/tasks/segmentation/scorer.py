@@ -16,8 +16,7 @@ from tercel_core.data.nifti import DIRECTIONS
 from tercel_core.spec.results import MOST_BAD_CASES, BadCase, Scores
 from tercel_core.spec.review import LabelIssue
 from tercel_core.spec.serving import ClassTally, Results, SampleResult
-from tercel_core.tasks.analyser import Draw, Outcome, Suspect
-from tercel_core.tasks.base import Scorer
+from tercel_core.tasks.scorer import Draw, Outcome, Scorer, Suspect
 from tercel_core.tasks.segmentation.drawing import Panels, displayable
 from tercel_core.tasks.segmentation.metrics import Agreement, agreement
 from tercel_core.tasks.segmentation.records import Prepared, Segmented

@@ -1,19 +1,23 @@
 """What a segmentation model's bundle records beside its weights and classes."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import model_validator
 
 from tercel_core.data.images import Range
 from tercel_core.spec.training import Plane
+from tercel_core.tasks.architecture import ModelSettings
 
+# Both an architecture, and the name of its own encoder as a backbone.
 LIGHT_UNET = "light_unet"
 
 
-class SegmenterSettings(BaseModel):
-    backbone: str
+def usual_architecture(backbone: str | None) -> str:
+    return LIGHT_UNET if backbone in (None, LIGHT_UNET) else "unet"
+
+
+class SegmenterSettings(ModelSettings):
     dimensions: Literal[2, 3]
-    width: int
     context_slices: int
 
     takes_volumes: bool
@@ -21,7 +25,6 @@ class SegmenterSettings(BaseModel):
     plane: Plane | None
     normalize: str
     window: Range | None
-    intensity: Range | None
     # Either each slice is resized to a square of `image_size`, or the scan to `spacing`.
     image_size: int | None
     spacing: list[float] | None
@@ -31,6 +34,12 @@ class SegmenterSettings(BaseModel):
     cross_entropy_weight: float
     dice_weight: float
     class_weights: list[float] | None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_architecture(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Bundles from before architectures had names tell it by their backbone."""
+        return {"architecture": usual_architecture(given.get("backbone")), **given}
 
     @property
     def patch(self) -> tuple[int, ...]:

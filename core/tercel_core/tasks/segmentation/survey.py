@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tercel_core.context import RunContext
+from tercel_core.context import Workspace
 from tercel_core.data.check import Inspected, digest_of, inspect_all, note_leaks, shared_range
 from tercel_core.data.images import Range
 from tercel_core.data.manifest import Manifest, Sample
@@ -44,7 +44,7 @@ class Truth:
     coding: MaskCoding = MaskCoding(())  # noqa: RUF009
 
 
-def survey(manifest: Manifest[Pair], context: RunContext) -> Manifest[Truth]:
+def survey(manifest: Manifest[Pair], context: Workspace) -> Manifest[Truth]:
     checked, facts = inspect_all(manifest, _inspect, _paths, context)
     samples = [
         Sample(**{**vars(sample), "target": Truth(sample.target, found)})

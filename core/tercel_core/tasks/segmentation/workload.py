@@ -9,18 +9,17 @@ from PIL import Image
 from torch import Tensor
 
 from tercel_core.backbones.backbone import FEWEST_FOR_BATCH_STATISTICS, hold_batch_statistics
-from tercel_core.context import RunContext
+from tercel_core.context import Workspace
 from tercel_core.data.cache import Record, cached
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.mask_coding import IGNORE
 from tercel_core.engine.workload import Batch, Workload
-from tercel_core.spec.training import TrainSpec
 from tercel_core.tasks.augment.colour import blur, jitter_colours, jitter_intensities
 from tercel_core.tasks.augment.geometry import draw_transforms, warp_with_masks
 from tercel_core.tasks.segmentation.drawing import Panels, displayable
-from tercel_core.tasks.segmentation.loss import LossSums
 from tercel_core.tasks.segmentation.model import MaskModel
 from tercel_core.tasks.segmentation.preprocess import Voxels, nearest, overlap, thinned
+from tercel_core.tasks.segmentation.schema import MaskTrain
 from tercel_core.tasks.segmentation.survey import Truth
 
 ANCHORS_PER_CLASS = 256
@@ -31,7 +30,7 @@ PREPROCESSING = {"channels", "plane", "normalize", "window", "intensity", "image
 
 class MaskWorkload(Workload):
     def __init__(
-        self, model: MaskModel, manifest: Manifest[Truth], train: TrainSpec, context: RunContext
+        self, model: MaskModel, manifest: Manifest[Truth], train: MaskTrain, context: Workspace
     ) -> None:
         self.network, self._model, self._train = model.network, model, train
         self.backbone = model.network.encoder
@@ -88,7 +87,7 @@ class MaskWorkload(Workload):
             hold_batch_statistics(self.network)
         logits = self.network(batch["images"])
         self._latest = batch, logits.detach()
-        return LossSums.of(logits, batch["masks"]).losses(self._settings)
+        return self._model.network.loss_sums(logits, batch["masks"]).losses(self._settings)
 
     def preview(self, title: str) -> Image.Image:
         assert self._latest

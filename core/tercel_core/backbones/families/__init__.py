@@ -1,0 +1,1 @@
+"""One module for each family of backbones, with its subclass of `Backbone` as `FAMILY`."""

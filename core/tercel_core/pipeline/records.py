@@ -1,0 +1,50 @@
+"""What the stages of a training run hand on to each other."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tercel_core.data.manifest import Manifest
+from tercel_core.spec.events import Improved
+from tercel_core.spec.job import JobSpec
+from tercel_core.spec.results import BadCase, Best, Check, Scores, Verification
+from tercel_core.spec.serving import Release, Results
+from tercel_core.tasks.analyser import Analyser
+
+
+@dataclass(frozen=True)
+class Plan:
+    spec: JobSpec
+    manifest: Manifest[Any]
+    # The bundle that the spec's `init_from` stands for.
+    earlier_model: Path | None
+    # What each checkpoint records of the run, and the one to go on from.
+    identity: dict[str, Any]
+    checkpoint: Path | None
+    is_fitted: bool
+
+
+@dataclass(frozen=True)
+class Fitted:
+    best: Improved
+    initial_weights: dict[str, np.ndarray]
+    resume_loads: Check
+    review_seconds: float
+    # It holds open files, so it cannot come back from another process.
+    analyser: Analyser | None
+
+
+@dataclass(frozen=True)
+class Trained:
+    spec: JobSpec
+    manifest: Manifest[Any]
+    bundle: Path
+    best: Best
+    val: Scores
+    test: Scores | None
+    bad_cases: list[BadCase]
+    verification: Verification
+    release: Release
+    results: Results

@@ -1,0 +1,106 @@
+"""What a task's model does, from a file to an answer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tercel_core.analysis.traits import Traits
+from tercel_core.context import Reporter
+from tercel_core.data.images import Source
+from tercel_core.data.manifest import Manifest, Sample, Target
+from tercel_core.spec.predictions import AnswerOptions, ImageAnswer
+from tercel_core.tasks.architecture import Architecture, ModelSettings, architecture_named
+from tercel_core.tasks.scorer import Input, Output, Scorer
+
+Axes = dict[int, str]
+Infer = Callable[[Any, Iterable[Any]], Iterator[tuple[Any, Any]]]
+
+
+class Graph(nn.Module):
+    """The part of a model that is exported: from one tensor to a tuple of them."""
+
+    input_type = torch.float32
+
+    def __init__(self, network: nn.Module, free_axes: Axes, outputs: dict[str, Axes]) -> None:
+        """The input's axes whose size may vary, and each output's."""
+        super().__init__()
+        self.network, self.free_axes, self.outputs = network, free_axes, outputs
+        self.training = network.training
+        # What a free axis's size must be a multiple of.
+        self.size_steps: dict[int, int] = {}
+
+
+class Model(ABC, Generic[Target, Input, Output]):
+    """A network with its preprocessing and decoding. Validation, evaluation and serving use it."""
+
+    task: ClassVar[str]
+    settings_type: ClassVar[type[ModelSettings]]
+    # How many inputs `infer` is given at once.
+    batch_size = 1
+    # Runs the graph in PyTorch's place.
+    runtime: Callable[[Tensor], list[Tensor]] | None = None
+    runtime_name = ""
+
+    def __init__(self, classes: list[str], config: Any, weights: Path | None = None) -> None:
+        self.classes, self.config = classes, config
+        architecture = architecture_named(self.task, config.architecture)
+        self.network: Architecture = architecture(config, len(classes), weights)
+        # What it keeps of its training data, beside the weights.
+        self.references: dict[str, np.ndarray] = {}
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device
+
+    def describe(self) -> dict[str, Any]:
+        """What a program needs beside the exported graph, to answer as this model does."""
+        return dict(self.config.model_dump(mode="json"))
+
+    @abstractmethod
+    def graph(self) -> Graph: ...
+
+    def run(self, inputs: Tensor) -> list[Tensor]:
+        return self.runtime(inputs) if self.runtime else list(self.graph()(inputs))
+
+    def reference_samples(self, manifest: Manifest[Target]) -> int:
+        """How many samples `learn_references` goes through."""
+        return 0
+
+    def learn_references(self, manifest: Manifest[Target], infer: Infer, context: Reporter) -> None:
+        """Fill `references`, once the weights are final."""
+
+    def adapt_references(
+        self, twin: Self, manifest: Manifest[Target], infer: Infer, context: Reporter
+    ) -> None:
+        """Add what `twin` needs, which is this model on an approximate runtime."""
+
+    @abstractmethod
+    def read(self, source: Source) -> Input:
+        """Decode and preprocess one file."""
+
+    def read_sample(self, sample: Sample[Target], manifest: Manifest[Target]) -> Input:
+        """The same for scoring, where a task may add what its scorer needs."""
+        return self.read(sample.path)
+
+    @abstractmethod
+    def traits(self, sample: Sample[Target], given: Input) -> Traits:
+        """What a scored sample is like; see `analysis.slices` for the names."""
+
+    @abstractmethod
+    def infer(self, inputs: Sequence[Input]) -> list[Output]: ...
+
+    @abstractmethod
+    def answer(
+        self, filename: str, given: Input, output: Output, options: AnswerOptions
+    ) -> ImageAnswer: ...
+
+    @abstractmethod
+    def scorer(self, manifest: Manifest[Target]) -> Scorer[Target, Input, Output]: ...
+
+
+AnyModel = Model[Any, Any, Any]
