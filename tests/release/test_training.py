@@ -1,0 +1,57 @@
+"""Seeded runs give the release's losses, and its interrupted runs go on."""
+
+import shutil
+
+import pytest
+
+from tercel_core.runs.train import train
+from tests.release.compare import breaks
+from tests.release.seeded import (
+    CASES,
+    losses_in,
+    resolved_settings,
+    save_seeded_weights,
+    seeded_losses,
+)
+from tests.release.stored import recorded
+
+# Another CPU rounds differently, and each step enlarges the difference.
+TOLERANCE = 2e-3
+# Those that were changed on purpose since the release, each written as ".train.lr".
+CHANGED_DEFAULTS = ()
+
+
+@pytest.fixture(scope="module")
+def weights(stored, tmp_path_factory):
+    folder = shutil.copytree(stored / "weights", tmp_path_factory.mktemp("seeded") / "weights")
+    save_seeded_weights("test_resnet", folder)
+    return folder
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_releases_settings_give_its_losses(case, stored, weights, tmp_path):
+    """The settings are given in full, so this holds whatever the defaults become."""
+    settings = recorded("seeded")[case]
+    old = settings.pop("losses")
+    new = seeded_losses(case, settings, stored / "data", weights, tmp_path)
+    assert new == pytest.approx(old, rel=TOLERANCE)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_no_default_has_changed_by_accident(case, stored, weights, tmp_path):
+    old, new = recorded("seeded")[case], resolved_settings(case, stored / "data", weights, tmp_path)
+    del old["losses"]
+    changes = breaks(old, new, tolerance=1e-9)
+    assert [change for change in changes if not change.startswith(CHANGED_DEFAULTS)] == []
+
+
+def test_an_interrupted_run_goes_on_as_if_it_had_not_been(notebook):
+    events = []
+    trained = train(notebook.spec, notebook.context(events.append))
+    assert [event.step for event in events if event.type == "resumed"] == [notebook.step]
+    later = {k: v for k, v in notebook.losses.items() if int(k.split()[1]) > notebook.step}
+    assert losses_in(events) == pytest.approx(later, rel=TOLERANCE)
+    assert trained.bundle.is_file()
+    assert [
+        name for name in recorded("names")["results"]["train"] if not hasattr(trained, name)
+    ] == []
