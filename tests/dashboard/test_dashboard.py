@@ -4,6 +4,9 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
+from testkit.drawn_boxes import draw_boxes
+from testkit.drawn_masks import draw_images
+from tests.support.boxes import box_spec
 from tests.support.browser import watched_page
 from tests.support.data import (
     FORMULA,
@@ -13,6 +16,7 @@ from tests.support.data import (
     paint_awkward_classes,
     quick_spec,
 )
+from tests.support.masks import mask_spec
 from tests.support.service import problem, running_tercel
 
 IN_TRAIN, IN_VAL = MISLABELLED
@@ -24,6 +28,11 @@ def tercel(tmp_path_factory, root, weights_folder):
     home = tmp_path_factory.mktemp("home")
     with running_tercel(home, root, TERCEL_WEIGHTS_DIR=str(weights_folder)) as service:
         yield service
+
+
+@pytest.fixture(scope="module")
+def job(tercel, colours):
+    return tercel.succeed(quick_spec(colours))
 
 
 def press(page, name):
@@ -82,9 +91,50 @@ def test_from_a_zip_through_a_review_to_a_prediction(tercel, tmp_path):
     assert {row["sample"]: row["label"] for row in corrections} == MISLABELLED
 
 
-def test_with_a_token_on_a_narrow_screen(tercel, colours):
+def test_boxes_and_masks_have_their_own_captions_and_overlays(tercel, root):
+    boxes, masks, brief = root / "drawn boxes", root / "drawn masks", {"epochs": 1}
+    draw_boxes(boxes, "yolo", train=8)
+    draw_images(masks, 12)
+    kinds = [
+        (box_spec(boxes, train=brief), boxes, "mAP50", "missed", "svg"),
+        (mask_spec(masks, train=brief), masks, "IoU", "Dice", "canvas"),
+    ]
+    with watched_page(tercel.url) as (page, _):
+        for spec, folder, metric, caption, overlay in kinds:
+            job = tercel.succeed(spec)
+            page.goto(f"/#/jobs/{job['id']}")
+            expect(page.locator(".figures")).to_contain_text(metric)
+            page.get_by_role("link", name="With any error").click()
+            page.locator(".tile").first.click()
+            expect(page.get_by_role("dialog")).to_contain_text(caption)
+            expect(page.get_by_text("Relabel as")).to_have_count(0)
+            press(page, "Close")
+            page.get_by_role("link", name="Try the model").click()
+            page.set_input_files("input[type=file]", folder / job["bad_cases"][0]["sample"])
+            expect(page.locator(f".tried > {overlay}")).to_be_visible()
+
+
+@pytest.mark.parametrize("is_listed", [True, False])
+def test_an_unknown_kind_of_target_is_shown_plainly(tercel, colours, job, is_listed):
+    (task,) = (task for task in tercel.items("/tasks") if task["name"] == job["task"])
+    listing = {"items": [task | {"target": "points", "corrections": []}] * is_listed, "next": None}
+    with watched_page(tercel.url) as (page, _):
+        page.route("/tasks?*", lambda route: route.fulfill(json=listing))
+        page.goto(f"/#/jobs/{job['id']}")
+        expect(page.locator(".figures")).to_contain_text("Validation accuracy")
+        expect(page.locator(".chart").first.locator("polyline")).to_have_count(1)
+        page.locator(".figures").get_by_role("link", name="Mistakes").click()
+        page.get_by_role("button", name="really red.png").click()
+        expect(page.get_by_role("dialog")).to_contain_text("Wrong class error")
+        expect(page.get_by_text("Relabel as")).to_have_count(0)
+        press(page, "Close")
+        page.get_by_role("link", name="Try the model").click()
+        page.set_input_files("input[type=file]", colours / "test/red/0.png")
+        expect(page.get_by_role("row", name="abstain false")).to_be_visible()
+
+
+def test_with_a_token_on_a_narrow_screen(tercel, job):
     """The last to use the service, as a token closes it for good."""
-    job = tercel.succeed(quick_spec(colours, name="narrow"))
     token = tercel.command("token", "create", "--scope", "write").stdout.strip()
     with watched_page(tercel.url, **NARROW) as (page, complaints):
         page.goto("/")
@@ -96,7 +146,7 @@ def test_with_a_token_on_a_narrow_screen(tercel, colours):
         assert page.evaluate("document.cookie + JSON.stringify(localStorage)").count(token) == 0
         assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(16, 20, 26)"
         tabs = [f"jobs/{job['id']}/{tab}" for tab in ("overview", "labels", "log", "mistakes")]
-        for address in ("new", "datasets", "models", "models/narrow", *tabs):
+        for address in ("new", "datasets", "models", "models/colours", *tabs):
             page.goto(f"/?{address}#/{address}")
             expect(page.locator("main h1")).to_be_visible()
             assert page.evaluate("document.documentElement.scrollWidth") == 375, address

@@ -2,7 +2,7 @@
 
 from functools import cache
 from hashlib import sha256
-from importlib.resources import files
+from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Request, Response
@@ -25,7 +25,7 @@ router = APIRouter(tags=["dashboard"])
 
 
 @router.get("/", include_in_schema=False)
-@router.get("/static/{name}", include_in_schema=False)
+@router.get("/static/{name:path}", include_in_schema=False)
 async def dashboard_file(request: Request) -> Response:
     name = request.path_params.get("name", "index.html")
     if name not in _files():
@@ -55,8 +55,7 @@ def close_session(response: Response) -> None:
 
 @cache
 def _files() -> dict[str, tuple[bytes, str]]:
-    folder = files("tercel_api") / "static"
-    contents = {
-        f.name: f.read_bytes() for f in folder.iterdir() if f.name.rpartition(".")[2] in TYPES
-    }
+    folder = Path(__file__).parents[1] / "static"
+    paths = (path for suffix in TYPES for path in folder.rglob(f"*.{suffix}"))
+    contents = {str(path.relative_to(folder)): path.read_bytes() for path in paths}
     return {name: (c, f'"{sha256(c).hexdigest()[:16]}"') for name, c in contents.items()}

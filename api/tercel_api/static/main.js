@@ -1,13 +1,14 @@
 // Shows the page that the address names.
 
-import { call } from "./api.js";
-import { datasetPage, datasetsPage } from "./dataset_pages.js";
-import { fill, h } from "./dom.js";
-import { jobPage } from "./job_page.js";
-import { curvesPage, jobsPage } from "./jobs_pages.js";
-import { modelPage, modelsPage } from "./model_pages.js";
-import { newJobPage } from "./new_job_page.js";
-import { action, attempt, field, heading, loading, state } from "./parts.js";
+import { call } from "./common/api.js";
+import { fill, h } from "./common/dom.js";
+import { action, attempt, field, heading, loading, state } from "./common/parts.js";
+import { datasetPage, datasetsPage } from "./pages/datasets.js";
+import { jobPage } from "./pages/job.js";
+import { curvesPage, jobsPage } from "./pages/jobs.js";
+import { modelPage, modelsPage } from "./pages/models.js";
+import { newJobPage } from "./pages/new_job.js";
+import { loadTasks } from "./tasks.js";
 
 const PAGES = [
   [/^\/?$/, "jobs", jobsPage],
@@ -44,6 +45,7 @@ async function show() {
   const waiting = isNew && setTimeout(() => present(loading()), SKELETON_AFTER_MILLISECONDS);
   try {
     const names = address.match(pattern).slice(1).map((name) => name && decodeURIComponent(name));
+    await loadTasks();
     present(h("div.stack", await build(page, ...names)));
   } catch (error) {
     fail(error);
@@ -90,7 +92,7 @@ signOut.onclick = attempt(async () => {
   localStorage.removeItem(SIGNED_IN);
   await call("DELETE", "/session").finally(show);
 });
-// A file that misses its zone must not replace the page.
+// A browser would leave the page to show a file that is dropped outside a drop zone.
 for (const name of ["dragover", "drop"]) addEventListener(name, (event) => event.preventDefault());
 addEventListener("hashchange", show);
 show();

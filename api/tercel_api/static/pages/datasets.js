@@ -1,14 +1,13 @@
 // Data sets: their list, and each one's report, corrections and the form that starts a job.
 
-import { call, everything, get, path, poll, post } from "./api.js";
-import { decisionWords } from "./decisions.js";
-import { h } from "./dom.js";
-import { count, stage, title, when, words } from "./format.js";
-import { action, attempt, badge, bar, card, field, figure, heading, link, note, select, state, table } from "./parts.js";
+import { call, everything, get, path, poll, post } from "../common/api.js";
+import { h } from "../common/dom.js";
+import { count, stage, title, when, words } from "../common/format.js";
+import { action, attempt, badge, bar, card, field, figure, heading, link, note, select, state, table } from "../common/parts.js";
+import { decisionWords } from "../review/decisions.js";
+import { targetOf, tasks } from "../tasks.js";
 
 const MOST_ROWS = 200;
-const TASKS = ["classification", "segmentation", "detection"];
-const COUNTED = { classification: "Images", segmentation: "Masks", detection: "Boxes" };
 
 export async function datasetsPage() {
   const items = await everything("/datasets");
@@ -57,7 +56,7 @@ function checking(page, address, set) {
 }
 
 function readAgain(set) {
-  const task = select(TASKS.map((name) => [name, title(name)]));
+  const task = select(tasks.map(({ name }) => [name, title(name)]));
   const onsubmit = attempt(async () => {
     location.hash = path`#/datasets/${(await post("/datasets", { id: set.id, task: task.value })).id}`;
   });
@@ -80,7 +79,7 @@ function report(set) {
     h(
       "div.figures",
       figure("Samples", count(total(set.splits)), splits.map((split) => `${count(set.splits[split])} ${words(split)}`).join(", ")),
-      figure("Classes", count(set.classes.length)),
+      set.classes.length > 0 && figure("Classes", count(set.classes.length)),
       figure("Usual size", median.join("×"), distinct > 1 ? `From ${smallest.join("×")} to ${largest.join("×")}` : "All alike"),
     ),
     h(
@@ -90,7 +89,7 @@ function report(set) {
         notices.map((finding) => note(finding.severity === "info" ? "" : "warn", finding.detail)),
         !notices.length && note("good", "Every file was read, and nothing is wrong with the layout."),
       ),
-      card(`${COUNTED[set.task]} by class`, table(columns, set.classes.slice(0, MOST_ROWS)), rest(set.classes)),
+      set.classes.length > 0 && card(`${targetOf(set.task).counted} by class`, table(columns, set.classes.slice(0, MOST_ROWS)), rest(set.classes)),
     ),
   ];
 }

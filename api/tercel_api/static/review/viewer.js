@@ -1,10 +1,10 @@
 // One sample, large, with a key for each decision.
 
+import { fill, h } from "../common/dom.js";
+import { count, score } from "../common/format.js";
+import { picture, select, toast } from "../common/parts.js";
+import { targetOf, taskOf } from "../tasks.js";
 import { decisionWords } from "./decisions.js";
-import { fill, h } from "./dom.js";
-import { count, score } from "./format.js";
-import { picture } from "./items.js";
-import { select, toast } from "./parts.js";
 
 const CLASSES_WITH_KEYS = 9;
 const LOOK_AHEAD = 3;
@@ -14,10 +14,10 @@ export function viewer({ job, items, decisions, loadMore, hasMore, onClose }) {
   const decided = []; // Positions, so that undoing goes back to the sample that was just left.
   let at = 0;
   let keys = {};
-  let turn = Promise.resolve();
+  let queue = Promise.resolve();
 
   // Keys that are pressed faster than the service answers are carried out in their order.
-  const inTurn = (work) => (turn = turn.then(work).catch((error) => toast(error.message)));
+  const enqueue = (work) => (queue = queue.then(work).catch((error) => toast(error.message)));
   const go = async (to) => {
     if (to >= items.length - LOOK_AHEAD) await loadMore();
     at = Math.min(items.length - 1, Math.max(0, to));
@@ -42,7 +42,7 @@ export function viewer({ job, items, decisions, loadMore, hasMore, onClose }) {
     keys = {};
     const button = (label, key, work, classes = "", shown = key.toUpperCase()) => {
       if (key) keys[key] = work;
-      const attributes = { type: "button", onclick: () => inTurn(work), "aria-keyshortcuts": key || null, "data-key": key || label };
+      const attributes = { type: "button", onclick: () => enqueue(work), "aria-keyshortcuts": key || null, "data-key": key || label };
       return h(`button.${classes}`, attributes, label, key && shown && h("kbd", { "aria-hidden": "true" }, shown));
     };
     const relabel = (label) => decide({ sample, action: "relabel", label });
@@ -51,7 +51,7 @@ export function viewer({ job, items, decisions, loadMore, hasMore, onClose }) {
       const choice = select(job.classes.map((name) => [name, name]), item.prediction ?? item.suggested, { "aria-label": "Class" });
       return [choice, button("Relabel", "r", () => relabel(choice.value)())];
     };
-    const boxes = (item.boxOffers ?? []).filter(([, offer]) => !decisions.about(sample, offer.box)?.box);
+    const boxes = item.boxOffers.filter(([, offer]) => !decisions.about(sample, offer.box)?.box);
     const hadFocus = document.activeElement;
     fill(
       dialog,
@@ -62,18 +62,18 @@ export function viewer({ job, items, decisions, loadMore, hasMore, onClose }) {
           h("span.soft.small", `${count(at + 1)} of ${count(items.length)}${hasMore() ? "+" : ""}`),
           h("div.row", button("Back", "ArrowLeft", () => go(at - 1), "quiet", "←"), button("Next", "ArrowRight", () => go(at + 1), "quiet", "→"), button("Close", "", () => dialog.close())),
         ),
-        h("div.stack.tight", { "aria-live": "polite" }, h("div.row", h("p", item.words()), latest(at) && h("span.badge.good", decisionWords(latest(at)))), h("p.soft.small", sample)),
-        evidence(job, item),
+        h("div.stack.tight", { "aria-live": "polite" }, h("div.row", h("p", item.caption()), latest(at) && h("span.badge.good", decisionWords(latest(at)))), h("p.soft.small", sample)),
+        pictures(job, item),
         h(
           "div.stack.tight.decide",
           h(
             "div.row",
             item.offers.map(([label, offer]) => button(label, "a", decide(offer), "primary")),
-            button(job.task === "classification" ? "The label is right" : "The labels are right", "c", decide({ sample, action: "confirm" })),
+            button(targetOf(job.task).confirmLabel, "c", decide({ sample, action: "confirm" })),
             button("Exclude", "x", decide({ sample, action: "exclude" })),
             (latest(at) || decided.some(latest)) && button("Undo", "u", undo, "quiet"),
           ),
-          job.task === "classification" && h("div.row.small", h("span.soft", "Relabel as"), classChoices()),
+          taskOf(job.task).corrections.includes("relabel") && h("div.row.small", h("span.soft", "Relabel as"), classChoices()),
           boxes.length > 0 && h("div.row.small.single", h("span.soft", "Accept a spurious box"), boxes.map(([label, offer]) => button(label, "", decide(offer, true)))),
         ),
       ),
@@ -86,7 +86,7 @@ export function viewer({ job, items, decisions, loadMore, hasMore, onClose }) {
     const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
     const isHeld = event.repeat && !key.startsWith("Arrow");
     if (event.ctrlKey || event.metaKey || event.altKey || isHeld || event.target.matches("select")) return;
-    inTurn(() => keys[key]?.());
+    enqueue(() => keys[key]?.());
   });
   const open = (position) => {
     at = position;
@@ -97,13 +97,13 @@ export function viewer({ job, items, decisions, loadMore, hasMore, onClose }) {
   return { element: dialog, open };
 }
 
-function evidence(job, item) {
+function pictures(job, item) {
   const shown = (url, caption) => h("figure", picture(url, caption ?? item.sample), caption && h("figcaption", caption));
   const neighbour = ({ image_url: url, sample, label, similarity }) =>
     h("figure", { title: sample }, url && h("img", { src: url, alt: sample }), h("figcaption", h("strong", label), `Similarity ${score(similarity)}`));
   const first = item.heat_map_url ? "The image" : item.box && "The suggested box is orange, and the given ones green";
   return [
-    h(`div.shown.${job.task}`, shown(item.image_url, first), item.heat_map_url && shown(item.heat_map_url, "Where the model looked")),
+    h(`div.shown.${targetOf(job.task).name}`, shown(item.image_url, first), item.heat_map_url && shown(item.heat_map_url, "Where the model looked")),
     item.nearest && h("div.stack.tight", h("span.soft.small", "The nearest training images"), h("div.nearest", item.nearest.map(neighbour))),
   ];
 }

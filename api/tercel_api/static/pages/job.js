@@ -1,11 +1,11 @@
 // One job: its state and controls, above one of its tabs.
 
-import { call, get, path, poll, post } from "./api.js";
-import { h, slot } from "./dom.js";
-import { UNFINISHED, count, duration, stage, title, when } from "./format.js";
-import { mistakesTab, suspectsTab } from "./gallery.js";
+import { call, get, path, poll, post } from "../common/api.js";
+import { h, slot } from "../common/dom.js";
+import { UNFINISHED, count, duration, stage, title, when } from "../common/format.js";
+import { action, badge, bar, card, heading, link, note } from "../common/parts.js";
+import { mistakesTab, suspectsTab } from "../review/gallery.js";
 import { overviewTab } from "./job_overview.js";
-import { action, badge, bar, card, heading, link, note } from "./parts.js";
 
 const TABS = {
   overview: ["Overview", overviewTab],

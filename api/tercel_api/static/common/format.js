@@ -5,11 +5,6 @@ const WORDS = {
   macro_f1: "macro F1", top5: "top-5 accuracy", val: "validation", train: "training", lr: "learning rate",
   evaluate: "evaluation", predict: "prediction", voc: "VOC", coco: "COCO", yolo: "YOLO",
 };
-export const METRICS = {
-  classification: ["accuracy", "macro_f1", "loss"],
-  segmentation: ["dice", "iou", "hd95", "loss"],
-  detection: ["map", "map50"],
-};
 export const UNFINISHED = ["queued", "running", "cancelling"];
 
 export const words = (name) => (Object.hasOwn(WORDS, name) ? WORDS[name] : name.replaceAll("_", " "));
@@ -23,12 +18,6 @@ export const when = (time) => new Date(time).toLocaleString([], { dateStyle: "me
 export function duration(seconds) {
   if (seconds < 90) return `${Math.round(seconds)} s`;
   return seconds < 5400 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
-}
-
-/** The split that a job's mistakes are from, with its scores. */
-export function judged(job) {
-  const split = job.kind === "train" ? "val" : (job.spec.split ?? "all");
-  return { split, scores: job.metrics[split], metric: METRICS[job.task]?.[0] };
 }
 
 export function stage({ phase, epoch, epochs, fraction, phase_fraction: part, eta_seconds: left }) {

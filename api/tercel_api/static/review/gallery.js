@@ -1,18 +1,14 @@
 // The mistakes and the suspect labels of a job, as pictures to review.
 
-import { everything, get, path, withQuery } from "./api.js";
+import { everything, get, path, withQuery } from "../common/api.js";
+import { fill, h } from "../common/dom.js";
+import { UNFINISHED, count, title } from "../common/format.js";
+import { action, field, note, picture, select, state } from "../common/parts.js";
+import { targetOf, taskOf } from "../tasks.js";
 import { Decisions, decisionWords } from "./decisions.js";
-import { fill, h } from "./dom.js";
-import { UNFINISHED, count, title } from "./format.js";
-import { itemOfCase, itemOfIssue, picture } from "./items.js";
-import { action, field, note, select, state } from "./parts.js";
 import { viewer } from "./viewer.js";
 
 const PAGE = 48;
-const KINDS = {
-  segmentation: ["missed", "spurious", "wrong_class"],
-  detection: ["missed", "spurious", "wrong_class", "poorly_placed", "duplicate"],
-};
 const CONFIDENCES = [[0.9, "90% or more"], [0.7, "70% or more"], [0.5, "50% or more"]];
 
 export async function mistakesTab(page, job) {
@@ -23,9 +19,9 @@ export async function mistakesTab(page, job) {
     : job.review || job.best
       ? state("No mistakes", "The model got every one of these samples right.")
       : state("No results yet", isRunning ? "Mistakes appear after the first validation." : "The job ended before anything was scored.");
-  const { element } = await gallery(page, job, address, page.query, (bad) => itemOfCase(job.task, bad), none);
+  const { element } = await gallery(page, job, address, page.query, itemMaker(job, "badCase"), none);
   const early = !job.review && job.best && note("", "These are the worst of the best checkpoint so far. Every result is kept once training ends.");
-  return { element: [job.classes && filters(page, job, address), early, element], update: reloadOnNews(page, job) };
+  return { element: [job.classes && filters(page, job, address), early, element], update: reloadOnChange(page, job) };
 }
 
 export async function suspectsTab(page, job) {
@@ -34,23 +30,31 @@ export async function suspectsTab(page, job) {
   const none = checked
     ? state("No suspect labels", `The labels of ${count(checked, "sample")} were checked, and none is probably wrong.`)
     : state("Labels are not checked", UNFINISHED.includes(job.status) ? "They are checked when training ends." : "A training job checks its labels as it ends.");
+  const itemOfIssue = itemMaker(job, "suspect");
   const { element, decisions } = await gallery(page, job, address, {}, itemOfIssue, none);
   const acceptAll = async () => {
-    const open = (await everything(address)).map(itemOfIssue).filter((item) => !decisions.about(item.sample, item.box));
+    const open = (await everything(address)).map(itemOfIssue).filter((item) => item.offers.length && !decisions.about(item.sample, item.box));
     if (confirm(`Accept ${count(open.length, "suggestion")} unseen? Each can be undone.`)) await decisions.decide(open.map((item) => item.offers[0][1]));
   };
   const tools = h(
     "div.row.apart",
     h("p.soft", "The most suspect first. Open one, then decide with the keyboard."),
-    h("div.row", job.task !== "segmentation" && action("Accept all", acceptAll), csv(address, {})),
+    h("div.row", taskOf(job.task).corrections.length > 0 && action("Accept all", acceptAll), csv(address, {})),
   );
-  return { element: [job.review?.label_issues > 0 && tools, element], update: reloadOnNews(page, job) };
+  return { element: [job.review?.label_issues > 0 && tools, element], update: reloadOnChange(page, job) };
 }
+
+/** Gives a function that adds to a row its caption, and those of its offers that the task takes. */
+const itemMaker = (job, describe) => (row) => {
+  const { caption, offers = [], boxOffers = [] } = targetOf(job.task)[describe](row);
+  const isTaken = ([, decision]) => taskOf(job.task).corrections.includes(decision.action);
+  return { ...row, caption, offers: offers.filter(isTaken), boxOffers: boxOffers.filter(isTaken) };
+};
 
 async function gallery(page, job, address, query, itemOf, none) {
   const [items, tiles] = [[], []];
   const decisions = await Decisions.of(job);
-  const grid = h(`div.gallery.${job.task ?? ""}`);
+  const grid = h(`div.gallery.${targetOf(job.task).name}`);
   let cursor, loading;
   const loadPage = async () => {
     const found = await get(address, { ...query, limit: PAGE, cursor });
@@ -69,7 +73,7 @@ async function gallery(page, job, address, query, itemOf, none) {
 
 function tile(item, decisions, onclick) {
   const mark = h("span.slot");
-  const words = h("span.words", h("span", item.words()), h("span.soft.path", { title: item.sample }, item.sample.split("/").at(-1)), mark);
+  const words = h("span.words", h("span", item.caption()), h("span.soft.path", { title: item.sample }, item.sample.split("/").at(-1)), mark);
   const element = h("button.tile", { type: "button", onclick }, picture(item.image_url, ""), words);
   const update = () => {
     const decided = decisions.about(item.sample, item.box);
@@ -83,19 +87,20 @@ function tile(item, decisions, onclick) {
 
 function filters(page, job, address) {
   const filter = (label, name, options, any = "Any") => {
-    const onchange = ({ target }) => (location.hash = withQuery(path`#/jobs/${job.id}/mistakes`, { ...page.query, sample: null, [name]: target.value }));
-    return field(label, select([["", any], ...options], page.query[name], { onchange, "data-key": name }));
+    const onchange = (event) => (location.hash = withQuery(path`#/jobs/${job.id}/mistakes`, { ...page.query, sample: null, [name]: event.target.value }));
+    return options.length > 0 && field(label, select([["", any], ...options], page.query[name], { onchange, "data-key": name }));
   };
-  const classes = [...job.classes, ...(job.task === "detection" ? ["background"] : [])].map((name) => [name, name]);
+  const target = targetOf(job.task);
+  const classes = target.filterLabels(job).map((name) => [name, name]);
   const slices = job.review?.weak_slices.map(({ name }) => [name, name]) ?? [];
   return h(
     "form.row",
     page.query.class && filter("Involving", "class", classes),
     filter("Truth", "truth", classes),
     filter("Prediction", "prediction", classes),
-    KINDS[job.task] && filter("Error", "kind", KINDS[job.task].map((kind) => [kind, title(kind)])),
+    filter("Error", "kind", target.errorKinds(job).map((kind) => [kind, title(kind)])),
     filter("Confidence", "min_confidence", CONFIDENCES),
-    slices.length > 0 && filter("Weak slice", "slice", slices),
+    filter("Weak slice", "slice", slices),
     job.review && filter("Show", "include", [["all", "All results"]], "Mistakes"),
     csv(address, page.query),
   );
@@ -103,11 +108,11 @@ function filters(page, job, address) {
 
 const csv = (address, query) => h("a.button", { href: withQuery(address, { ...query, format: "csv" }) }, "Export CSV");
 
-/** Never while a picture is open, as the reviewer would then decide about another. */
-function reloadOnNews(page, opened) {
-  const news = (job) => `${job.best?.step} ${Boolean(job.review)} ${UNFINISHED.includes(job.status)}`;
+/** Reloads when the job has new results. It waits for the viewer to close, so that the open sample does not change. */
+function reloadOnChange(page, opened) {
+  const stateOf = (job) => `${job.best?.step} ${Boolean(job.review)} ${UNFINISHED.includes(job.status)}`;
   return (job) => {
-    if (news(job) === news(opened) || page.signal.aborted) return;
+    if (stateOf(job) === stateOf(opened) || page.signal.aborted) return;
     const dialog = document.querySelector("dialog[open]");
     if (dialog) dialog.onclose = page.reload;
     else page.reload();

@@ -1,9 +1,9 @@
 // The corrections of a job's data set, as a reviewer makes and undoes them.
 
-import { call, everything, path, post } from "./api.js";
-import { h, slot } from "./dom.js";
-import { count } from "./format.js";
-import { action, link } from "./parts.js";
+import { call, everything, path, post } from "../common/api.js";
+import { h, slot } from "../common/dom.js";
+import { count } from "../common/format.js";
+import { action, link } from "../common/parts.js";
 
 const PER_REQUEST = 2000;
 
@@ -24,7 +24,7 @@ export class Decisions extends EventTarget {
     return path`/datasets/${this.datasetId}/corrections`;
   }
 
-  /** The latest about a sample. With a box, those that add other boxes do not count. */
+  /** The latest correction of a sample. Given a box, it skips corrections that add a different box. */
   about(sample, box) {
     return this.made.findLast((made) => made.sample === sample && (!box || !made.box || `${made.box}` === `${box}`));
   }
@@ -46,7 +46,7 @@ export class Decisions extends EventTarget {
     this.dispatchEvent(new Event("change"));
   }
 
-  /** Says how many there are, and trains on them. */
+  /** The bar that counts the corrections and offers to retrain. */
   bar() {
     const retrain = async () => (location.hash = path`#/jobs/${(await post(path`/jobs/${this.job.id}/retrain`, {})).id}`);
     const bar = slot((number) => {

@@ -1,15 +1,17 @@
 // Models: their versions, comparison, promotion and rollback.
 
-import { everything, get, path, post, withQuery } from "./api.js";
-import { h } from "./dom.js";
-import { METRICS, change, count, score, title, when, words } from "./format.js";
-import { action, card, field, figure, heading, link, note, select, state, table, toast } from "./parts.js";
-import { trial } from "./trial.js";
+import { everything, get, path, post, withQuery } from "../common/api.js";
+import { h } from "../common/dom.js";
+import { change, count, score, title, when, words } from "../common/format.js";
+import { action, card, field, figure, heading, link, note, select, state, table, toast } from "../common/parts.js";
+import { metricsOf, taskOf } from "../tasks.js";
+import { tryIt } from "./try_it.js";
 
 const MOST_CLASSES = 50;
 const HOW = { automatic: "Automatically", promotion: "Promoted by hand", rollback: "Rolled back" };
 
-const mainScore = (version, split) => score(version.metrics[split]?.[METRICS[version.task][0]]);
+const mainMetric = (version) => metricsOf(version.task, version.metrics.val)[0];
+const mainScore = (version, split) => score(version.metrics[split]?.[mainMetric(version)]);
 const championOf = (model) => model.versions.find((version) => version.version === model.champion);
 
 export async function modelsPage() {
@@ -17,7 +19,7 @@ export async function modelsPage() {
   const columns = [
     ["Model", (model) => [link(path`#/models/${model.name}`, h("strong", model.name)), h("div.soft.small", title(model.task))], "name"],
     ["Champion", (model) => `Version ${model.champion} of ${model.versions.length}`],
-    ["Validation", (model) => [h("strong", mainScore(championOf(model), "val")), h("div.soft.small", words(METRICS[model.task][0]))], "number"],
+    ["Validation", (model) => [h("strong", mainScore(championOf(model), "val")), h("div.soft.small", words(mainMetric(championOf(model))))], "number"],
     ["Updated", (model) => h("span.soft.small", when(model.versions.at(-1).created_at)), "number.wide-only"],
   ];
   const start = h("a.button.primary", { href: "#/new" }, "Train a model");
@@ -27,11 +29,11 @@ export async function modelsPage() {
 export async function modelPage(page, name) {
   const address = path`/models/${name}`;
   const [model, { items: changes }] = await Promise.all([get(address), get(`${address}/history`, { limit: 20 })]);
-  const crown = (verb, body) => async () => {
+  const changeChampion = (verb, body) => async () => {
     toast(`Version ${(await post(`${address}/${verb}`, body)).champion} is the champion.`);
     await page.reload();
   };
-  const rollback = changes.length > 1 && action("Roll back", crown("rollback"));
+  const rollback = changes.length > 1 && action("Roll back", changeChampion("rollback"));
   const facts = [title(model.task), `version ${model.champion} answers for this name`];
   const history = [
     ["Champion", (row) => `Version ${row.version}`],
@@ -39,15 +41,15 @@ export async function modelPage(page, name) {
     ["When", (row) => h("span.soft.small", when(row.time)), "number.wide-only"],
   ];
   const parts = [
-    card("Versions", versions(model, address, (version) => crown("promote", { version }))),
+    card("Versions", versions(model, address, (version) => changeChampion("promote", { version }))),
     model.versions.length > 1 && (await comparison(page, model, address, changes)),
-    card("Try it", trial(model, page.query.try)),
+    card("Try it", tryIt(model, page.query.try)),
   ];
   return [heading(model.name, { facts, actions: rollback }), page.query.try ? [parts.pop(), parts] : parts, card("History", table(history, changes))];
 }
 
-function versions(model, address, promoter) {
-  const metric = words(METRICS[model.task][0]);
+function versions(model, address, promote) {
+  const metric = words(mainMetric(championOf(model)));
   const exports = ({ version, runtimes }) => {
     const as = (format, label) => link(`${address}/versions/${version}/export?format=${format}`, label);
     return [runtimes.some((check) => check.passed && check.name.startsWith("onnxruntime")) && [as("onnx", "ONNX"), " · "], as("bundle", "Bundle")];
@@ -59,14 +61,14 @@ function versions(model, address, promoter) {
     [`Test ${metric}`, (row) => mainScore(row, "test"), "number"],
     ["Corrections", (row) => (row.spec.dataset.revision ? `Revision ${row.spec.dataset.revision}` : "None"), "number.wide-only"],
     ["Added", (row) => h("span.soft.small", when(row.created_at)), "number.wide-only"],
-    ["", (row) => (row.version === model.champion ? h("span.badge.good", "Champion") : action("Promote", promoter(row.version))), "number"],
+    ["", (row) => (row.version === model.champion ? h("span.badge.good", "Champion") : action("Promote", promote(row.version))), "number"],
   ];
   return table(columns, model.versions.toReversed());
 }
 
 async function comparison(page, model, address, changes) {
   const b = Number(page.query.b ?? model.versions.at(-1).version);
-  // A champion is set against the one that it replaced.
+  // By default, the champion is compared with the version that it replaced, and any other with the champion.
   const replaced = changes.find((row) => row.version === b && row.previous)?.previous ?? (b > 1 ? b - 1 : 2);
   const a = Number(page.query.a ?? (b === model.champion ? replaced : model.champion));
   const choice = (label, name, chosen) => {
@@ -77,15 +79,17 @@ async function comparison(page, model, address, changes) {
     const { job_id: id, is_imported: isImported } = model.versions.find(({ version }) => version === number);
     return (sample) => (isImported ? sample : link(withQuery(path`#/jobs/${id}/mistakes`, { sample, include: "all" }), sample));
   };
-  const result = await get(`${address}/compare`, { a, b }).then((found) => differences(found, picturesOf(b)), (error) => note("warn", error.message));
+  const result = await get(`${address}/compare`, { a, b }).then((found) => differences(found, taskOf(model.task), picturesOf(b)), (error) => note("warn", error.message));
   return card("Compare", h("form.row", choice("Before", "a", a), choice("After", "b", b)), result);
 }
 
-function differences(found, shown) {
+function differences(found, task, shown) {
   const [a, b] = found.versions.map((number) => `Version ${number}`);
   const [low, high] = found.interval ?? [0, 0];
-  const [tone, verdict] = low > 0 ? ["good", "is better"] : high < 0 ? ["bad", "is worse"] : ["", "differs by no more than chance"];
-  const toned = (value) => h(`span.${value > 0 ? "good" : value < 0 ? "bad" : "soft"}`, change(value));
+  const sign = task.lower_is_better.includes(found.metric) ? -1 : 1;
+  const gains = [sign * low, sign * high];
+  const [tone, verdict] = Math.min(...gains) > 0 ? ["good", "is better"] : Math.max(...gains) < 0 ? ["bad", "is worse"] : ["", "differs by no more than chance"];
+  const toned = (value) => h(`span.${sign * value > 0 ? "good" : sign * value < 0 ? "bad" : "soft"}`, change(value));
   const columns = [
     ["Class", ([name]) => name, "name"],
     [a, ([, row]) => score(row.a), "number"],
@@ -103,7 +107,7 @@ function differences(found, shown) {
       figure(b, score(found.b), title(found.metric)),
       figure("Change", toned(found.difference), found.interval && `95%: ${change(low)} to ${change(high)}`),
     ),
-    table(columns, classes.slice(0, MOST_CLASSES)),
+    classes.length > 0 && table(columns, classes.slice(0, MOST_CLASSES)),
     h("div.columns", samples("Fixed", found.fixed_count, found.fixed), samples("Broken", found.broken_count, found.broken)),
   ];
 }

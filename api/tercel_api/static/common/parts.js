@@ -8,6 +8,7 @@ const TOAST_MILLISECONDS = 7000;
 
 export const badge = (status) => h(`span.badge.${TONES[status] ?? ""}`, title(status));
 export const note = (tone, ...content) => h(`p.note.${tone}`, content);
+export const strong = (text) => h("strong", text);
 export const link = (href, ...content) => h("a", { href }, content);
 export const field = (label, control) => h("label.field", h("span", label), control);
 export const bar = (share, label) => h("progress", { value: share ?? 0, "aria-label": label });
@@ -15,6 +16,10 @@ export const loading = () =>
   h("div.stack", { role: "status", "aria-label": "Loading" }, [1, 2, 3].map(() => h("div.skeleton")));
 export const state = (heading, text, ...actions) => h("section.card.stack.state", h("h2", heading), h("p", text), actions);
 export const card = (heading, ...content) => h("section.card.stack", heading && h("h2", heading), content);
+export const picture = (url, alt) => (url ? h("img.picture", { src: url, alt, loading: "lazy" }) : h("span.picture", "No picture was kept"));
+
+/** Each entry is [label, value]. */
+export const pair = (...entries) => h("span.pair", entries.map(([label, value]) => [h("span", h("span.soft", label), " ", strong(value)), " "]));
 
 export function heading(name, { mark, facts = [], actions } = {}) {
   document.title = `${name} · Tercel`;
@@ -35,7 +40,7 @@ export function table(columns, rows) {
   return h("div.scrolls", h("table", h("thead", head), h("tbody", body)));
 }
 
-/** Each option is [value, words]. */
+/** Each option is [value, text]. */
 export function select(options, chosen, attributes) {
   const choices = options.map(([value, text]) => h("option", { value, selected: `${value}` === `${chosen}` }, text));
   return h("select", attributes ?? {}, choices);
@@ -44,7 +49,7 @@ export function select(options, chosen, attributes) {
 export function toast(text) {
   const toasts = document.getElementById("toasts");
   const message = toasts.appendChild(h("p", text));
-  toasts.togglePopover?.(false); // Shown anew, it comes above an open dialog.
+  toasts.togglePopover?.(false); // Reopening a popover raises it above an open dialog.
   toasts.togglePopover?.(true);
   setTimeout(() => message.remove(), TOAST_MILLISECONDS);
 }

@@ -2,7 +2,7 @@
 
 import { get, path } from "./api.js";
 import { fill, h } from "./dom.js";
-import { METRICS, count, title, words } from "./format.js";
+import { count, title, words } from "./format.js";
 import { card, swatch } from "./parts.js";
 
 const HEIGHT = 210;
@@ -10,16 +10,16 @@ const [TOP, RIGHT, BOTTOM, LEFT] = [10, 14, 24, 46];
 const MOST_POINTS = 400;
 const MOST_DOTS = 40;
 
-/** A job's metric rows, of which only the new ones are fetched. A new attempt may have dropped some. */
+/** Gives a function that returns a job's metric rows. It fetches only new rows, unless a new attempt may have dropped some. */
 export function history(id) {
-  let settled, cursor, attempt;
+  let cached, cursor, attempt;
   return async (job) => {
-    if (job.attempt !== attempt) [settled, cursor, attempt] = [[], undefined, job.attempt];
+    if (job.attempt !== attempt) [cached, cursor, attempt] = [[], undefined, job.attempt];
     for (;;) {
       const page = await get(path`/jobs/${id}/metrics`, { limit: 500, cursor });
       const rows = page.items.map(({ split, step, values }) => ({ split, step, values: numbersOf(values) }));
-      if (!page.next) return [...settled, ...rows];
-      settled.push(...rows);
+      if (!page.next) return [...cached, ...rows];
+      cached.push(...rows);
       cursor = page.next;
     }
   };
@@ -27,14 +27,14 @@ export function history(id) {
 
 const numbersOf = (values) => Object.fromEntries(Object.entries(values).filter(([, v]) => typeof v === "number"));
 
-/** Each run is {name, task, rows}. */
-export function curves(runs, metricsPerTask = 1) {
+/** Each run is {name, metric, rows}. */
+export function curves(runs) {
   const series = (split, metric, named = (run) => run.name) =>
     runs.map((run) => ({
       name: named(run),
       points: run.rows.filter((row) => row.split === split && metric in row.values).map((row) => [row.step, row.values[metric]]),
     }));
-  const metrics = new Set(runs.flatMap((run) => METRICS[run.task]?.slice(0, metricsPerTask) ?? []));
+  const metrics = new Set(runs.map((run) => run.metric));
   const alone = runs.length === 1;
   const charts = [...metrics].map((metric) => [
     `Validation ${words(metric)}`,

@@ -48,7 +48,7 @@ export function formWith(field, file) {
   return form;
 }
 
-/** Unlike fetch, this tells how much has been sent. */
+/** Uses XMLHttpRequest, because fetch does not report an upload's progress. */
 export function upload(address, file, onProgress) {
   return new Promise((resolve, reject) => {
     const request = new XMLHttpRequest();
@@ -63,15 +63,15 @@ export function upload(address, file, onProgress) {
   });
 }
 
-/** Calls `look` until it returns false or the page is left, and waits out a restart of the service. */
-export async function poll(page, look, milliseconds = 1000) {
+/** Calls `refresh` until it returns false or the page is left, and waits out a restart of the service. */
+export async function poll(page, refresh, milliseconds = 1000) {
   const offline = document.getElementById("offline");
-  for (let goesOn = true; goesOn !== false; ) {
+  for (let isWanted = true; isWanted !== false; ) {
     await new Promise((resolve) => setTimeout(resolve, milliseconds));
     if (page.signal.aborted) return;
     if (document.hidden) continue;
     try {
-      goesOn = await look();
+      isWanted = await refresh();
       offline.hidden = true;
     } catch (error) {
       if (!(error.status === 0 || error.status >= 500)) return page.fail(error);

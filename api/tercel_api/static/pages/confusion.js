@@ -1,8 +1,8 @@
 // A confusion matrix whose cells open their images.
 
-import { h } from "./dom.js";
-import { count } from "./format.js";
-import { card, link, table } from "./parts.js";
+import { h } from "../common/dom.js";
+import { count } from "../common/format.js";
+import { card, link, table } from "../common/parts.js";
 
 const LARGEST_ROOMY = 5;
 const LARGEST_DRAWN = 40;

@@ -1,10 +1,11 @@
 // The list of jobs, and several runs' curves over one another.
 
-import { get, path, poll, withQuery } from "./api.js";
-import { curves, history } from "./chart.js";
-import { h, slot } from "./dom.js";
-import { UNFINISHED, judged, score, stage, title, when, words } from "./format.js";
-import { action, badge, bar, card, heading, link, state, table } from "./parts.js";
+import { get, path, poll, withQuery } from "../common/api.js";
+import { curves, history } from "../common/chart.js";
+import { h, slot } from "../common/dom.js";
+import { UNFINISHED, score, stage, title, when, words } from "../common/format.js";
+import { action, badge, bar, card, heading, link, state, table } from "../common/parts.js";
+import { reviewedSplit } from "../tasks.js";
 
 const PAGE = 50;
 const MOST_OVERLAID = 6;
@@ -28,13 +29,13 @@ export async function jobsPage(page) {
       const start = h("a.button.primary", { href: "#/new" }, "Train a model");
       return state("No jobs yet", "Give Tercel a folder of labelled images. It trains a model, serves it, and shows where it is wrong.", start);
     }
-    const older = next && action("Show older jobs", () => look((limit += PAGE)));
+    const older = next && action("Show older jobs", () => refresh((limit += PAGE)));
     return card(null, table([[h("span.unseen", "Overlay"), tick], ...COLUMNS], items), older);
   });
-  const look = async () => void list.show(await get("/jobs", { limit }));
+  const refresh = async () => void list.show(await get("/jobs", { limit }));
   allow();
-  await look();
-  poll(page, look, 1500);
+  await refresh();
+  poll(page, refresh, 1500);
   return [heading("Jobs", { actions: overlay }), list];
 }
 
@@ -42,14 +43,14 @@ export async function curvesPage(page) {
   const ids = (page.query.jobs ?? "").split(",").filter(Boolean).slice(0, MOST_OVERLAID);
   const histories = ids.map(history);
   const [list, charts] = [slot((jobs) => card(null, table(COLUMNS, jobs))), slot((runs) => curves(runs))];
-  const look = async () => {
+  const refresh = async () => {
     const jobs = await Promise.all(ids.map((id) => get(path`/jobs/${id}`)));
     const rows = await Promise.all(jobs.map((job, at) => histories[at](job)));
     list.show(jobs);
-    charts.show(jobs.map((job, at) => ({ name: runName(job), task: job.task, rows: rows[at] })));
+    charts.show(jobs.map((job, at) => ({ name: runName(job), metric: reviewedSplit(job).metrics[0], rows: rows[at] })));
     return jobs.some((job) => UNFINISHED.includes(job.status));
   };
-  if (await look()) poll(page, look, 2000);
+  if (await refresh()) poll(page, refresh, 2000);
   return [heading("Runs overlaid"), charts, list];
 }
 
@@ -74,7 +75,7 @@ const COLUMNS = [
   [
     "Score",
     (job) => {
-      const { scores, metric } = judged(job);
+      const { scores, metrics: [metric] } = reviewedSplit(job);
       return scores ? [h("strong", score(scores[metric])), h("div.soft.small", words(metric))] : "–";
     },
     "number",

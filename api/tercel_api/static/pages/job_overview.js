@@ -1,19 +1,15 @@
 // A job's scores, curves, confusions, weak slices and warnings.
 
-import { path, withQuery } from "./api.js";
-import { curves, history } from "./chart.js";
+import { path, withQuery } from "../common/api.js";
+import { curves, history } from "../common/chart.js";
+import { h, slot } from "../common/dom.js";
+import { UNFINISHED, count, score, title, words } from "../common/format.js";
+import { card, figure, link, note, table } from "../common/parts.js";
+import { reviewedSplit, targetOf, taskOf } from "../tasks.js";
 import { confusion } from "./confusion.js";
-import { h, slot } from "./dom.js";
-import { METRICS, UNFINISHED, count, judged, score, title, words } from "./format.js";
-import { card, figure, link, note, table } from "./parts.js";
 
 const MOST_CLASSES = 200;
 const COUNTS = ["support", "cases", "misses"];
-const BY_CLASS = {
-  classification: ["precision", "recall", "f1", "support"],
-  segmentation: ["dice", "iou", "hd95", "cases"],
-  detection: ["ap", "ap50", "precision", "recall", "support"],
-};
 
 export function overviewTab(page, opened) {
   const rowsOf = history(opened.id);
@@ -31,11 +27,12 @@ export function overviewTab(page, opened) {
   const update = async (job) => {
     const { id, task, kind, spec, review, best, metrics } = job;
     const rows = kind === "train" ? await rowsOf(job) : [];
+    const reviewed = reviewedSplit(job);
     parts.promotion.show(job.model);
     parts.figures.show({ id, task, kind, spec, review, best, metrics: kind === "train" ? { val: metrics.val, test: metrics.test } : metrics });
     parts.slices.show(review?.weak_slices ?? []);
-    parts.curves.show(kind === "train" && (rows.length > 0 || UNFINISHED.includes(job.status)) && { task, rows });
-    parts.classes.show(task, judged(job).scores);
+    parts.curves.show(kind === "train" && (rows.length > 0 || UNFINISHED.includes(job.status)) && { metric: reviewed.metrics[0], rows });
+    parts.classes.show(task, reviewed.scores);
     parts.output.show(job.output);
     parts.notes.show(job.warnings, job.verification);
     parts.spec.show(spec);
@@ -46,23 +43,25 @@ export function overviewTab(page, opened) {
 function promotion(model) {
   if (!model?.promotion) return null;
   const { promoted, detail } = model.promotion;
-  const verdict = h("strong", `Version ${model.version} ${promoted ? "became the champion" : "was not promoted"}. `);
+  const outcome = h("strong", `Version ${model.version} ${promoted ? "became the champion" : "was not promoted"}. `);
   const compare = model.version > 1 && link(path`#/models/${model.name}?b=${model.version}`, "Compare the versions");
-  return note(promoted ? "good" : "warn", verdict, detail, " ", compare);
+  return note(promoted ? "good" : "warn", outcome, detail, " ", compare);
 }
 
 function figures(job) {
-  const { split, scores, metric } = judged(job);
+  const { split, scores, metrics } = reviewedSplit(job);
   if (!scores) return null;
-  const [second, test] = [METRICS[job.task][1], job.kind === "train" && job.metrics.test];
+  const target = targetOf(job.task);
+  const [metric, ...others] = metrics.slice(0, target.metricsShown);
+  const test = job.kind === "train" && job.metrics.test;
   const epoch = job.best && (job.best.epoch ? `Best at epoch ${job.best.epoch}` : "Best before fine-tuning");
   const tab = (name) => path`#/jobs/${job.id}/${name}`;
   return h(
     "div.figures",
     figure(split === "all" ? title(metric) : `${title(split)} ${words(metric)}`, score(scores[metric]), epoch || count(scores.samples, "sample")),
     test && figure(`Test ${words(metric)}`, score(test[metric]), `On ${count(test.samples, "sample")}`),
-    figure(title(second), score(scores[second]), split === "all" ? "" : `On the ${words(split)} split`),
-    job.review && figure(job.task === "classification" ? "Mistakes" : "With any error", count(job.review.mistakes), `Of ${count(job.review.samples, "sample")}`, tab("mistakes")),
+    others.map((name) => figure(title(name), score(scores[name]), split === "all" ? "" : `On the ${words(split)} split`)),
+    job.review && figure(target.mistakesTitle, count(job.review.mistakes), `Of ${count(job.review.samples, "sample")}`, tab("mistakes")),
     job.review?.labels_checked > 0 && figure("Suspect labels", count(job.review.label_issues), `In ${count(job.review.labels_checked, "sample")}`, tab("labels")),
   );
 }
@@ -76,16 +75,19 @@ function errorsOf(scores, mistakes) {
   if (scores.confusion) return confusion(scores.confusion, mistakes);
   const columns = [
     ["Kind", ([kind, number]) => (number ? link(mistakes({ kind }), title(kind)) : title(kind))],
-    ["Boxes", ([, number]) => count(number), "number"],
+    ["Count", ([, number]) => count(number), "number"],
   ];
   return scores.errors && card("Errors", table(columns, Object.entries(scores.errors)));
 }
 
 function byClass(task, scores, mistakes) {
   const rows = Object.entries(scores.per_class ?? {});
-  const weakness = ([, row]) => row[BY_CLASS[task][0]] ?? 0;
-  const shown = rows.length > MOST_CLASSES ? rows.sort((a, b) => weakness(a) - weakness(b)).slice(0, MOST_CLASSES) : rows;
-  const columns = BY_CLASS[task].map((name, at) => [
+  if (!rows.length) return null;
+  const metrics = targetOf(task).classColumns(rows[0][1]);
+  const sign = taskOf(task).lower_is_better.includes(metrics[0]) ? -1 : 1;
+  const quality = ([, row]) => sign * (row[metrics[0]] ?? 0);
+  const shown = rows.length > MOST_CLASSES ? rows.sort((a, b) => quality(a) - quality(b)).slice(0, MOST_CLASSES) : rows;
+  const columns = metrics.map((name, at) => [
     title(name),
     ([, row]) => (COUNTS.includes(name) ? count(row[name]) : score(row[name])),
     at > 1 && !COUNTS.includes(name) ? "number.wide-only" : "number",

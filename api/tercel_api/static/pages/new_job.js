@@ -1,9 +1,9 @@
 // The first step of a job: its data, which is checked before anything is trained.
 
-import { path, post, upload } from "./api.js";
-import { fill, h } from "./dom.js";
-import { percent } from "./format.js";
-import { attempt, bar, card, dropZone, field, heading, link, note } from "./parts.js";
+import { path, post, upload } from "../common/api.js";
+import { fill, h } from "../common/dom.js";
+import { percent } from "../common/format.js";
+import { attempt, bar, card, dropZone, field, heading, link, note } from "../common/parts.js";
 
 export function newJobPage(page) {
   const [sending, refusal] = [h("div.slot"), h("div.slot")];

@@ -21,7 +21,7 @@ export function h(selector, ...rest) {
   return element;
 }
 
-/** Replaces an element's content, and keeps the keyboard's place by `data-key`, link or words. */
+/** Replaces an element's content, and restores the focus to the control with the same `data-key`, link or text. */
 export function fill(element, ...children) {
   const identity = (node) => node.dataset.key ?? node.getAttribute("href") ?? node.textContent;
   const focused = element.contains(document.activeElement) && identity(document.activeElement);
@@ -31,7 +31,7 @@ export function fill(element, ...children) {
   controls.find((control) => identity(control) === focused)?.focus({ preventScroll: true });
 }
 
-/** A place whose content is drawn again only when the values that it shows have changed. */
+/** An element whose content is drawn again only when the values that it shows have changed. */
 export function slot(draw) {
   const element = h("div.slot");
   let shown;

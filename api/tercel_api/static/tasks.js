@@ -1,0 +1,27 @@
+// What `GET /tasks` says of each task, and the module that shows its kind of target.
+
+import { everything } from "./common/api.js";
+import boxes from "./targets/boxes.js";
+import generic from "./targets/generic.js";
+import masks from "./targets/masks.js";
+import tags from "./targets/tags.js";
+
+// A job has no task until its data is read, and a task's package may have been removed since.
+const UNLISTED = { corrections: [], lower_is_better: [] };
+
+export let tasks;
+export const loadTasks = async () => (tasks ??= await everything("/tasks"));
+export const taskOf = (name) => tasks.find((task) => task.name === name) ?? UNLISTED;
+export const targetOf = (name) => ({ ...generic, ...[tags, boxes, masks].find((target) => target.name === taskOf(name).target) });
+
+/** A task's metrics, the main one first. Those of an unlisted task are read from its scores. */
+export function metricsOf(name, scores) {
+  const found = Object.keys(scores ?? {}).filter((key) => typeof scores[key] === "number" && !["loss", "samples"].includes(key));
+  return taskOf(name).metrics ?? [...found, "loss"];
+}
+
+/** The split that a job's mistakes are from, with its scores and the names of its metrics. */
+export function reviewedSplit(job) {
+  const split = job.kind === "train" ? "val" : (job.spec.split ?? "all");
+  return { split, scores: job.metrics[split], metrics: metricsOf(job.task, job.metrics[split]) };
+}
