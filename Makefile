@@ -5,7 +5,7 @@ module = $(subst /,.,$(basename $(or $(wildcard benchmarks/*/$1.py),$(error Ther
 # Passed through the environment, so that a folder's name is never read as shell code.
 export DATA
 
-.PHONY: install tools demo test lint acceptance bench bench-gpu test-gpu
+.PHONY: install tools shapes demo test lint acceptance bench bench-gpu test-gpu
 
 install: .venv/installed
 
@@ -27,6 +27,10 @@ demo: install
 # run at a time instead.
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadscope --no-loadscope-reorder
+
+# Rewrites the client's types from the API's schema.
+shapes:
+	shapes=$$($(IN_PLACE) client/generate_shapes.py) && echo "$$shapes" > client/tercel/shapes.py
 
 lint: install
 	$(BIN)/ruff check .

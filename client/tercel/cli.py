@@ -1,11 +1,12 @@
 """The `tercel` command. Its parts import what they need late, so that `--help` is quick."""
 
 import sys
+from importlib.util import find_spec
 
 import typer
 
 from tercel.commands import demo, jobs, models, review, service, token, upkeep
-from tercel.connection import PASSING
+from tercel.connection import TRANSIENT_CODES
 from tercel.exits import Exit
 from tercel.following import note
 from tercel_core.errors import TercelError
@@ -26,7 +27,16 @@ def main() -> None:
         app()
     except TercelError as error:
         note(f"Error ({error.code}): {error.detail}")
-        sys.exit(Exit.UNREACHABLE if error.code in PASSING else Exit.FAILED)
+        sys.exit(Exit.UNREACHABLE if error.code in TRANSIENT_CODES else Exit.FAILED)
+    except ImportError:
+        if find_spec("tercel_api"):
+            raise
+        note(
+            "Error (service_not_installed): This command needs the service, and only the client "
+            "is installed. In Tercel's repository, run: "
+            "pip uninstall tercel-client && pip install ."
+        )
+        sys.exit(Exit.FAILED)
     except OSError as error:
         note(f"Error: {error}. Check the path, its permissions and the disk.")
         sys.exit(Exit.FAILED)

@@ -8,24 +8,24 @@ from pathlib import Path
 from typing import Literal, Unpack, cast
 
 from tercel import shapes
-from tercel.connection import ApiError, Connection, despite_breaks, route
-from tercel.packing import packed
+from tercel.connection import ApiError, Connection, route, with_retries
+from tercel.packing import packed, utf8_name
 from tercel.shapes import Json
 
 FINISHED = ("succeeded", "failed", "cancelled")
 FILES_PER_REQUEST, BYTES_PER_REQUEST = 64, 2**24
 DECISIONS_PER_REQUEST = 2000
-# A request that takes longer than this to answer a look is taken to be lost.
-LOOK_SECONDS = 30
+FILE_ERRORS = ("unreadable", "image_", "volume_")
+POLL_TIMEOUT = 30
 
 
 class Client(Connection):
     def submit(self, spec: Json, patience: float = 0) -> shapes.Job:
-        """It tries for `patience` seconds to reach the service, and never queues the job twice."""
+        """Retries for `patience` seconds if the service is down; the job is queued only once."""
         return self._queue("/jobs", spec, patience)
 
     def job(self, job_id: str) -> shapes.Job:
-        return cast(shapes.Job, self._call("GET", route("jobs", job_id), timeout=LOOK_SECONDS))
+        return cast(shapes.Job, self._call("GET", route("jobs", job_id), timeout=POLL_TIMEOUT))
 
     def jobs(self) -> shapes.Page[shapes.Job]:
         """The newest hundred."""
@@ -34,9 +34,9 @@ class Client(Connection):
     def watch(
         self, job_id: str, interval: float = 0.5, patience: float = 600
     ) -> Iterator[shapes.Job]:
-        """The job, again and again until it has ended. It waits out a restart of the service."""
+        """Polls the job until it has ended, also through a restart of the service."""
         while True:
-            yield (job := despite_breaks(partial(self.job, job_id), patience))
+            yield (job := with_retries(partial(self.job, job_id), patience))
             if job["status"] in FINISHED:
                 return
             time.sleep(interval)
@@ -62,7 +62,7 @@ class Client(Connection):
     def bad_cases(
         self, job_id: str, **wanted: Unpack[shapes.CaseFilter]
     ) -> Iterator[shapes.BadCase]:
-        """The worst first, fetched as they are needed."""
+        """The worst first, fetched as they are needed. `label` is the route's `class`."""
         query = {"class": wanted.pop("label", None), **wanted}
         return self._each(route("jobs", job_id, "bad-cases"), **query)
 
@@ -72,7 +72,7 @@ class Client(Connection):
     def upload(
         self, path: Path | str, on_progress: Callable[[float], object] | None = None
     ) -> shapes.Dataset:
-        """A folder, an archive or a parquet file. `on_progress` hears the share that is sent."""
+        """A folder, an archive or a parquet file. `on_progress` gets the share sent so far."""
         with packed(Path(path), on_progress) as named_file:
             return cast(shapes.Dataset, self._call("POST", "/datasets", files={"file": named_file}))
 
@@ -111,6 +111,9 @@ class Client(Connection):
     def retrain(self, job_id: str, max_minutes: float | None = None) -> shapes.Job:
         return self._queue(route("jobs", job_id, "retrain"), {"max_minutes": max_minutes}, 0)
 
+    def tasks(self) -> shapes.Page[shapes.Task]:
+        return {"items": list(self._each("/tasks")), "next": None}
+
     def model(self, name: str) -> shapes.Model:
         return cast(shapes.Model, self._call("GET", route("models", name)))
 
@@ -139,10 +142,8 @@ class Client(Connection):
 
     def import_model(self, bundle: Path | str, name: str | None = None) -> shapes.Version:
         with Path(bundle).open("rb") as file:
-            added = self._call(
-                "POST", "/models/import", params={"name": name}, files={"file": file}
-            )
-        return cast(shapes.Version, added)
+            options = {"params": {"name": name}, "files": {"file": file}}
+            return cast(shapes.Version, self._call("POST", "/models/import", **options))
 
     def predict(
         self,
@@ -153,21 +154,16 @@ class Client(Connection):
     ) -> shapes.Predictions:
         """Any number of files; they are sent in several requests, all to the same model."""
         answer = shapes.Predictions(model={}, predictions=[])
-        groups = list(_in_requests(map(Path, files)))
+        groups = list(_batches(map(Path, files)))
         for paths in groups:
-            query = {
-                "model": answer["model"].get("job_id", model),
-                "min_score": min_score,
-                "mode": mode,
-            }
-            parts = [("files", (_sendable(path.name), path.read_bytes())) for path in paths]
+            pinned = answer["model"].get("job_id", model)
+            query = {"model": pinned, "min_score": min_score, "mode": mode}
+            parts = [("files", (utf8_name(path), path.read_bytes())) for path in paths]
             try:
                 part = self._call("POST", "/predict", params=query, files=parts)
             except ApiError as error:
-                # A request with no readable file is refused, and must not cost the others' answers.
-                if len(groups) == 1 or not error.code.startswith(
-                    ("unreadable", "image_", "volume_")
-                ):
+                # The service refuses a request with no readable file. Keep the others' answers.
+                if len(groups) == 1 or not error.code.startswith(FILE_ERRORS):
                     raise
                 failure = shapes.Notice(code=error.code, detail=error.detail)
                 failed = [shapes.Prediction(filename=path.name, error=failure) for path in paths]
@@ -177,13 +173,12 @@ class Client(Connection):
         return answer
 
     def _queue(self, path: str, body: Json, patience: float) -> shapes.Job:
-        post = partial(
-            self._call, "POST", path, json=body, headers={"Idempotency-Key": uuid.uuid4().hex}
-        )
-        return cast(shapes.Job, despite_breaks(post, patience))
+        headers = {"Idempotency-Key": uuid.uuid4().hex}
+        post = partial(self._call, "POST", path, json=body, headers=headers)
+        return cast(shapes.Job, with_retries(post, patience))
 
 
-def _in_requests(paths: Iterable[Path]) -> Iterator[list[Path]]:
+def _batches(paths: Iterable[Path]) -> Iterator[list[Path]]:
     group: list[Path] = []
     size = 0
     for path in paths:
@@ -194,7 +189,3 @@ def _in_requests(paths: Iterable[Path]) -> Iterator[list[Path]]:
         group.append(path)
         size += own
     yield from [group] * bool(group)
-
-
-def _sendable(name: str) -> str:
-    return name.encode(errors="replace").decode()

@@ -14,8 +14,8 @@ from tercel_core.errors import TercelError
 
 Result = TypeVar("Result")
 DEFAULT_URL = "http://127.0.0.1:8000"
-# What a restart of the service or its database looks like.
-PASSING = ("unreachable", "database_unavailable")
+# The error codes that a restart of the service or its database causes.
+TRANSIENT_CODES = ("unreachable", "database_unavailable")
 RETRY_SECONDS = 0.5
 PAGE = 1000
 
@@ -28,13 +28,13 @@ def route(*parts: object) -> str:
     return "".join(f"/{quote(str(part), safe='')}" for part in parts)
 
 
-def despite_breaks(call: Callable[[], Result], patience: float) -> Result:
+def with_retries(call: Callable[[], Result], patience: float) -> Result:
     deadline = time.monotonic() + patience
     while True:
         try:
             return call()
         except ApiError as error:
-            if error.code not in PASSING or time.monotonic() > deadline:
+            if error.code not in TRANSIENT_CODES or time.monotonic() > deadline:
                 raise
         time.sleep(RETRY_SECONDS)
 
@@ -60,7 +60,7 @@ class Connection:
             return response.read()
 
     def download(self, path: str, target: Path | str, **query: object) -> None:
-        """The same into a file, which appears whole or not at all."""
+        """Like `fetch`, into a file that is written atomically."""
         partial = Path(target).with_name(f".{Path(target).name}.partial")
         try:
             with self._answer("GET", path, params=query) as response, partial.open("wb") as file:
@@ -74,7 +74,7 @@ class Connection:
             try:
                 return response.json() if response.read() else None
             except ValueError:
-                raise self._stranger(response) from None
+                raise self._foreign_response(response) from None
 
     def _each(self, path: str, **query: object) -> Iterator[Any]:
         while True:
@@ -105,8 +105,8 @@ class Connection:
         try:
             return ApiError(response.json()["code"], response.json()["detail"])
         except (ValueError, KeyError, TypeError):
-            return self._stranger(response)
+            return self._foreign_response(response)
 
-    def _stranger(self, response: httpx.Response) -> ApiError:
+    def _foreign_response(self, response: httpx.Response) -> ApiError:
         detail = f"{self.url} answered {response.status_code}, and not as Tercel does."
         return ApiError("unreachable", f"{detail} Check TERCEL_URL.")

@@ -1,19 +1,22 @@
 """Jobs, models and predictions as text for a terminal."""
 
+import json
 import re
 import shlex
-from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import Final
 
 from tercel import shapes
-from tercel.shapes import BadCase, Job, Json
+from tercel.client import Client
+from tercel.shapes import BadCase, Job, Json, Task
+from tercel.tasks import caption, headline_scores, tally, task_of
 
-HEADLINE_METRICS = ("accuracy", "macro_f1", "dice", "iou", "hd95", "map", "map50", "loss")
 MISTAKES_SHOWN = 10
+LONGEST_ANSWER = 200
 
 
 def plain(text: object) -> str:
-    """File and class names are users' text, and must not steer the terminal."""
+    """Replaces control characters, which file and class names may hold."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", str(text))
 
 
@@ -24,15 +27,16 @@ def say(text: str) -> None:
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     lines = [header, *([plain(cell).replace("\n", " ") for cell in row] for row in rows)]
     widths = [max(len(line[column]) for line in lines) for column in range(len(header))]
-    for line in lines if len(lines) > 1 else []:
-        say("  ".join(c.ljust(width) for c, width in zip(line, widths, strict=True)).rstrip())
     if len(lines) == 1:
         say("There are none.")
+        return
+    for line in lines:
+        say("  ".join(c.ljust(width) for c, width in zip(line, widths, strict=True)).rstrip())
 
 
-def scores(values: Json | None, most: int | None = None) -> str:
-    known = [(name, (values or {}).get(name)) for name in HEADLINE_METRICS]
-    return "  ".join([f"{name} {value:.4f}" for name, value in known if value is not None][:most])
+def scores(task: Task | None, values: Json | None, most: int | None = None) -> str:
+    found = headline_scores(task, values or {})
+    return "  ".join([f"{name} {value:.4f}" for name, value in found.items()][:most])
 
 
 def scored_splits(job: Job) -> dict[str, Json]:
@@ -40,12 +44,10 @@ def scored_splits(job: Job) -> dict[str, Json]:
     return {split: values for split in splits if (values := job["metrics"][split])}
 
 
-def what_went_wrong(case: BadCase) -> str:
-    if case["errors"]:
-        return _tally(error["kind"].replace("_", " ") for error in case["errors"])
-    if case["dice"] and case["failed_class"]:
-        return f"Dice {case['dice'][case['failed_class']]:.2f} for {case['failed_class']}"
-    return f"{case['truth']} taken for {case['prediction']} ({case['confidence']:.0%})"
+def show_tasks(page: shapes.Page[Task]) -> None:
+    lists: Final = ("metrics", "architectures", "formats")
+    rows = ([t["name"], t["target"], *(", ".join(t[key]) for key in lists)] for t in page["items"])
+    table(("task", "target", *lists), rows)
 
 
 def show_jobs(page: shapes.Page[Job]) -> None:
@@ -53,15 +55,16 @@ def show_jobs(page: shapes.Page[Job]) -> None:
     table(("id", "kind", "name", "status", "created_at"), rows)
 
 
-def show_job(job: Job, url: str) -> None:
+def show_job(client: Client, job: Job) -> None:
+    task = task_of(client, job["task"])
     say(f"Job {job['id']} ({job['kind']} {job['name']}): {job['status']}")
     if job["error"]:
         say(f"Error ({job['error']['code']}): {job['error']['detail']}")
     for split, values in scored_splits(job).items():
-        say(f"{split:>5}: {scores(values)}")
+        say(f"{split:>5}: {scores(task, values)}")
     if job["bad_cases"]:
-        say(f"\nThe worst mistakes; their pictures are at {url}/#/jobs/{job['id']}/mistakes")
-        show_bad_cases(job["bad_cases"][:MISTAKES_SHOWN])
+        say(f"\nThe worst mistakes; their pictures are at {client.url}/#/jobs/{job['id']}/mistakes")
+        show_bad_cases(task, job["bad_cases"][:MISTAKES_SHOWN])
     if review := job["review"]:
         for weak in review["weak_slices"]:
             say(f"\n{weak['detail']}")
@@ -75,8 +78,8 @@ def show_job(job: Job, url: str) -> None:
         say(f"Use it with: tercel predict {shlex.quote(reference)} FILE")
 
 
-def show_bad_cases(cases: list[BadCase]) -> None:
-    table(("sample", "mistake"), ((case["sample"], what_went_wrong(case)) for case in cases))
+def show_bad_cases(task: Task | None, cases: list[BadCase]) -> None:
+    table(("sample", "mistake"), ((case["sample"], caption(task, case)) for case in cases))
 
 
 def show_label_issues(issues: list[shapes.LabelIssue]) -> None:
@@ -95,13 +98,13 @@ def show_corrections(corrections: list[shapes.Correction]) -> None:
     table(("id", "sample", "action", "label"), rows)
 
 
-def show_models(models: list[shapes.Model]) -> None:
+def show_models(client: Client, models: list[shapes.Model]) -> None:
     rows = (
         (
             f"{model['name']}@{version['version']}",
             "yes" if version["version"] == model["champion"] else "",
             version["task"],
-            scores(version["metrics"].get("val")),
+            scores(task_of(client, version["task"]), version["metrics"].get("val")),
         )
         for model in models
         for version in model["versions"]
@@ -128,16 +131,16 @@ def _figure(value: float | None, sign: str = "") -> str:
 
 
 def _summary(prediction: shapes.Prediction) -> str:
+    """An answer names no task, so its fields decide how it is shown."""
     if "error" in prediction:
         return f"error: {prediction['error']['detail']}"
     if "boxes" in prediction:
-        return _tally(box["label"] for box in prediction["boxes"]) or "nothing"
-    if "label" not in prediction:
+        return tally(box["label"] for box in prediction["boxes"]) or "nothing"
+    if "mask_png" in prediction:
         return f"mask of {prediction['width']} x {prediction['height']}"
-    doubts = [", too unsure to answer"] * prediction["abstain"]
-    doubts += [", unlike the training data"] * bool(prediction["unfamiliar"])
-    return f"{prediction['label']} ({prediction['score']:.2f}){''.join(doubts)}"
-
-
-def _tally(names: Iterable[str]) -> str:
-    return ", ".join(f"{count} {name}" for name, count in Counter(names).most_common())
+    if "top" in prediction:
+        doubts = [", too unsure to answer"] * prediction["abstain"]
+        doubts += [", unlike the training data"] * bool(prediction["unfamiliar"])
+        return f"{prediction['label']} ({prediction['score']:.2f}){''.join(doubts)}"
+    own = {key: v for key, v in prediction.items() if key not in ("filename", "width", "height")}
+    return json.dumps(own, ensure_ascii=False)[:LONGEST_ANSWER]

@@ -1,4 +1,4 @@
-"""Looks at what the service needs on this machine."""
+"""Checks what the service needs on this machine."""
 
 import os
 import shutil
@@ -18,10 +18,10 @@ from tercel_core.state.service import Service
 Finding = tuple[Literal["ok", "warning", "failed"], str]
 LITTLE_ROOM_GB = 5
 TORCH_SECONDS = 120
-ASK_TORCH = "import torch, torchvision; print(torch.__version__, torch.cuda.device_count())"
+TORCH_PROBE = "import torch, torchvision; print(torch.__version__, torch.cuda.device_count())"
 
 
-def score_for_review(service: Service) -> Iterator[tuple[str, Finding]]:
+def run_checks(service: Service) -> Iterator[tuple[str, Finding]]:
     checks: dict[str, Callable[[Service], Finding]] = {
         **{name: partial(_part, require) for name, require in readiness.PARTS.items()},
         "disk": _disk,
@@ -68,8 +68,8 @@ def _folders(service: Service) -> Finding:
 
 
 def _torch(service: Service) -> Finding:
-    """In a process of its own, as a broken install can crash on import."""
-    command = [sys.executable, "-P", "-c", ASK_TORCH]
+    """Imports torch in a subprocess, as a broken install can crash on import."""
+    command = [sys.executable, "-P", "-c", TORCH_PROBE]
     asked = subprocess.run(command, capture_output=True, text=True, timeout=TORCH_SECONDS)
     if asked.returncode:
         cause = asked.stderr.strip().rpartition("\n")[2] or f"exit code {asked.returncode}"

@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from tercel.client import FINISHED, Client
-from tercel.connection import PASSING, ApiError
+from tercel.connection import TRANSIENT_CODES, ApiError
 from tercel.display import plain, scores
 from tercel.shapes import Job
+from tercel.tasks import task_of
 
 Show = Callable[[str, float | None, str], None]
 
@@ -19,7 +20,7 @@ def note(text: str) -> None:
 
 @contextmanager
 def progress_bar() -> Iterator[Show]:
-    """Gives a function of the stage, the share that is done, and further words."""
+    """Yields a function that shows a stage, the share that is done, and a detail."""
     if not sys.stderr.isatty():
         said: set[str] = set()
 
@@ -46,30 +47,31 @@ def progress_bar() -> Iterator[Show]:
 
 
 def follow(client: Client, job_id: str) -> Job:
-    """Until the job has ended, through any break in the connection."""
+    """Shows progress until the job has ended, and reconnects if the connection breaks."""
     warned: set[str] = set()
-    looks = client.watch(job_id, patience=0)
+    updates = client.watch(job_id, patience=0)
     with progress_bar() as show:
         while True:
             try:
-                job = next(looks)
+                job = next(updates)
             except ApiError as error:
-                if error.code not in PASSING:
+                if error.code not in TRANSIENT_CODES:
                     raise
                 show("reconnecting", None, "The job goes on without this command.")
                 job = next(client.watch(job_id))
-                looks = client.watch(job_id, patience=0)
+                updates = client.watch(job_id, patience=0)
             for detail in (w["detail"] for w in job["warnings"] if w["detail"] not in warned):
                 warned.add(detail)
                 note(f"warning: {detail}")
             if job["status"] in FINISHED:
                 return job
-            show(*_state_of(job))
+            show(*_state_of(client, job))
 
 
-def _state_of(job: Job) -> tuple[str, float | None, str]:
+def _state_of(client: Client, job: Job) -> tuple[str, float | None, str]:
     progress, metrics = job["progress"], job["metrics"]
-    best = f"best {scores(metrics['val'], most=1)}" if metrics["val"] else ""
+    task = task_of(client, job["task"])
+    best = f"best {scores(task, metrics['val'], most=1)}" if metrics["val"] else ""
     if progress["phase"] not in ("training", "validating") or not progress["epoch"]:
         return progress["phase"].replace("_", " "), progress["phase_fraction"], best
     seconds, loss = progress["eta_seconds"], (metrics["train"] or {}).get("loss")

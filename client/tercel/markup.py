@@ -1,4 +1,4 @@
-"""HTML in which every string is text, unless this module made it."""
+"""Builds HTML. Every string is escaped, unless it is `Markup`."""
 
 from collections.abc import Iterable
 from html import escape

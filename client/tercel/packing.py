@@ -17,8 +17,8 @@ DATA_SUFFIXES = {
 LEAST_SHARE = 0.2
 
 
-class Counted(io.BufferedReader):
-    """A file that tells what share of it has been read."""
+class ProgressReader(io.BufferedReader):
+    """A file that reports what share of it has been read."""
 
     def __init__(self, path: Path, on_progress: Callable[[float], object] | None) -> None:
         super().__init__(io.FileIO(path))
@@ -31,17 +31,21 @@ class Counted(io.BufferedReader):
         return content
 
 
+def utf8_name(path: Path) -> str:
+    return path.name.encode(errors="replace").decode()
+
+
 @contextmanager
 def packed(
     path: Path, on_progress: Callable[[float], object] | None
 ) -> Iterator[tuple[str, IO[bytes]]]:
-    name = path.resolve().name.encode(errors="replace").decode()
+    name = utf8_name(path.resolve())
     with tempfile.TemporaryDirectory(prefix="tercel-upload-") as scratch:
         try:
             if path.is_dir():
                 _zip(path, path := Path(scratch, "upload.zip"))
                 name += ".zip"
-            file = Counted(path, on_progress)
+            file = ProgressReader(path, on_progress)
         except (OSError, UnicodeError) as error:
             raise InvalidInput(
                 "cannot_upload",
@@ -53,10 +57,10 @@ def packed(
 
 
 def _zip(folder: Path, target: Path) -> None:
-    """Stored, as images are compressed already."""
+    """Without compression, as images are compressed already."""
     files = list(_files(folder, frozenset({folder.resolve()})))
     images = sum(file.suffix.lower() in DATA_SUFFIXES for file in files)
-    if not images or images < LEAST_SHARE * len(files):  # A mistyped path must not be sent away.
+    if not images or images < LEAST_SHARE * len(files):  # Do not upload a mistyped path.
         raise InvalidInput(
             "cannot_upload",
             f"Only {images} of the {len(files)} files in {folder} are named as images. If it is "
@@ -68,7 +72,7 @@ def _zip(folder: Path, target: Path) -> None:
 
 
 def _files(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
-    """Links are followed, and hidden files stay behind."""
+    """Links are followed, and hidden files are skipped."""
     for entry in sorted(entry for entry in folder.iterdir() if not entry.name.startswith(".")):
         if entry.is_file():
             yield entry

@@ -8,13 +8,15 @@ from itertools import islice
 
 from tercel.client import Client
 from tercel.connection import ApiError
-from tercel.display import HEADLINE_METRICS, scored_splits, what_went_wrong
+from tercel.display import scored_splits
 from tercel.markup import Markup, table, tag
-from tercel.shapes import Job, Json, MetricRow
+from tercel.shapes import Job, Json, MetricRow, Task
+from tercel.tasks import caption, headline_scores, task_of
 
 MOST_PICTURES, LARGEST_MATRIX = 24, 30
 WIDTH, HEIGHT, MARGIN = 420, 200, 44
 SPLIT_NAMES = {"val": "Validation", "test": "Test", "train": "Training", "all": "All samples"}
+POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 STYLE = """
 :root { color-scheme: light dark }
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem;
@@ -29,6 +31,7 @@ td:first-child, th:first-child { text-align: left; padding-left: 0 }
 .grid.narrow { grid-template-columns: repeat(auto-fill, minmax(14rem, 1fr)) }
 figure { margin: 0 } figure div { display: flex; gap: 4px; align-items: start }
 img { flex: 1; min-width: 0; width: 100%; border-radius: 6px } figcaption small { display: block }
+polyline { fill: none; stroke-linecap: round; stroke-linejoin: round }
 svg text { fill: currentColor; font-size: 11px; opacity: .72 }
 """
 
@@ -37,21 +40,18 @@ def report_page(client: Client, job: Job) -> str:
     head = (
         tag("meta", charset="utf-8"),
         tag("meta", content="width=device-width, initial-scale=1", name="viewport"),
-        tag(
-            "meta",
-            http_equiv="Content-Security-Policy",
-            content="default-src 'none'; img-src data:; style-src 'unsafe-inline'",
-        ),
+        tag("meta", http_equiv="Content-Security-Policy", content=POLICY),
         tag("title", f"{job['name']} · Tercel"),
         tag("style", Markup(STYLE)),
     )
-    body = [*_summary(job), *_curves(job, client.metrics(job["id"])), *_review(client, job)]
+    task, history = task_of(client, job["task"]), client.metrics(job["id"])
+    body = [*_summary(task, job), *_curves(job, history), *_review(client, task, job)]
     spec = tag("pre", json.dumps(job["spec"], indent=2, ensure_ascii=False))
     body += [tag("h2", "How it was run"), tag("details", tag("summary", "The job's spec"), spec)]
     return f"<!doctype html>{tag('html', tag('head', *head), tag('body', *body), lang='en')}"
 
 
-def _summary(job: Job) -> Iterator[Markup]:
+def _summary(task: Task | None, job: Job) -> Iterator[Markup]:
     yield tag("h1", job["name"])
     facts = (job["task"], f"{job['kind']} job {job['id']}", job["status"], job["created_at"][:10])
     yield tag("small", " · ".join(filter(None, facts)))
@@ -62,7 +62,7 @@ def _summary(job: Job) -> Iterator[Markup]:
         yield tag("p", f"Version {job['model']['version']} {role}. {promotion['detail']}")
     if splits := scored_splits(job):
         first = next(iter(splits.values()))
-        names = [name for name in (*HEADLINE_METRICS, "samples") if name in first]
+        names = [*headline_scores(task, first), "samples"]
         yield tag("h2", "Scores")
         yield table(["", *names], ([SPLIT_NAMES[s], *map(v.get, names)] for s, v in splits.items()))
         yield from _details(first, SPLIT_NAMES[next(iter(splits))].lower())
@@ -75,9 +75,7 @@ def _details(scores: Json, split: str) -> Iterator[Markup]:
     if per_class := scores.get("per_class"):
         columns = list(next(iter(per_class.values())))
         yield tag("h2", f"By class ({split})")
-        yield table(
-            ["", *columns], ([name, *map(row.get, columns)] for name, row in per_class.items())
-        )
+        yield table(["", *columns], ([n, *map(row.get, columns)] for n, row in per_class.items()))
     if (confusion := scores.get("confusion")) and len(confusion["classes"]) <= LARGEST_MATRIX:
         rows = zip(confusion["classes"], confusion["matrix"], strict=True)
         yield tag("h2", f"Confusion ({split})")
@@ -90,9 +88,7 @@ def _curves(job: Job, history: list[MetricRow]) -> Iterator[Markup]:
         wanted[f"Validation {job['best']['metric']}"] = ("val", job["best"]["metric"])
     figures = []
     for title, (split, metric) in wanted.items():
-        values = (
-            (row["step"], row["values"].get(metric)) for row in history if row["split"] == split
-        )
+        values = ((r["step"], r["values"].get(metric)) for r in history if r["split"] == split)
         if points := [(step, value) for step, value in values if value is not None]:
             figures.append(tag("figure", tag("figcaption", title), _line_chart(points)))
     if figures:
@@ -109,17 +105,10 @@ def _line_chart(points: list[tuple[int, float]]) -> Markup:
         return f"{x:.1f},{bottom - (value - low) / span * (bottom - 12):.1f}"
 
     path = " ".join(at(*point) for point in points * (1 + (len(points) == 1)))
-    line = {"fill": "none", "stroke_linecap": "round", "stroke_linejoin": "round"}
     return tag(
         "svg",
-        tag("polyline", points=f"{MARGIN},8 {at(0, low)} {at(last, low)}", stroke="#8886", **line),
-        tag(
-            "polyline",
-            points=path,
-            stroke="#2f7dd1",
-            stroke_width=2 + 4 * (len(points) == 1),
-            **line,
-        ),
+        tag("polyline", points=f"{MARGIN},8 {at(0, low)} {at(last, low)}", stroke="#8886"),
+        tag("polyline", points=path, stroke="#2f7dd1", stroke_width=2 if len(points) > 1 else 6),
         tag("text", f"{high:.3g}", x=MARGIN - 6, y=16, text_anchor="end") if high > low else None,
         tag("text", f"{low:.3g}", x=MARGIN - 6, y=bottom, text_anchor="end"),
         tag("text", f"step {last}", x=WIDTH - 8, y=HEIGHT - 6, text_anchor="end"),
@@ -128,7 +117,7 @@ def _line_chart(points: list[tuple[int, float]]) -> Markup:
     )
 
 
-def _review(client: Client, job: Job) -> Iterator[Markup]:
+def _review(client: Client, task: Task | None, job: Job) -> Iterator[Markup]:
     def figure(urls: list[str | None], words: str, sample: str) -> Markup:
         pictures = []
         for url in filter(None, urls):
@@ -142,14 +131,12 @@ def _review(client: Client, job: Job) -> Iterator[Markup]:
         yield tag("h2", "Where it is weak")
         yield tag("ul", *(tag("li", weak["detail"]) for weak in review["weak_slices"]))
     if cases := list(islice(client.bad_cases(job["id"]), MOST_PICTURES)):
-        yield tag(
-            "h2",
-            f"The worst {len(cases)} of {review['mistakes']} mistakes" if review else "Mistakes",
-        )
+        title = f"The worst {len(cases)} of {review['mistakes']} mistakes" if review else "Mistakes"
+        yield tag("h2", title)
         if cases[0]["heat_map_url"]:
             yield tag("p", "Beside each image is where the model looked.")
         shown = (
-            figure([c["image_url"], c["heat_map_url"]], what_went_wrong(c), c["sample"])
+            figure([c["image_url"], c["heat_map_url"]], caption(task, c), c["sample"])
             for c in cases
         )
         yield tag("div", *shown, class_="grid")
@@ -159,4 +146,5 @@ def _review(client: Client, job: Job) -> Iterator[Markup]:
             figure([i["image_url"]], f"{i['given']}, but probably {i['suggested']}", i["sample"])
             for i in issues
         )
-        yield tag("div", *shown, class_="grid" if job["task"] == "segmentation" else "grid narrow")
+        is_wide = task and task["target"] == "masks"  # Its pictures have several panels.
+        yield tag("div", *shown, class_="grid" if is_wide else "grid narrow")

@@ -22,7 +22,7 @@ MOST_QUICK_EXITS = 5
 
 
 @dataclass
-class Part:
+class Supervised:
     module: str
     arguments: tuple[str, ...] = ()
     environment: dict[str, str] = field(default_factory=dict)
@@ -33,13 +33,13 @@ class Part:
         self.started, self.watchdog = time.monotonic(), Watchdog(self.process.pid)
 
     def keep_running(self, silence_seconds: float) -> None:
-        if self.watchdog.is_frozen_for(silence_seconds):  # It may hold the database's lock.
+        if self.watchdog.is_frozen_for(silence_seconds):  # Frozen, it may hold a database lock.
             kill_child(self.process)
         code = self.process.poll()
         if code is None:
             return
         kill_child(self.process)
-        # A part that was killed is not to blame; one that keeps exiting by itself is misconfigured.
+        # Repeated quick exits mean a wrong setting. Deaths by a signal do not count.
         failed_at_once = code >= 0 and time.monotonic() - self.started < STEADY_SECONDS
         self.quick_exits = self.quick_exits + 1 if failed_at_once else 0
         if self.quick_exits == MOST_QUICK_EXITS:
@@ -64,7 +64,7 @@ def run_stack(settings: Settings, host: str, port: int, workers: int | None) -> 
     when_orphaned(ending.set)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: ending.set())
-    parts = [Part("tercel_api", (host, str(port))), *_workers(workers)]
+    parts = [Supervised("tercel_api", (host, str(port))), *_workers(workers)]
     for part in parts:
         part.start()
     say(f"Tercel starts at http://{host}:{port}. Ctrl-C ends it.")
@@ -77,16 +77,16 @@ def run_stack(settings: Settings, host: str, port: int, workers: int | None) -> 
         _end(parts)
 
 
-def _workers(count: int | None) -> list[Part]:
+def _workers(count: int | None) -> list[Supervised]:
     if count is None:
-        return [Part("tercel_worker")]
+        return [Supervised("tercel_worker")]
     environment = {"TERCEL_JOBS_PER_WORKER": "1"}
     if count > 1:  # Jobs that each take every core are far slower than jobs that share them out.
         environment["OMP_NUM_THREADS"] = str(max(1, cpu_count() // count))
-    return [Part("tercel_worker", environment=environment) for _ in range(count)]
+    return [Supervised("tercel_worker", environment=environment) for _ in range(count)]
 
 
-def _end(parts: list[Part]) -> None:
+def _end(parts: list[Supervised]) -> None:
     for part in parts:
         part.process.terminate()
     deadline = time.monotonic() + SHUTDOWN_SECONDS

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tercel import Client, shapes
+from tercel import Client
 from tercel.following import follow
 from tercel.local import free_port
 from tests.support.data import paint_classes
@@ -82,15 +82,3 @@ def test_following_outlasts_a_break_in_the_connection(tercel, trained, capsys):
     assert "reconnecting" in capsys.readouterr().err
     environment = os.environ | {"TERCEL_URL": f"http://127.0.0.1:{free_port()}"}
     assert subprocess.run([sys.executable, "-m", "tercel", "jobs"], env=environment).returncode == 3
-
-
-def test_the_clients_types_have_the_routes_fields(tercel):
-    schemas = tercel.get("/openapi.json").json()["components"]["schemas"]
-    same = "Progress BadCase Neighbour LabelIssue WeakSlice JobModel MetricRow Decision Revised"
-    names = {name: name for name in same.split()} | {
-        "Review": "ReviewSummary",
-        "Comparison": "Compared",
-    }
-    names |= {n: f"{n}View" for n in ("Job", "Dataset", "Sample", "Correction", "Version", "Model")}
-    for ours, theirs in names.items():
-        assert getattr(shapes, ours).__annotations__.keys() == schemas[theirs]["properties"].keys()

@@ -36,7 +36,7 @@ def demo(
     with local_service(home, [folder], env=OWN_STATE) as service, Client(service.url) as client:
         spec = {"dataset": {"path": str(folder)}, "train": {"max_minutes": max_minutes}}
         job = follow(client, client.submit(spec)["id"])
-        display.show_job(job, client.url)
+        display.show_job(client, job)
         if job["status"] != "succeeded":
             raise typer.Exit(1)
         display.say("\nPredictions for files that it was not trained on:")

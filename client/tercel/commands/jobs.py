@@ -21,7 +21,7 @@ Folder = Annotated[Path, typer.Argument(help="A folder or an archive, here or on
 Upload = Annotated[bool, typer.Option("--upload", help="Even if the service has such a path.")]
 # Long enough for `tercel up` to start beside this command.
 STARTING_SECONDS = 15
-UNSEEN = ("path_outside_data_roots", "dataset_not_found")
+PATH_ERRORS = ("path_outside_data_roots", "dataset_not_found")
 
 
 @app.command()
@@ -48,7 +48,7 @@ def evaluate(
 def watch(job: JobId, as_json: AsJson = False) -> None:
     """Follow a job until it ends."""
     client = Client()
-    conclude(client, attend(client, find_job(client, job)["id"]), as_json)
+    print_result(client, follow_or_detach(client, find_job(client, job)["id"]), as_json)
 
 
 @app.command()
@@ -56,7 +56,7 @@ def jobs(job_id: Annotated[str | None, typer.Argument()] = None, as_json: AsJson
     """List the newest jobs, or show one."""
     client = Client()
     if job_id:
-        print_as(as_json, find_job(client, job_id), partial(display.show_job, url=client.url))
+        print_as(as_json, find_job(client, job_id), partial(display.show_job, client))
     else:
         print_as(as_json, client.jobs(), display.show_jobs)
 
@@ -91,7 +91,7 @@ def find_job(client: Client, reference: str) -> Job:
     return client.job(versions[number]["job_id"])
 
 
-def attend(client: Client, job_id: str) -> Job:
+def follow_or_detach(client: Client, job_id: str) -> Job:
     note(f"Job {job_id}: {client.url}/#/jobs/{job_id}")
     try:
         return follow(client, job_id)
@@ -104,8 +104,8 @@ def attend(client: Client, job_id: str) -> Job:
         raise
 
 
-def conclude(client: Client, job: Job, as_json: bool) -> None:
-    print_as(as_json, job, partial(display.show_job, url=client.url))
+def print_result(client: Client, job: Job, as_json: bool) -> None:
+    print_as(as_json, job, partial(display.show_job, client))
     if job["status"] != "succeeded":
         raise typer.Exit(Exit.FAILED if job["status"] == "failed" else Exit.CANCELLED)
 
@@ -118,20 +118,22 @@ def _run(spec: Json, path: Path, upload: bool, as_json: bool) -> None:
             show("packing", 0, "")
             dataset = client.upload(path, lambda share: show("uploading", share, ""))
         posted = client.submit(spec | {"dataset": {"id": dataset["id"]}}, STARTING_SECONDS)
-        job = attend(client, posted["id"])
-    conclude(client, job, as_json)
+        job = follow_or_detach(client, posted["id"])
+    print_result(client, job, as_json)
 
 
 def _by_path(client: Client, spec: Json, path: Path) -> Job | None:
-    """None if the path is here and the service cannot see it. One that is not here may be there."""
+    """Runs the job on a path. None means that only this machine has it, so it needs an upload."""
     dataset = {"path": str(path.resolve() if path.exists() else path)}
     try:
-        job = attend(client, client.submit(spec | {"dataset": dataset}, STARTING_SECONDS)["id"])
+        posted = client.submit(spec | {"dataset": dataset}, STARTING_SECONDS)
+        job = follow_or_detach(client, posted["id"])
     except ApiError as error:
-        if error.code in UNSEEN and path.exists():
+        if error.code in PATH_ERRORS and path.exists():
             return None
         raise
-    if job["error"] and job["error"]["code"] in UNSEEN and path.exists():  # Only workers can tell.
+    # Only workers read the data roots, so a missing path may show only once the job has run.
+    if job["error"] and job["error"]["code"] in PATH_ERRORS and path.exists():
         client.delete_job(job["id"])
         return None
     return job

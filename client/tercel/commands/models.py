@@ -21,7 +21,7 @@ def predict(
     model: Reference,
     files: Annotated[list[Path], typer.Argument(exists=True, dir_okay=False, readable=True)],
     masks: Annotated[
-        Path | None, typer.Option(file_okay=False, help="Save segmentation masks in this folder.")
+        Path | None, typer.Option(file_okay=False, help="Save predicted masks in this folder.")
     ] = None,
     fast: Annotated[bool, typer.Option("--fast", help="Allow int8 and half precision.")] = False,
     as_json: AsJson = False,
@@ -38,10 +38,17 @@ def predict(
 @app.command()
 def models(name: Annotated[str | None, typer.Argument()] = None, as_json: AsJson = False) -> None:
     """List the versions of every model, or of one."""
+    client = Client()
     if name:
-        print_as(as_json, Client().model(name), lambda model: display.show_models([model]))
+        print_as(as_json, client.model(name), lambda model: display.show_models(client, [model]))
     else:
-        print_as(as_json, Client().models(), lambda page: display.show_models(page["items"]))
+        print_as(as_json, client.models(), lambda page: display.show_models(client, page["items"]))
+
+
+@app.command()
+def tasks(as_json: AsJson = False) -> None:
+    """List the tasks that the service can train, with their metrics and architectures."""
+    print_as(as_json, Client().tasks(), display.show_tasks)
 
 
 @app.command()

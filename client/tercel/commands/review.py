@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,12 +12,13 @@ import typer
 
 from tercel import display
 from tercel.client import Client
-from tercel.commands.jobs import attend, conclude, find_job
+from tercel.commands.jobs import find_job, follow_or_detach, print_result
 from tercel.commands.options import AsJson, JobId, Minutes, print_as
 from tercel.connection import ApiError, route
 from tercel.following import note
 from tercel.report import report_page
 from tercel.shapes import Decision, LabelIssue, Revised
+from tercel.tasks import task_of
 
 app = typer.Typer()
 AsCsv = Annotated[bool, typer.Option("--csv", help="Print every row as CSV.")]
@@ -37,18 +39,18 @@ def mistakes(
 ) -> None:
     """List a job's bad cases, the worst first."""
     client = Client()
-    job_id = find_job(client, job)["id"]
+    found = find_job(client, job)
     wanted: Any = {"truth": truth, "prediction": prediction, "kind": kind, "slice": weak_slice}
-    path = route("jobs", job_id, "bad-cases")
-    _print_list(client, path, as_csv, as_json, display.show_bad_cases, limit=limit, **wanted)
+    path = route("jobs", found["id"], "bad-cases")
+    show = partial(display.show_bad_cases, task_of(client, found["task"]))
+    _print_list(client, path, as_csv, as_json, show, limit=limit, **wanted)
 
 
 @app.command()
 def suspects(job: JobId, limit: Limit = 50, as_csv: AsCsv = False, as_json: AsJson = False) -> None:
     """List the labels that are probably wrong."""
     client = Client()
-    job_id = find_job(client, job)["id"]
-    path = route("jobs", job_id, "label-issues")
+    path = route("jobs", find_job(client, job)["id"], "label-issues")
     _print_list(client, path, as_csv, as_json, display.show_label_issues, limit=limit)
 
 
@@ -102,8 +104,8 @@ def corrections(job: JobId, as_csv: AsCsv = False, as_json: AsJson = False) -> N
 def retrain(job: JobId, max_minutes: Minutes = None, as_json: AsJson = False) -> None:
     """Train as a job did, on its corrected data, and compare the result with the champion."""
     client = Client()
-    done = attend(client, client.retrain(find_job(client, job)["id"], max_minutes)["id"])
-    conclude(client, done, as_json)
+    done = follow_or_detach(client, client.retrain(find_job(client, job)["id"], max_minutes)["id"])
+    print_result(client, done, as_json)
     if not as_json and done["model"] and done["model"]["version"] != 1:
         with suppress(ApiError):  # The promotion has said why the two cannot be compared.
             comparison = client.compare(done["name"], b=done["model"]["version"])
@@ -127,7 +129,7 @@ def report(
 
 
 def accepting(issue: LabelIssue) -> Decision:
-    """A mask cannot be redrawn here, so a disputed one is left out."""
+    """The decision that accepts a suggestion. Masks cannot be edited, so those are excluded."""
     if issue["kind"] == "disputed_mask":
         return Decision(sample=issue["sample"], action="exclude")
     action: Any = "accept_box" if issue["box"] else "relabel"

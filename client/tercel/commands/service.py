@@ -51,7 +51,7 @@ def up(
 def api(host: Host = "127.0.0.1", port: Port = 8000) -> None:
     """Run the API alone."""
     connected(None)  # Reports a wrong setting in a line, not a traceback.
-    _become("tercel_api", host, str(port))
+    _exec_module("tercel_api", host, str(port))
 
 
 @app.command()
@@ -65,7 +65,7 @@ def worker(
 
     service = connected(None)
     if not check:
-        _become("tercel_worker")
+        _exec_module("tercel_worker")
     with service.database.read() as session:
         hosts = [row.host for row in workers.alive(session, service.settings.lease_seconds)]
     raise typer.Exit(int(socket.gethostname() not in hosts))
@@ -100,5 +100,5 @@ def migrated(home: Path | None) -> "Service":
     return service
 
 
-def _become(module: str, *arguments: str) -> NoReturn:
+def _exec_module(module: str, *arguments: str) -> NoReturn:
     os.execv(sys.executable, [sys.executable, "-P", "-m", module, *arguments])

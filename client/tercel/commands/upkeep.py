@@ -17,9 +17,9 @@ app = typer.Typer()
 @app.command()
 def doctor(home: Home = None) -> None:
     """Check what the service needs, and say how to mend what fails."""
-    from tercel.doctor import score_for_review
+    from tercel.doctor import run_checks
 
-    rows = [(name, *finding) for name, finding in score_for_review(connected(home))]
+    rows = [(name, *finding) for name, finding in run_checks(connected(home))]
     display.table(("part", "state", "detail"), rows)
     raise typer.Exit(int(any(state == "failed" for _, state, _ in rows)))
 
