@@ -46,6 +46,15 @@ def works(requirement: str, small: bool) -> bool:
         return str(common.REPOSITORY) not in files and ran.returncode == 0
 
 
+def client_is_light() -> bool:
+    with common.scratch() as folder:
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        pip, environment = folder / "bin/pip", {**os.environ, "PYTHONPATH": ""}
+        subprocess.run([pip, "install", "--quiet", common.REPOSITORY / "client"], check=True)
+        ran = subprocess.run([folder / "bin/tercel", "--help"], env=environment)
+        return ran.returncode == 0 and not any(folder.glob("lib/*/site-packages/torch"))
+
+
 def main() -> None:
     small = common.is_small(__doc__)
     with common.scratch() as dist:
@@ -54,6 +63,7 @@ def main() -> None:
         checks = {"the wheel trains and predicts": works(str(next(dist.glob("*.whl"))), small)}
     if not small:
         checks["the git URL trains and predicts"] = works(f"git+file://{common.REPOSITORY}", small)
+        checks["the client installs without torch"] = client_is_light()
     common.conclude(checks)
 
 
