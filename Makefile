@@ -5,7 +5,7 @@ module = $(subst /,.,$(basename $(or $(wildcard benchmarks/*/$1.py),$(error Ther
 # Passed through the environment, so that a folder's name is never read as shell code.
 export DATA
 
-.PHONY: install tools shapes demo test lint acceptance bench bench-gpu test-gpu
+.PHONY: install tools shapes demo test test-quick lint acceptance bench bench-gpu test-gpu
 
 install: .venv/installed
 
@@ -27,6 +27,9 @@ demo: install
 # run at a time instead.
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadscope --no-loadscope-reorder
+
+test-quick: install
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadscope -m 'not slow' tests
 
 # Rewrites the client's types from the API's schema.
 shapes:

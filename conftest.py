@@ -1,6 +1,9 @@
 """Settings for every test, under tests/ and benchmarks/ alike."""
 
 import os
+import signal
+
+import pytest
 
 from testkit.environment import NO_TELEMETRY
 
@@ -10,9 +13,23 @@ for name in [
 ]:
     del os.environ[name]
 os.environ["TERCEL_SERVE_PRELOAD"] = "false"  # Most services here never predict.
+# A shell starts a background command with Ctrl-C ignored, which the tests' children would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Longest first, so that no process is left working alone at the end.
+SLOW_FOLDERS = ("benchmarks/", "tests/test_docs", "tests/dashboard/", "tests/service/")
+STARTS_A_SERVICE = {"tercel", "running_tercel", "local_service", "deployed", "watched_page"}
 
 
+def needs_a_service(item):
+    """By its folder, its fixtures, or the functions that its module imports."""
+    imported = [name for name, value in vars(item.module).items() if callable(value)]
+    names = {*item.fixturenames, *imported}
+    return item.nodeid.startswith(SLOW_FOLDERS) or not names.isdisjoint(STARTS_A_SERVICE)
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The slow ones first, so that no process is left working alone at the end."""
-    slow = ("benchmarks/", "tests/test_docs", "tests/dashboard/", "tests/service/")
-    items.sort(key=lambda item: [not item.nodeid.startswith(name) for name in slow])
+    for item in filter(needs_a_service, items):
+        item.add_marker("slow")
+    items.sort(key=lambda item: [not item.nodeid.startswith(name) for name in SLOW_FOLDERS])

@@ -1,4 +1,4 @@
-"""The small, seeded version of each script under `make acceptance`.
+"""The small, seeded version of each script under `make acceptance` that has one.
 
 They run in this process and, where they can, share a service, as starting anew would take most
 of their time.
@@ -14,19 +14,28 @@ from pathlib import Path
 import pytest
 
 from benchmarks import common
+from tercel import Client
+from testkit.deployments import deployed
+from testkit.environment import DATA
+from testkit.programs import REPOSITORY
 
-REPOSITORY = Path(__file__).parent.parent
-SCRIPTS = [
-    f"{path.parent.name}/{path.stem}"
-    for path in sorted(REPOSITORY.glob("benchmarks/*/*.py"))
-    if "\ndef main(" in path.read_text() and path.stem != "other_servers"
+SOURCES = {
+    ".".join(path.relative_to(REPOSITORY).with_suffix("").parts): path.read_text()
+    for path in sorted(REPOSITORY.glob("benchmarks/*/**/[!_]*.py"))
+}
+SCRIPTS = [name for name, source in SOURCES.items() if "is_small(" in source]
+ON_THEIR_OWN = [
+    "benchmarks.reliability.faults",
+    "benchmarks.reliability.installs",
+    "benchmarks.reliability.data_limits",
+    "benchmarks.quality.fog",
+    "benchmarks.speed.capacity",
 ]
-SCRIPTS += ["speed/race/command"]
-SHARING = [
-    name
-    for name in SCRIPTS
-    if "race" in name or "fresh_stack" in (REPOSITORY / f"benchmarks/{name}.py").read_text()
-]
+# Those that read the API's peak memory come first, before the others have raised it.
+SHARING = sorted(
+    (name for name in SCRIPTS if name not in ON_THEIR_OWN),
+    key=lambda name: not name.endswith(("data_scale", "large_inputs")),
+)
 
 
 def exit_code(script, monkeypatch):
@@ -34,25 +43,34 @@ def exit_code(script, monkeypatch):
     monkeypatch.chdir(REPOSITORY)
     memory_limit = resource.getrlimit(resource.RLIMIT_DATA)
     with pytest.raises(SystemExit) as ending:
-        importlib.import_module(f"benchmarks.{script}".replace("/", ".")).main()
+        importlib.import_module(script).main()
     assert resource.getrlimit(resource.RLIMIT_DATA) == memory_limit
     return ending.value.code
 
 
-class TestOnTheirOwnServices:
-    @pytest.mark.parametrize("script", [name for name in SCRIPTS if name not in SHARING])
+class TestOnTheirOwn:
+    @pytest.mark.parametrize("script", ON_THEIR_OWN)
     def test_the_small_version_passes(self, script, monkeypatch):
         assert exit_code(script, monkeypatch) == 0
+
+    @pytest.mark.parametrize("module", [name for name in SOURCES if name not in SCRIPTS])
+    def test_the_other_modules_import(self, module):
+        """They use the core's inner names, which a refactoring may change."""
+        assert importlib.import_module(module).__doc__
 
 
 class TestOnOneService:
     @pytest.fixture(scope="class")
     @classmethod
-    def stack(cls):
-        with common.fresh_stack(Path(tempfile.gettempdir()), common.DATA) as stack:
-            yield stack
+    def shared(cls):
+        roots = [Path(tempfile.gettempdir()), DATA]
+        with deployed("embedded", roots, workers=1) as at, Client(str(at.http.base_url)) as client:
+            (api,) = at.processes("tercel_api")
+            yield at, common.Stack(client, at.http, api.parent())
 
     @pytest.mark.parametrize("script", SHARING)
-    def test_the_small_version_passes(self, script, stack, monkeypatch):
+    def test_the_small_version_passes(self, script, shared, monkeypatch):
+        at, stack = shared
         monkeypatch.setattr(common, "fresh_stack", lambda *roots: nullcontext(stack))
+        monkeypatch.setattr(f"{script}.deployed", lambda *_, **__: nullcontext(at), raising=False)
         assert exit_code(script, monkeypatch) == 0

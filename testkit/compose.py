@@ -156,7 +156,7 @@ class Composition:
 
 
 def _free_ports(count: int) -> list[str]:
-    """SeaweedFS also takes each port's gRPC twin. Both lie below the kernel's ephemeral ports."""
+    """SeaweedFS also takes a gRPC port above each. Both lie below the kernel's ephemeral ports."""
     found = []
     for port in random.SystemRandom().sample(range(11_000, 20_000), 1000):
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""The embedded stack and the production stack, behind one face."""
+"""The embedded stack and the production stack, behind one interface."""
 
 import os
 import subprocess
@@ -23,20 +23,20 @@ from testkit.programs import program
 STACKS = ("embedded", "production")
 FINISHED = ("succeeded", "failed", "cancelled")
 MARK = "BENCHMARK_RUN"
-PATIENCE_SECONDS = 600
+TIMEOUT_SECONDS = 600
 
 
 @dataclass
 class Deployment:
     http: httpx.Client
-    # A direct line to its database, store and broker.
+    # Direct access to its database, store and broker.
     service: Service
     mark: str
     composition: Composition | None
 
     def call(self, method: str, path: str, **options) -> httpx.Response:
         """As a careful client would: again, while the API or its database is away."""
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while time.monotonic() < deadline:
             with suppress(httpx.TransportError):
                 if (answer := self.http.request(method, path, **options)).status_code != 503:
@@ -52,7 +52,7 @@ class Deployment:
         return self.call("GET", f"/jobs/{job_id}").json()
 
     def wait(self, job_id: str) -> dict:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while (job := self.job(job_id))["status"] not in FINISHED and time.monotonic() < deadline:
             time.sleep(0.25)
         return job
@@ -81,7 +81,10 @@ class Deployment:
 
 
 @contextmanager
-def deployed(stack: str, data: Path, workers: int = 2, **settings: str) -> Iterator[Deployment]:
+def deployed(
+    stack: str, data: Path | list[Path], workers: int = 2, **settings: str
+) -> Iterator[Deployment]:
+    """`data` is the data root. The embedded stack may have several."""
     mark = uuid.uuid4().hex
     settings = {MARK: mark, "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "", **settings}
     settings = {"TERCEL_SERVE_PRELOAD": os.environ.get("TERCEL_SERVE_PRELOAD", "true")} | settings
@@ -98,9 +101,12 @@ def deployed(stack: str, data: Path, workers: int = 2, **settings: str) -> Itera
 
 
 @contextmanager
-def _embedded(folder: Path, data: Path, workers: int, settings: dict) -> Iterator[tuple]:
+def _embedded(
+    folder: Path, data: Path | list[Path], workers: int, settings: dict
+) -> Iterator[tuple]:
     options = {"env": OWN_STATE | settings, "stdout": subprocess.DEVNULL}
-    with local_service(folder, [data], f"--workers={workers}", **options) as service:
+    roots = data if isinstance(data, list) else [data]
+    with local_service(folder, roots, f"--workers={workers}", **options) as service:
         yield service.url, {}, {**OWN_STATE, "TERCEL_HOME": str(folder)}, None
 
 

@@ -1,4 +1,4 @@
-"""Jobs of each task on drawn data, which take seconds, and what shows that two ended alike."""
+"""Jobs of each task on drawn data, which take seconds, and a way to compare two jobs' results."""
 
 from collections.abc import Callable
 from io import BytesIO

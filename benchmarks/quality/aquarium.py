@@ -14,7 +14,6 @@ from tercel_core.context import RunContext
 from tercel_core.pipeline.resolve import resolve
 from tercel_core.runs.train import read_for_training, train
 from tercel_core.spec.job import parse_spec
-from testkit.drawn_boxes import draw_boxes
 
 WEIGHTS = Path(folder) if (folder := os.environ.get("TERCEL_WEIGHTS_DIR")) else None
 
@@ -54,16 +53,10 @@ def compare(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--small", action="store_true")
     parser.add_argument("--minutes", type=float, nargs="+", default=[10, 30])
     parser.add_argument("--rates", type=float, nargs="+", default=[2e-4, 6e-4])
     parser.add_argument("--cores", type=int, default=1, help="For each contender.")
     given = parser.parse_args()
-    if given.small:
-        with common.scratch() as folder:
-            draw_boxes(folder, "yolo")
-            scores = compare(folder, [0.05], [6e-4], cores=1)[0.05]
-        common.conclude({f"both are scored: {scores}": all(0 <= score <= 1 for score in scores)})
     tested = compare(common.real_data("aquarium"), given.minutes, given.rates, given.cores)
     common.conclude(
         {

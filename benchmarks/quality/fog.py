@@ -40,9 +40,10 @@ def scores(folder: Path, network: dict, fields: dict) -> dict:
     return {"clean": clean["map50"], **{k: v["map50"] for k, v in clean["conditions"].items()}}
 
 
-def measure(folder: Path, network: dict, steps: dict, seeds: list[int]) -> None:
+def measure(folder: Path, network: dict, steps: dict, seeds: list[int], small: bool) -> None:
     runs = [{**steps, **fields, "seed": seed} for fields in TRAININGS.values() for seed in seeds]
-    results = run_all([partial(scores, folder, network, fields) for fields in runs], cores_each=1)
+    calls = [partial(scores, folder, network, fields) for fields in runs]
+    results = (call() for call in calls) if small else run_all(calls, cores_each=1)
     table = {name: [next(results) for _ in seeds] for name in TRAININGS}
     print(f"Test mAP50 with seeds {seeds}:\n| Trained on | {' | '.join(table['clean'][0])} |")
     for name, rows in table.items():
@@ -57,10 +58,10 @@ def measure(folder: Path, network: dict, steps: dict, seeds: list[int]) -> None:
 
 def main() -> None:
     if not common.is_small(__doc__):
-        measure(common.real_data("aquarium"), NETWORK, STEPS, [0, 1])
+        measure(common.real_data("aquarium"), NETWORK, STEPS, [0, 1], small=False)
     with common.scratch() as folder:
         draw_boxes(folder)
-        measure(folder, TINY | {"width": 32}, {"epochs": 20, "eval_interval": 99}, [0])
+        measure(folder, TINY | {"width": 32}, {"epochs": 20, "eval_interval": 99}, [0], small=True)
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ from tercel_core.tasks.registry import task_named
 from testkit.drawn_boxes import draw_boxes
 from testkit.tiny_jobs import TINY
 
-SPOILT_SHARE, DARK_SHARE, DARKENING = 0.1, 0.2, 0.1
+CHANGED_SHARE, DARK_SHARE, DARKENING = 0.1, 0.2, 0.1
 SHUFFLES = 100
 
 
@@ -36,7 +36,7 @@ def mislabel(folder: Path, rng: np.random.Generator) -> dict[str, str]:
     """Returns each moved image's true class, by its new name."""
     classes, images = sorted((folder / "train").iterdir()), sorted(folder.glob("train/*/*"))
     moved = {}
-    for path in rng.choice(images, round(SPOILT_SHARE * len(images)), replace=False):
+    for path in rng.choice(images, round(CHANGED_SHARE * len(images)), replace=False):
         target = path.rename(rng.choice([c for c in classes if c != path.parent]) / path.name)
         moved[str(target.relative_to(folder))] = path.parent.name
     return moved
@@ -120,7 +120,7 @@ def missing_boxes(stack: common.Stack, folder: Path, fields: dict, floor: float)
     rng, dataset, deleted = np.random.default_rng(0), {"path": str(folder)}, []
     for stem in (folder / "ImageSets/Main/train.txt").read_text().splitlines():
         tree = ElementTree.parse(path := folder / f"Annotations/{stem}.xml")
-        for entry in (e for e in tree.findall("object") if rng.random() < SPOILT_SHARE):
+        for entry in (e for e in tree.findall("object") if rng.random() < CHANGED_SHARE):
             box = [float(entry.findtext(f"bndbox/{corner}")) for corner in CORNERS]
             deleted.append((stem, entry.findtext("name"), box))
             tree.getroot().remove(entry)

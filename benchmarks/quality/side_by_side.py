@@ -13,11 +13,11 @@ def run_all(calls: list[Callable[[], dict]], cores_each: int) -> Iterator[dict]:
     free = context.Queue()
     for place in range(places):
         free.put(cores[place * cores_each : (place + 1) * cores_each])
-    with ProcessPoolExecutor(places, context, _settle, (free,)) as pool:
+    with ProcessPoolExecutor(places, context, _pin_to_cores, (free,)) as pool:
         yield from (future.result() for future in [pool.submit(call) for call in calls])
 
 
-def _settle(free) -> None:
+def _pin_to_cores(free) -> None:
     import torch
 
     cores = free.get()

@@ -1,4 +1,4 @@
-"""Injects faults into each stack, and holds every job against its undisturbed twin."""
+"""Injects faults into each stack, and compares every job with an undisturbed run of its spec."""
 
 import random
 import time
@@ -23,11 +23,11 @@ SMALL_SHARE = {"embedded": slice(0, 5), "production": slice(5, 11)}
 
 
 def disturb(at: Deployment, specs: dict, faults: list[str], injector: Injector, rng) -> dict:
-    """Keep jobs in flight while the faults fall. Returns each job's task by its id."""
+    """Keep jobs in flight while the faults are injected. Returns each job's task by its id."""
     posted, unfinished, tasks = {}, set(), cycle(specs)
     for fault in faults:
-        has_landed = False
-        while not has_landed:
+        was_injected = False
+        while not was_injected:
             unfinished = {job for job in unfinished if at.job(job)["status"] not in FINISHED}
             while len(unfinished) < JOBS_IN_FLIGHT:
                 task = next(tasks)
@@ -35,7 +35,7 @@ def disturb(at: Deployment, specs: dict, faults: list[str], injector: Injector, 
                 posted[job_id] = task
             time.sleep(rng.uniform(0.2, 2))
             with suppress(psutil.NoSuchProcess):
-                has_landed = injector.faults[fault]()
+                was_injected = injector.faults[fault]()
     return posted
 
 
@@ -43,14 +43,18 @@ def run(stack: str, folder: Path, specs: dict, small: bool) -> dict[str, bool]:
     rng = random.Random(0)
     with deployed(stack, folder, **SETTINGS) as at:
         get, injector = partial(at.call, "GET"), Injector(at, rng)
-        twin_ids = {task: at.submit(spec) for task, spec in specs.items()}
-        twins = {task: outcome(at.wait(twin)["id"], get) for task, twin in twin_ids.items()}
+        undisturbed_ids = {task: at.submit(spec) for task, spec in specs.items()}
+        undisturbed = {
+            task: outcome(at.wait(job_id)["id"], get) for task, job_id in undisturbed_ids.items()
+        }
         kinds = list(injector.faults)
         faults = kinds[SMALL_SHARE[stack]] if small else rng.sample((kinds * 10)[:100], 100)
         posted = disturb(at, specs, faults, injector, rng)
         jobs = [at.wait(job_id) for job_id in posted]
         succeeded = [job for job in jobs if job["status"] == "succeeded"]
-        alike = [job for job in succeeded if outcome(job["id"], get) == twins[posted[job["id"]]]]
+        alike = [
+            job for job in succeeded if outcome(job["id"], get) == undisturbed[posted[job["id"]]]
+        ]
         versions = Counter(v["job_id"] for model in at.items("/models") for v in model["versions"])
         stored = len(at.items("/jobs"))
         time.sleep(2)
@@ -64,9 +68,9 @@ def run(stack: str, folder: Path, specs: dict, small: bool) -> dict[str, bool]:
     return {
         f"{stack}: the faults cost some attempts": attempts > len(jobs),
         f"{stack}: every job succeeds": len(succeeded) == len(jobs),
-        f"{stack}: each once": versions == Counter([*posted, *twin_ids.values()])
+        f"{stack}: each once": versions == Counter([*posted, *undisturbed_ids.values()])
         and stored == len(versions),
-        f"{stack}: with its twin's weights and history": len(alike) == len(jobs),
+        f"{stack}: with an undisturbed run's weights and history": len(alike) == len(jobs),
         f"{stack}: no process is left behind": not idle and not at.processes(),
     }
 

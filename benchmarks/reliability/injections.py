@@ -23,7 +23,7 @@ LEASE_SECONDS = 4
 
 
 @dataclass
-class Victim:
+class Target:
     job: Job
     worker: psutil.Process
     runner: psutil.Process
@@ -47,27 +47,27 @@ class Injector:
         if deployment.composition:
             self.faults["restart Redis"] = lambda: self._take_down("redis", signal.SIGKILL)
 
-    def _victim(self) -> Victim | None:
-        """Not a job on its last life: one that keeps crashing with no headway is meant to fail."""
-        spare_life = select(Job).where(Job.status == "running", Job.crashes < MOST_CRASHES - 1)
+    def _target(self) -> Target | None:
+        """A running job, unless one more crash without progress would rightly fail it."""
+        may_crash_again = select(Job).where(Job.status == "running", Job.crashes < MOST_CRASHES - 1)
         with self._at.service.database.read() as session:
-            jobs = list(session.scalars(spare_life.order_by(Job.number)))
+            jobs = list(session.scalars(may_crash_again.order_by(Job.number)))
         self._rng.shuffle(jobs)
         workers = {process.pid: process for process in self._at.processes("tercel_worker")}
         for job in jobs:
             if worker := workers.get(int(job.worker.rpartition("-")[2])):
                 for runner in (r for spawner in worker.children() for r in spawner.children()):
-                    return Victim(job, worker, runner)
+                    return Target(job, worker, runner)
         return None
 
-    def _hit(self, part: str, blow: Callable[[psutil.Process], None]) -> bool:
-        if victim := self._victim():
-            blow(getattr(victim, part))
-        return bool(victim)
+    def _hit(self, part: str, action: Callable[[psutil.Process], None]) -> bool:
+        if target := self._target():
+            action(getattr(target, part))
+        return bool(target)
 
-    def _hit_api(self, blow: Callable[[psutil.Process], None]) -> bool:
+    def _hit_api(self, action: Callable[[psutil.Process], None]) -> bool:
         self._at.call("GET", "/healthz")
-        blow(self._at.processes("tercel_api")[0])
+        action(self._at.processes("tercel_api")[0])
         return True
 
     def _kill(self, process: psutil.Process) -> None:
@@ -84,20 +84,20 @@ class Injector:
         return self._rng.uniform(0.25, 2.5) * LEASE_SECONDS
 
     def _cut_checkpoint(self) -> bool:
-        store, victim = self._at.service.store, self._victim()
-        if victim is None:
+        store, target = self._at.service.store, self._target()
+        if target is None:
             return False
-        key = f"{attempt_key(victim.job.id, victim.job.attempt)}/checkpoints/last.pt"
-        victim.runner.suspend()
+        key = f"{attempt_key(target.job.id, target.job.attempt)}/checkpoints/last.pt"
+        target.runner.suspend()
         try:
             whole = store.read(key).whole()
         except NotFound:
-            victim.runner.resume()
+            target.runner.resume()
             return False
         with scratch() as folder:
             (folder / "cut").write_bytes(whole[: self._rng.randrange(len(whole))])
             store.put(folder / "cut", key)
-        victim.runner.kill()
+        target.runner.kill()
         return True
 
     def _double_message(self) -> bool:

@@ -18,7 +18,9 @@ from testkit.tiny_jobs import tiny_specs
 FEW_STORED = 100
 
 
-def crowd(at: Deployment, specs: list[dict], clients: int, each: int) -> tuple[Counter, Counter]:
+def post_and_poll(
+    at: Deployment, specs: list[dict], clients: int, each: int
+) -> tuple[Counter, Counter]:
     """Each client posts its jobs at once and then polls them. Nothing is tried again."""
 
     def client(number: int) -> tuple[list[int], list[str]]:
@@ -71,7 +73,7 @@ def run(stack: str, small: bool) -> dict[str, bool]:
         with_few = reading_seconds(at, first, rounds)
         store_copies(at, first, many - FEW_STORED)
         with_many = reading_seconds(at, first, rounds)
-        statuses, ends = crowd(at, specs, clients, each)
+        statuses, ends = post_and_poll(at, specs, clients, each)
     ratios = {name: with_many[name] / with_few[name] for name in with_few}
     print(f"{stack}: answers {dict(statuses)}; jobs {dict(ends)}")
     for name, ratio in ratios.items():

@@ -16,8 +16,8 @@ SWAPS = 20
 
 
 def swapping(at: Deployment, url: str, files: list, name: str) -> dict[str, bool]:
-    """Between two swaps, every answer must come from that spell's champion."""
-    done, spells = threading.Event(), []
+    """Between two swaps, every answer must come from the champion of that period."""
+    done, periods = threading.Event(), []
     with ThreadPoolExecutor(1) as pool:
         sending = pool.submit(steady, url, files, 8, 3600, done)
         for number in range(SWAPS):
@@ -25,13 +25,13 @@ def swapping(at: Deployment, url: str, files: list, name: str) -> dict[str, bool
             champion = at.call("POST", f"/models/{name}/{path}", json=body).json()["champion"]
             began = time.monotonic()
             time.sleep(0.4)
-            spells.append((began, time.monotonic(), champion))
+            periods.append((began, time.monotonic(), champion))
         done.set()
     traffic = sending.result()
     named = [
         (json.loads(body)["model"]["version"], champion)
         for sent, answered, body in traffic.answers
-        for began, ended, champion in spells
+        for began, ended, champion in periods
         if began < sent and answered < ended
     ]
     print(f"{SWAPS} swaps under {traffic.statuses.total()} requests: {dict(traffic.statuses)}")

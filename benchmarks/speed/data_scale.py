@@ -48,7 +48,7 @@ def main() -> None:
         sets = {
             count: {"path": str(draw(folder / str(count), count))} for count in (100, few, 10 * few)
         }
-        checked(at, json=sets[100])  # Which waits until the worker has started.
+        checked(at, json=sets[100])  # This one waits for the worker to start, so it is not timed.
         (spawner,) = at.processes("tercel_worker.spawner")[:1]
         _, with_few = checked(at, json=sets[few])
         with peak_memory(spawner.children) as checking:

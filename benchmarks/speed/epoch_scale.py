@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks import common
 from benchmarks.speed.data_scale import draw
-from benchmarks.speed.race.loops import Plan, Trace, apart
+from benchmarks.speed.race.loops import Plan, Trace, in_own_process
 from tercel_core.context import RunContext
 from tercel_core.runs.train import train
 from testkit.tiny_jobs import TINY
@@ -17,7 +17,7 @@ def one_epoch(folder: Path, plan: Plan) -> Trace:
     """With its validation. The network is tiny, so that what grows with the data would show."""
     times, own, done = {}, [0], threading.Event()
 
-    def hear(event) -> None:
+    def on_event(event) -> None:
         if event.type == "metrics" and event.split == "val":
             times["ended"] = time.monotonic()
         elif event.type == "progress" and event.progress.phase == "training":
@@ -35,24 +35,22 @@ def one_epoch(folder: Path, plan: Plan) -> Trace:
         "train": {"epochs": 1, "image_size": 64},
     }
     with common.scratch() as output:
-        train(spec, RunContext(output, hear, exports=False))
+        train(spec, RunContext(output, on_event, exports=False))
     done.set()
     return Trace(steps={1: times["ended"] - times["began"]}, peak_gb=max(own) / 1e9)
 
 
 def main() -> None:
-    small = common.is_small(__doc__)
-    few = 60 if small else 3000
+    few = 3000
     with common.scratch() as folder:
         sets = [draw(folder / str(count), count) for count in (few, 10 * few)]
-        before, after = (apart(one_epoch, data, Plan(0, 0, 1)) for data in sets)
+        before, after = (in_own_process(one_epoch, data, Plan(0, 0, 1)) for data in sets)
     longer = after.steps[1] / before.steps[1]
     print(f"On {common.hardware()}, from {few} to {10 * few} images:")
     memory = f"memory goes from {before.peak_gb:.2f} to {after.peak_gb:.2f} GB"
     common.conclude(
         {
-            f"an epoch of {before.steps[1]:.1f} s takes {longer:.1f} times as long": small
-            or longer <= 11,
+            f"an epoch of {before.steps[1]:.1f} s takes {longer:.1f} times as long": longer <= 11,
             memory: after.peak_gb <= 1.25 * before.peak_gb,
         }
     )

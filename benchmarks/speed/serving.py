@@ -47,7 +47,7 @@ def other_server(name: str, model: Trained) -> Iterator[str]:
 def race(
     model: Trained, tercel: str, seconds: float, rounds: int
 ) -> dict[tuple[str, int], Traffic]:
-    """In turns, so that a noisy spell does not fall on one contender alone."""
+    """In turns, so that a period of noise affects every server alike."""
     files, results = [sample.path for sample in model.test[::3]], {}
     with ExitStack() as stack:
         urls = {name: stack.enter_context(other_server(name, model)) for name in OTHERS}

@@ -47,24 +47,33 @@ def test_tensorboard_gets_metrics_and_pictures(mirrored, tercel):
     assert Image.open(BytesIO(picture)).format == "JPEG"
 
 
-@pytest.mark.parametrize("fault", ["no key", "down", "hung"])
-def test_a_failing_wandb_is_only_a_warning(tmp_path, root, colours, fault):
-    with socket.socket() as stand_in:
-        stand_in.bind(("127.0.0.1", 0))
-        if fault == "hung":
-            stand_in.listen()
-        settings = {
-            "WANDB_BASE_URL": f"http://127.0.0.1:{stand_in.getsockname()[1]}",
-            "WANDB_API_KEY": "" if fault == "no key" else KEY,
-            "HOME": str(tmp_path),
-            "TERCEL_TRACKER_TIMEOUT_SECONDS": "12",
-        }
-        with running_tercel(tmp_path, root, **settings) as tercel:
-            job = tercel.succeed(quick_spec(colours, train={"epochs": 1}, trackers=["wandb"]))
-            trackers.mirror_states(tercel, job["id"], 1, "failed")
-            job = tercel.job(job["id"])
+def only_warns(tercel, colours):
+    job = tercel.succeed(
+        quick_spec(colours, name="warned", train={"epochs": 1}, trackers=["wandb"])
+    )
+    trackers.mirror_states(tercel, job["id"], 1, "failed")
+    job = tercel.job(job["id"])
     assert (job["status"], [w["code"] for w in job["warnings"]]) == (
         "succeeded",
         ["tracker_failed"],
     )
     assert KEY not in job["warnings"][0]["detail"]
+
+
+def test_wandb_without_a_key_is_only_a_warning(tercel, colours):
+    only_warns(tercel, colours)
+
+
+def test_a_wandb_that_is_down_or_hangs_is_only_a_warning(tmp_path, root, colours):
+    with socket.socket() as stand_in:
+        stand_in.bind(("127.0.0.1", 0))
+        settings = {
+            "WANDB_BASE_URL": f"http://127.0.0.1:{stand_in.getsockname()[1]}",
+            "WANDB_API_KEY": KEY,
+            "HOME": str(tmp_path),
+            "TERCEL_TRACKER_TIMEOUT_SECONDS": "12",
+        }
+        with running_tercel(tmp_path, root, **settings) as tercel:
+            only_warns(tercel, colours)
+            stand_in.listen()
+            only_warns(tercel, colours)

@@ -11,10 +11,10 @@ class Run:
     def __init__(self, output, on_event=None, **options):
         self.events, self.output, self._on_event = [], output, on_event
         self.context = RunContext(
-            output, self._hear, **{"device": "cpu", "exports": False, **options}
+            output, self._record, **{"device": "cpu", "exports": False, **options}
         )
 
-    def _hear(self, event):
+    def _record(self, event):
         self.events.append(event)
         if self._on_event:
             self._on_event(self, event)

@@ -33,7 +33,11 @@ REAP_SECONDS = 0.05
 
 
 def preload() -> None:
+    gc.disable()  # Imports make little garbage, and collecting takes a seventh of their time.
+    # timm imports wandb where it can, for a feature that no job uses.
+    sys.modules["wandb"] = None  # type: ignore[assignment]
     importlib.import_module(PRELOADED[0])
+    del sys.modules["wandb"]
     for name in PRELOADED[1:]:
         with suppress(ImportError):
             importlib.import_module(name)
@@ -42,6 +46,7 @@ def preload() -> None:
             with suppress(Exception):  # The job that needs a broken one will say what is wrong.
                 importlib.import_module(name)
     gc.freeze()  # Or each child's first collection would copy every page.
+    gc.enable()
 
 
 def serve(orders: socket.socket) -> None:

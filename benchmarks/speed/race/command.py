@@ -1,7 +1,6 @@
 """Runs the races, and writes their tables into docs/performance.md."""
 
 import argparse
-import re
 from functools import partial
 from pathlib import Path
 
@@ -30,8 +29,8 @@ def on_leaves() -> tuple[str, dict[str, bool]]:
     return equal_work.compare(spec, steps=(10, 30), rounds=4)
 
 
-def rehearse() -> None:
-    """Every script and loop on drawn data. Such short times say nothing, so none is checked."""
+def try_out() -> None:
+    """Runs every script and loop on drawn data, to try them out. The times mean nothing."""
 
     def boxes(folder: Path) -> Path:
         draw_boxes(folder / "boxes", train=8)
@@ -66,20 +65,19 @@ def rehearse() -> None:
         spec = {"dataset": {"path": str(folder)}, "network": TINY, "train": train}
         tables.append(equal_work.compare(spec, steps=(10, 20), rounds=1)[0])
     print(*tables, sep="\n")
-    rows = [
-        re.findall(r"^\| (Plain loop|Lightning|Tercel) \| .*\d", table, re.M) for table in tables
-    ]
-    common.conclude({"each table has each contender": all(len(found) == 3 for found in rows)})
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"Of equal_work, {', '.join(PROBLEMS)}; else all.")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--small", action="store_true", help="A rehearsal on generated data.")
+    parser.add_argument(
+        "--try-out", action="store_true", help="Run briefly on drawn data; write nothing."
+    )
     given = parser.parse_args()
-    if given.small:
-        rehearse()
+    if given.try_out:
+        try_out()
+        return
     parts = {"equal_work": on_leaves}
     parts |= {
         name: partial(to_accuracy.race, p, range(given.seeds)) for name, p in PROBLEMS.items()

@@ -11,7 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import common
 from benchmarks.speed.race import jobs
-from benchmarks.speed.race.loops import Plan, Trace, apart, lightning, plain
+from benchmarks.speed.race.loops import Plan, Trace, in_own_process, lightning, plain
 from benchmarks.speed.race.problems import script_for
 from benchmarks.speed.race.scripts import LEAF_AUGMENTATION, Classifying
 from tercel_core.engine.precision import DTYPES, choose_device, resolve_precision
@@ -54,9 +54,9 @@ def compare(
         script = script_for(spec, partial(Classifying, augmentation=LEAF_AUGMENTATION), scratch)
     plan, train = Plan(1e-3, 0, epochs=10, steps=steps[1]), script.spec.train
     contenders: dict[str, Callable[[], Trace]] = {
-        "Plain loop": partial(apart, plain, script, plan),
-        "Lightning": partial(apart, lightning, script, plan),
-        BARE: partial(apart, jobs.bare, spec, plan),
+        "Plain loop": partial(in_own_process, plain, script, plan),
+        "Lightning": partial(in_own_process, lightning, script, plan),
+        BARE: partial(in_own_process, jobs.bare, spec, plan),
     } | ({SERVED: partial(jobs.posted, spec, "accuracy", plan)} if service else {})
     if not find_spec("lightning"):
         print("Lightning is not installed, and is left out.")

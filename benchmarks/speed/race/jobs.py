@@ -42,14 +42,14 @@ def posted(spec: dict, metric: str, plan: Plan) -> Trace:
 def bare(spec: dict, plan: Plan) -> Trace:
     began, trace = time.monotonic(), Trace()
 
-    def hear(event) -> None:
+    def on_event(event) -> None:
         if event.type == "metrics" and event.split == "train":
             trace.steps[event.step] = time.monotonic() - began
             if event.step >= plan.steps:
                 raise Interrupted
 
     with common.scratch() as output, suppress(Interrupted):
-        train(spec, context := RunContext(output, hear, exports=False))
+        train(spec, context := RunContext(output, on_event, exports=False))
     trace.waited = context.progress.data_wait
     return trace
 

@@ -47,7 +47,7 @@ class Trace:
         return max(score for _, score in self.validations)
 
 
-class Clock:
+class Stopwatch:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._began, self.trace = plan, time.monotonic(), Trace()
         self._idle_since, self._waited = None, 0.0
@@ -82,7 +82,7 @@ def optimiser(network: torch.nn.Module, plan: Plan, steps_per_epoch: int, **opti
 
 
 def plain(script: Script, plan: Plan) -> Trace:
-    clock, device = Clock(plan), choose_device(None)
+    clock, device = Stopwatch(plan), choose_device(None)
     network, batches = script.network().to(device), script.batches()
     optimizer, schedule = optimiser(network, plan, len(batches))
     for _ in range(plan.epochs):
@@ -108,7 +108,7 @@ def lightning(script: Script, plan: Plan) -> Trace:
     import lightning as pl
 
     logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
-    clock, device = Clock(plan), choose_device(None)
+    clock, device = Stopwatch(plan), choose_device(None)
     batches = script.batches()
 
     class Module(pl.LightningModule):
@@ -146,7 +146,7 @@ def lightning(script: Script, plan: Plan) -> Trace:
     return clock.trace
 
 
-def apart(work: Callable[..., Trace], subject: object, plan: Plan) -> Trace:
+def in_own_process(work: Callable[..., Trace], subject: object, plan: Plan) -> Trace:
     """In a process of its own, so that it inherits no memory or setting. Imports are not timed."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(

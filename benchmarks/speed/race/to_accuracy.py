@@ -6,7 +6,7 @@ from statistics import median
 
 from benchmarks import common
 from benchmarks.speed.race import jobs
-from benchmarks.speed.race.loops import Plan, Trace, apart, lightning, plain
+from benchmarks.speed.race.loops import Plan, Trace, in_own_process, lightning, plain
 from benchmarks.speed.race.problems import Problem, script_for
 from tercel_core.engine.precision import choose_device, resolve_precision
 
@@ -64,7 +64,7 @@ def _best_rate(problem: Problem, script) -> tuple[Plan, Trace]:
 
 
 def _run(loop, script, plan: Plan) -> Trace:
-    return _noted(loop.__name__, plan, apart(loop, script, plan))
+    return _noted(loop.__name__, plan, in_own_process(loop, script, plan))
 
 
 def _noted(name: str, plan: Plan, trace: Trace) -> Trace:
