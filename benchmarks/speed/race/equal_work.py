@@ -79,8 +79,8 @@ def compare(
         f"batch {train.batch_size}. The measured peak is "
         + " and ".join(f"{peak / 1e9:,.0f} GFLOP/s in {name}" for name, peak in peaks.items())
         + ".\n",
-        "| | Images a second, by round | Against the plain loop | Of the peak "
-        "| Waiting for data | Peak GB |",
+        "| | Images a second, in each round | Median speed against the plain loop "
+        "| Share of the peak | Share of time waiting for data | Peak memory, GB |",
         "|---|---|---|---|---|---|",
     ]
     waits = {name: median(trace.waited for trace in traces[name]) for name in traces}

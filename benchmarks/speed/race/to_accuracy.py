@@ -36,8 +36,10 @@ def race(problem: Problem, seeds: range) -> tuple[str, dict[str, bool]]:
     rates = ", ".join(f"{rate:g}" for rate in sorted(problem.rates))
     lines = [
         f"{problem.title}, to a validation {problem.metric} of {target:.4f}. The baselines' "
-        f"schedule has {problem.epochs} epochs, at {plan.rate:g} (of {rates}).\n",
-        "| | Seconds, by seed | Tercel is sooner by | Peak GB |\n|---|---|---|---|",
+        f"schedule has {problem.epochs} epochs, at a learning rate of {plan.rate:g} "
+        f"(the best of {rates}).\n",
+        "| | Seconds to the target, for each seed | Tercel is sooner by | Peak memory, GB |",
+        "|---|---|---|---|",
     ]
     for name, traces in runs.items():
         cells = ", ".join(_cell(trace, target) for trace in traces)
@@ -84,4 +86,4 @@ def _time(trace: Trace, target: float) -> float:
 def _cell(trace: Trace, target: float) -> str:
     if (seconds := trace.reaches(target)) < math.inf:
         return f"{seconds:.0f}"
-    return f"only {trace.best:.4f} in {trace.validations[-1][0]:.0f}"
+    return f"{trace.validations[-1][0]:.0f} (reached only {trace.best:.4f})"
