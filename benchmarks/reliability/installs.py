@@ -10,6 +10,7 @@ import sys
 
 from benchmarks import common
 from tercel.drawn_leaves import draw_leaves
+from testkit.programs import REPOSITORY
 
 PACKAGES = "tercel, tercel_api, tercel_core, tercel_migrations, tercel_worker"
 
@@ -43,14 +44,14 @@ def works(requirement: str, small: bool) -> bool:
         demo = [folder / "venv/bin/tercel", "demo", "leaves", "--max-minutes=0.1"]
         ran = subprocess.run(demo, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True)
         print(ran.stdout)
-        return str(common.REPOSITORY) not in files and ran.returncode == 0
+        return str(REPOSITORY) not in files and ran.returncode == 0
 
 
 def client_is_light() -> bool:
     with common.scratch() as folder:
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         pip, environment = folder / "bin/pip", {**os.environ, "PYTHONPATH": ""}
-        subprocess.run([pip, "install", "--quiet", common.REPOSITORY / "client"], check=True)
+        subprocess.run([pip, "install", "--quiet", REPOSITORY / "client"], check=True)
         ran = subprocess.run([folder / "bin/tercel", "--help"], env=environment)
         return ran.returncode == 0 and not any(folder.glob("lib/*/site-packages/torch"))
 
@@ -59,10 +60,10 @@ def main() -> None:
     small = common.is_small(__doc__)
     with common.scratch() as dist:
         build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", dist]
-        subprocess.run(build, check=True, cwd=common.REPOSITORY)
+        subprocess.run(build, check=True, cwd=REPOSITORY)
         checks = {"the wheel trains and predicts": works(str(next(dist.glob("*.whl"))), small)}
     if not small:
-        checks["the git URL trains and predicts"] = works(f"git+file://{common.REPOSITORY}", small)
+        checks["the git URL trains and predicts"] = works(f"git+file://{REPOSITORY}", small)
         checks["the client installs without torch"] = client_is_light()
     common.conclude(checks)
 
