@@ -1,5 +1,6 @@
 """Settings for every test, under tests/ and benchmarks/ alike."""
 
+import gc
 import os
 import signal
 
@@ -33,3 +34,7 @@ def pytest_collection_modifyitems(items):
     for item in filter(needs_a_service, items):
         item.add_marker("slow")
     items.sort(key=lambda item: [not item.nodeid.startswith(name) for name in SLOW_FOLDERS])
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full garbage collection would walk through all of torch's modules.
