@@ -19,19 +19,20 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Longest first, so that no process is left working alone at the end.
 SLOW_FOLDERS = ("benchmarks/", "tests/test_docs", "tests/dashboard/", "tests/service/")
-STARTS_A_SERVICE = {"tercel", "running_tercel", "local_service", "deployed", "watched_page"}
+# The fixtures and functions that start a service or a browser, or read real data.
+SLOW_NAMES = {"tercel", "running_tercel", "local_service", "deployed", "watched_page", "real_data"}
 
 
-def needs_a_service(item):
+def is_slow(item):
     """By its folder, its fixtures, or the functions that its module imports."""
     imported = [name for name, value in vars(item.module).items() if callable(value)]
     names = {*item.fixturenames, *imported}
-    return item.nodeid.startswith(SLOW_FOLDERS) or not names.isdisjoint(STARTS_A_SERVICE)
+    return item.nodeid.startswith(SLOW_FOLDERS) or not names.isdisjoint(SLOW_NAMES)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    for item in filter(needs_a_service, items):
+    for item in filter(is_slow, items):
         item.add_marker("slow")
     items.sort(key=lambda item: [not item.nodeid.startswith(name) for name in SLOW_FOLDERS])
 

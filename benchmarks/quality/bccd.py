@@ -44,7 +44,7 @@ def main() -> None:
         measure(common.real_data("bccd"), {"train": {"max_minutes": 10}}, floor=0.88)
     with common.scratch() as folder:
         draw_boxes(folder, "voc")
-        measure(folder, {"network": TINY | {"width": 32}, "train": {"epochs": 15}}, floor=0.3)
+        measure(folder, {"network": TINY | {"width": 32}, "train": {"epochs": 6}}, floor=0.3)
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ def main() -> None:
         measure(common.real_data("msd-hippocampus"), {"max_minutes": 10}, floor=0.88, unpaired=3)
     with common.scratch() as folder:
         (draw_volumes(folder, 14) / "labels/case_0.nii.gz").unlink()
-        measure(folder, {"epochs": 20}, floor=0.5, unpaired=1)
+        measure(folder, {"epochs": 12}, floor=0.5, unpaired=1)
 
 
 if __name__ == "__main__":

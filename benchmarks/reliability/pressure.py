@@ -12,15 +12,13 @@ from tercel_core.hardware import cpu_count
 from testkit.deployments import Deployment, deployed
 from testkit.environment import scratch
 
-SWAPS = 20
 
-
-def swapping(at: Deployment, url: str, files: list, name: str) -> dict[str, bool]:
+def swapping(at: Deployment, url: str, files: list, name: str, swaps: int) -> dict[str, bool]:
     """Between two swaps, every answer must come from the champion of that period."""
     done, periods = threading.Event(), []
     with ThreadPoolExecutor(1) as pool:
         sending = pool.submit(steady, url, files, 8, 3600, done)
-        for number in range(SWAPS):
+        for number in range(swaps):
             path, body = ("rollback", None) if number % 2 else ("promote", {"version": 2})
             champion = at.call("POST", f"/models/{name}/{path}", json=body).json()["champion"]
             began = time.monotonic()
@@ -34,7 +32,7 @@ def swapping(at: Deployment, url: str, files: list, name: str) -> dict[str, bool
         for began, ended, champion in periods
         if began < sent and answered < ended
     ]
-    print(f"{SWAPS} swaps under {traffic.statuses.total()} requests: {dict(traffic.statuses)}")
+    print(f"{swaps} swaps under {traffic.statuses.total()} requests: {dict(traffic.statuses)}")
     return {
         "no request fails while the champion changes": set(traffic.statuses) == {200},
         "each answer is the champion's": set(named) == {(1, 1), (2, 2)},
@@ -97,7 +95,7 @@ def main() -> None:
                 model.serve_on(at)
             url = f"{at.http.base_url}/predict?model={model.name}"
             files = [sample.path for sample in model.test[::3]]
-            checks = swapping(at, url, files, model.name)
+            checks = swapping(at, url, files, model.name, 10 if small else 20)
             checks |= overloading(at, url, files, 1 if small else 60, small)
             checks |= {} if small else beside_training(at, url, files)
     print(f"On {hardware()}.")

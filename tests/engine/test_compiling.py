@@ -10,6 +10,8 @@ from testkit.tiny_jobs import tiny_specs
 from tests.support.data import quick_spec
 from tests.support.runs import Run, same_weights
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def nothing_compiled_yet():

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 
 from tercel_core.engine.process_group import SINGLE_PROCESS, DistributedGroup
@@ -19,6 +20,7 @@ def step(group):
     return line.weights(), values["loss"]
 
 
+@pytest.mark.slow
 def test_two_ranks_take_the_step_of_one(tmp_path):
     command = [sys.executable, "-m", "tests.engine.test_process_group", tmp_path]
     ranks = [subprocess.Popen([*command, n], cwd=Path(__file__).parents[2]) for n in "01"]

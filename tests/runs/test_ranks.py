@@ -18,6 +18,7 @@ def specs(tmp_path_factory):
     return tiny_specs(tmp_path_factory.mktemp("data"), 30, devices=2, precision="bf16")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     ("task", "fields"),
@@ -45,6 +46,7 @@ def test_two_ranks_validate_as_one_does(specs, tmp_path, task, fields, device):
     ]
 
 
+@pytest.mark.slow
 def test_two_ranks_checkpoint_loads_on_one(specs, tmp_path):
     def interrupt(run, event):
         if event.type == "best":

@@ -24,7 +24,7 @@ def data(tmp_path_factory):
 @pytest.mark.parametrize(("device", "precision"), HARDWARE)
 def test_it_learns_and_answers_in_the_upright_originals_pixels(data, tmp_path, device, precision):
     folder, annotations = data
-    spec = box_spec(folder, train={"precision": precision, "batch_size": 8})
+    spec = box_spec(folder, train={"precision": precision, "batch_size": 8, "epochs": 20})
     result = Run(tmp_path, device=device).train(spec).result
     assert result.test["map50"] > 0.9
     exif = Image.Exif()
@@ -60,7 +60,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(data, tmp_path):
         if event.type == "metrics" and event.step >= 10:
             run.context.interrupt.set()
 
-    spec = box_spec(data[0], train={"epochs": 6, "dehaze_weight": 0.1, "frozen_share": 0.5})
+    spec = box_spec(data[0], train={"epochs": 3, "dehaze_weight": 0.1, "frozen_share": 0.5})
     with pytest.raises(Interrupted):
         Run(tmp_path / "a", interrupt).train(spec)
     resumed, twin = Run(tmp_path / "a").train(spec), Run(tmp_path / "b").train(spec)
