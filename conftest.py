@@ -17,24 +17,36 @@ os.environ["TERCEL_SERVE_PRELOAD"] = "false"  # Most services here never predict
 # A shell starts a background command with Ctrl-C ignored, which the tests' children would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-# Longest first, so that no process is left working alone at the end.
 SLOW_FOLDERS = ("benchmarks/", "tests/test_docs", "tests/dashboard/", "tests/service/")
-# The fixtures and functions that start a service or a browser, or read real data.
-SLOW_NAMES = {"tercel", "running_tercel", "local_service", "deployed", "watched_page", "real_data"}
+# What starts a service or a browser, or reads real data.
+SLOW_NAMES = {"running_tercel", "local_service", "deployed", "watched_page", "real_data"}
+# These start first, so that no process is left working alone at the end.
+LONGEST = (
+    "benchmarks/",
+    "tests/test_docs",
+    *(f"tests/service/test_{name}" for name in ("recovery", "schema", "compose", "trackers")),
+)
 
 
 def is_slow(item):
-    """By its folder, its fixtures, or the functions that its module imports."""
-    imported = [name for name, value in vars(item.module).items() if callable(value)]
-    names = {*item.fixturenames, *imported}
+    """By its folder, by what its module imports, or by what its fixtures are named or call."""
+    fixtures = [definitions[-1].func for definitions in item._fixtureinfo.name2fixturedefs.values()]
+    called = [name for fixture in fixtures for name in fixture.__code__.co_names]
+    names = {*vars(item.module), *item.fixturenames, *called}
     return item.nodeid.startswith(SLOW_FOLDERS) or not names.isdisjoint(SLOW_NAMES)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    for item in filter(is_slow, items):
-        item.add_marker("slow")
-    items.sort(key=lambda item: [not item.nodeid.startswith(name) for name in SLOW_FOLDERS])
+    for item in items:
+        if is_slow(item):
+            item.add_marker("slow")
+
+    def place(item):
+        is_longest = [item.nodeid.startswith(name) for name in LONGEST]
+        return *is_longest, item.nodeid.startswith(SLOW_FOLDERS)
+
+    items.sort(key=place, reverse=True)
 
 
 def pytest_collection_finish():

@@ -17,19 +17,20 @@ from testkit.environment import scratch
 from testkit.tiny_jobs import outcome, tiny_specs
 
 SETTINGS = {"TERCEL_LEASE_SECONDS": str(LEASE_SECONDS), "TERCEL_CHECKPOINT_SECONDS": "0.7"}
-JOBS_IN_FLIGHT = 3
 # The short version gives each stack some of the kinds, and both together all.
 SMALL_SHARE = {"embedded": slice(0, 5), "production": slice(5, 11)}
 
 
-def disturb(at: Deployment, specs: dict, faults: list[str], injector: Injector, rng) -> dict:
+def disturb(
+    at: Deployment, specs: dict, faults: list[str], injector: Injector, in_flight: int, rng
+) -> dict:
     """Keep jobs in flight while the faults are injected. Returns each job's task by its id."""
     posted, unfinished, tasks = {}, set(), cycle(specs)
     for fault in faults:
         was_injected = False
         while not was_injected:
             unfinished = {job for job in unfinished if at.job(job)["status"] not in FINISHED}
-            while len(unfinished) < JOBS_IN_FLIGHT:
+            while len(unfinished) < in_flight:
                 task = next(tasks)
                 unfinished.add(job_id := at.submit(specs[task]))
                 posted[job_id] = task
@@ -49,7 +50,7 @@ def run(stack: str, folder: Path, specs: dict, small: bool) -> dict[str, bool]:
         }
         kinds = list(injector.faults)
         faults = kinds[SMALL_SHARE[stack]] if small else rng.sample((kinds * 10)[:100], 100)
-        posted = disturb(at, specs, faults, injector, rng)
+        posted = disturb(at, specs, faults, injector, 2 if small else 3, rng)
         jobs = [at.wait(job_id) for job_id in posted]
         succeeded = [job for job in jobs if job["status"] == "succeeded"]
         alike = [

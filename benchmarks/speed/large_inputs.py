@@ -21,9 +21,11 @@ def peak_gb(stack: common.Stack) -> float:
     return sum(int(re.search(r"VmHWM:\s*(\d+)", text)[1]) for text in statuses) * 1024 / 1e9
 
 
-def measure(name: str, data: Path, train: dict, file: Path, shape: tuple) -> dict[str, bool]:
+def measure(
+    name: str, data: Path, train: dict, file: Path, shape: tuple, network: dict
+) -> dict[str, bool]:
     with common.fresh_stack(data) as stack:
-        spec = {"dataset": {"path": str(data)}, "network": {"pretrained": False}}
+        spec = {"dataset": {"path": str(data)}, "network": network}
         job = stack.finish({**spec, "train": {"epochs": 1, "max_steps_per_epoch": 3, **train}})
         began = time.monotonic()
         (answer,) = stack.client.predict(job["name"], [file])["predictions"]
@@ -50,7 +52,7 @@ def main() -> None:
         ]
         checks = {}
         for case in cases[: 2 if small else None]:
-            checks |= measure(*case)
+            checks |= measure(*case, {"pretrained": False} | ({"width": 8} if small else {}))
     common.conclude(checks)
 
 

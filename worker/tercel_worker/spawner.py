@@ -16,6 +16,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from tercel_core import subprocesses
+from tercel_core.preloading import load_torch_and_timm
 from tercel_core.spec.tasks import architecture_modules, task_packages
 from tercel_core.watchdog import HEARTBEAT_SECONDS
 from tercel_worker.orders import HAND_BACK_SIGNAL, STOP_SIGNAL, Order
@@ -33,11 +34,8 @@ REAP_SECONDS = 0.05
 
 
 def preload() -> None:
-    gc.disable()  # Imports make little garbage, and collecting takes a seventh of their time.
-    # timm imports wandb where it can, for a feature that no job uses.
-    sys.modules["wandb"] = None  # type: ignore[assignment]
+    load_torch_and_timm()
     importlib.import_module(PRELOADED[0])
-    del sys.modules["wandb"]
     for name in PRELOADED[1:]:
         with suppress(ImportError):
             importlib.import_module(name)
@@ -46,7 +44,6 @@ def preload() -> None:
             with suppress(Exception):  # The job that needs a broken one will say what is wrong.
                 importlib.import_module(name)
     gc.freeze()  # Or each child's first collection would copy every page.
-    gc.enable()
 
 
 def serve(orders: socket.socket) -> None:

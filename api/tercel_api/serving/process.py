@@ -9,6 +9,7 @@ import pickle
 import socket
 import sys
 import threading
+from typing import TYPE_CHECKING
 
 import torch
 
@@ -17,13 +18,16 @@ from tercel_core import subprocesses
 from tercel_core.engine.memory import is_out_of_memory
 from tercel_core.errors import RunFailed, TercelError, TooLarge
 from tercel_core.hardware import cpu_count
-from tercel_core.inference.model_cache import ModelCache
+from tercel_core.preloading import load_torch_and_timm
 from tercel_core.spec.predictions import FailedPrediction
+
+if TYPE_CHECKING:
+    from tercel_core.inference.model_cache import ModelCache
 
 log = logging.getLogger(__name__)
 
 
-def answer(models: ModelCache, wanted: Wanted, files: Files) -> Answers:
+def answer(models: "ModelCache", wanted: Wanted, files: Files) -> Answers:
     predictor = models.get(wanted.bundle)
     runtime = predictor.runtime(wanted.mode)
     if not files:
@@ -37,7 +41,7 @@ def answer(models: ModelCache, wanted: Wanted, files: Files) -> Answers:
     )
 
 
-def serve(models: ModelCache, descriptor: int) -> None:
+def serve(models: "ModelCache", descriptor: int) -> None:
     with socket.socket(fileno=descriptor) as line, line.makefile("rb") as incoming:
         while head := incoming.read(LENGTH.size):
             reply: Answers | TercelError
@@ -63,6 +67,9 @@ def _ours(error: Exception) -> TercelError:
 
 def main(device: str, cache_bytes: str, *descriptors: str) -> None:
     subprocesses.when_orphaned(lambda: os._exit(0))
+    load_torch_and_timm()
+    from tercel_core.inference.model_cache import ModelCache
+
     torch.set_num_threads(min(torch.get_num_threads(), cpu_count()))
     torch.backends.cudnn.allow_tf32 = False  # For good: threads would undo each other's setting.
     models = ModelCache(device, int(cache_bytes))

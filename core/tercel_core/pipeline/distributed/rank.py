@@ -15,6 +15,7 @@ from tercel_core import subprocesses
 from tercel_core.context import RunContext
 from tercel_core.errors import Crashed, Interrupted, TercelError
 from tercel_core.hardware import lower_priority
+from tercel_core.preloading import load_torch_and_timm
 from tercel_core.watchdog import start_heartbeat
 
 
@@ -55,6 +56,7 @@ def main(folder: Path, size: int, rank: int) -> None:
     start_heartbeat()
     faulthandler.enable()
     # Late, so that the launcher never waits with its order while torch loads.
+    load_torch_and_timm()
     import torch
 
     from tercel_core.engine.memory import is_out_of_memory
