@@ -9,8 +9,8 @@ from fastapi import FastAPI
 from prometheus_client import CollectorRegistry
 
 from tercel_api import problems
-from tercel_api.guard import Guard
-from tercel_api.observe import Observer
+from tercel_api.guard import AccessMiddleware
+from tercel_api.observe import ObservabilityMiddleware
 from tercel_api.routes import (
     corrections,
     dashboard,
@@ -38,11 +38,11 @@ def create_app(service: Service, exposed: bool = False) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         closing = threading.Event()
-        # Also here, so that a job does not show as running when every worker is dead.
+        # The API reconciles too, so that no job shows as running when every worker is dead.
         repeat("The reconciler", Reconciler(service.database), closing)
         drop_broken_uploads(service)
         app.state.inference = InferencePool(service.settings)
-        repeat("Watching the predictor", app.state.inference.end_if_frozen, closing)
+        repeat("The predictor's watchdog", app.state.inference.end_if_frozen, closing)
         yield
         closing.set()
         app.state.inference.close()
@@ -58,10 +58,10 @@ def create_app(service: Service, exposed: bool = False) -> FastAPI:
     )
     app.state.service = service
     problems.install(app)
-    app.add_middleware(Guard, service=service, exposed=exposed)
+    app.add_middleware(AccessMiddleware, service=service, exposed=exposed)
     app.state.registry = CollectorRegistry()
-    app.state.registry.register(metrics.RecordGauges(service))
-    app.add_middleware(Observer, registry=app.state.registry)
+    app.state.registry.register(metrics.DatabaseGauges(service))
+    app.add_middleware(ObservabilityMiddleware, registry=app.state.registry)
     for routes in (
         predict,
         health,

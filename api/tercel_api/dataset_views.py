@@ -1,4 +1,4 @@
-"""How data sets and dry runs are posted, and how they look from outside."""
+"""The request and response bodies of data sets and dry runs."""
 
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
@@ -11,9 +11,9 @@ from tercel_core.spec.dataset import DatasetSpec
 from tercel_core.spec.job import JobSpec, TaskName, model_name, parse_spec
 from tercel_core.spec.report import Report, Sizes
 from tercel_core.spec.results import Finding, Notice, Progress
-from tercel_core.state.tables import FINISHED, Job
+from tercel_core.state.tables import FINISHED, Dataset
 
-OF_THE_JOB = {"name", "task", "classes"}
+JOB_FIELDS = {"name", "task", "classes"}
 
 
 class NewDataset(DatasetSpec):
@@ -35,8 +35,8 @@ class NewDataset(DatasetSpec):
     def as_job(self) -> JobSpec:
         if self.revision is not None:
             raise InvalidInput("invalid_spec", "revision: a check reads the files as they are.")
-        dataset = self.model_dump(exclude=OF_THE_JOB)
-        return parse_spec({"dataset": dataset, **self.model_dump(include=OF_THE_JOB)})
+        dataset = self.model_dump(exclude=JOB_FIELDS)
+        return parse_spec({"dataset": dataset, **self.model_dump(include=JOB_FIELDS)})
 
 
 def flattened(given: Any) -> Any:
@@ -65,23 +65,19 @@ class DatasetView(BaseModel):
     created_at: datetime
 
     @classmethod
-    def of(cls, row: Job) -> Self:
-        ended = "ready" if row.status == "succeeded" else "failed"
-        return cls.model_validate(
-            {
-                **{
-                    name: getattr(row, name)
-                    for name in ("id", "name", "revision", "progress", "error")
-                },
-                "status": ended if row.status in FINISHED else "checking",
-                "source": row.spec["dataset"],
-                "spec": row.spec if row.kind == "dry_run" and row.report else None,
-                "warnings": [warning for warning in row.warnings if "count" not in warning],
-                "findings": [warning for warning in row.warnings if "count" in warning],
-                "created_at": row.created_at,
-                **(row.report or {}),
-            }
-        )
+    def of(cls, row: Dataset) -> Self:
+        check = row.check
+        ended = "ready" if check.status == "succeeded" else "failed"
+        fields = {name: getattr(row, name) for name in ("id", "name", "source", "revision")} | {
+            "status": ended if check.status in FINISHED else "checking",
+            "progress": check.progress,
+            "error": check.error,
+            "spec": check.spec if check.kind == "dry_run" and row.report else None,
+            "warnings": [warning for warning in check.warnings if "count" not in warning],
+            "findings": [warning for warning in check.warnings if "count" in warning],
+            "created_at": row.created_at,
+        }
+        return cls.model_validate(fields | (row.report or {}))
 
 
 class DryRun(Report):

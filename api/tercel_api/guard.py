@@ -48,7 +48,7 @@ def is_dataset_upload(headers: Headers) -> bool:
     return kind not in ("", "text/plain", CURL_DEFAULT_TYPE) and not kind.endswith("json")
 
 
-class Guard:
+class AccessMiddleware:
     def __init__(self, app: ASGIApp, service: Service, exposed: bool) -> None:
         self._app, self._service, self._needs_token = app, service, exposed
 
@@ -60,10 +60,10 @@ class Guard:
         upload_limit = self._upload_limit(scope["path"], headers)
         is_upload, limit = upload_limit is not None, upload_limit or LARGEST_JSON
         try:
-            # First, so that under overload a refusal costs little.
+            # Overload is checked before the token, which costs a database query.
             if is_prediction(scope["path"]):
                 scope["app"].state.inference.admission.require_room(0)
-            await run_in_threadpool(self._admit, scope["method"], scope["path"], headers)
+            await run_in_threadpool(self._authorize, scope["method"], scope["path"], headers)
             _require_within(int(headers.get("content-length", 0)), limit)
         except TercelError as error:
             await problem_for(error)(scope, receive, send)
@@ -81,28 +81,30 @@ class Guard:
             return int(self._service.settings.max_dataset_gb * 2**30)
         return None
 
-    def _admit(self, method: str, path: str, headers: Headers) -> None:
-        borne = bearer_token(headers.get("authorization", ""))
-        secret = borne or cookie_parser(headers.get("cookie", "")).get(COOKIE)
+    def _authorize(self, method: str, path: str, headers: Headers) -> None:
+        bearer = bearer_token(headers.get("authorization", ""))
+        secret = bearer or cookie_parser(headers.get("cookie", "")).get(COOKIE)
         with self._service.database.read() as session:
             self._needs_token = needs_token = self._needs_token or tokens.any_ever_made(session)
-            held = tokens.scope_of(session, secret) if needs_token and secret else None
+            scope = tokens.scope_of(session, secret) if needs_token and secret else None
         if not needs_token:
             self._refuse_web_pages(method, headers)
             return
-        if held is None:
+        if scope is None:
             raise Unauthenticated(
                 "token_required",
                 "Send a valid token as `Authorization: Bearer …`. `tercel token create` makes one.",
             )
         # A site on another port or subdomain counts as the same site, and is sent the cookie.
-        if not borne and method not in SAFE_METHODS and not _is_from_own_page(headers):
+        if not bearer and method not in SAFE_METHODS and not _is_from_own_page(headers):
             raise Forbidden("origin_not_allowed", "The cookie works on the dashboard's pages only.")
         if path == "/session":
             return
         needed = "read" if method in SAFE_METHODS else "predict" if is_prediction(path) else "write"
-        if held not in (needed, "write"):
-            raise Forbidden("wrong_scope", f"This needs a '{needed}' token; yours is for '{held}'.")
+        if scope not in (needed, "write"):
+            raise Forbidden(
+                "wrong_scope", f"This needs a '{needed}' token; yours is for '{scope}'."
+            )
 
     def _refuse_web_pages(self, method: str, headers: Headers) -> None:
         """With no token, any page that a user opens could reach a service on their machine."""
@@ -116,7 +118,7 @@ class Guard:
 
 
 def _is_from_own_page(headers: Headers) -> bool:
-    """A proxy may rewrite Host; the browser's own word on the origin survives that."""
+    """A proxy may rewrite Host, but leaves the browser's Sec-Fetch-Site header as it is."""
     is_same_host = headers.get("origin", "").partition("://")[2] == headers.get("host")
     return is_same_host or headers.get("sec-fetch-site") == "same-origin"
 

@@ -20,7 +20,7 @@ BUCKETS = (0.005, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600)
 log = logging.getLogger(__name__)
 
 
-class Observer:
+class ObservabilityMiddleware:
     def __init__(self, app: ASGIApp, registry: CollectorRegistry) -> None:
         self._app = app
         self._count = Counter(
@@ -39,28 +39,28 @@ class Observer:
             await self._app(scope, receive, send)
             return
         given, began = Headers(scope=scope).get(ID_HEADER, ""), time.monotonic()
-        ours = given if PLAIN_ID.fullmatch(given) else uuid.uuid4().hex
+        chosen = given if PLAIN_ID.fullmatch(given) else uuid.uuid4().hex
         # Never reset: the server logs a fault's traceback later in this same task.
-        request_id.set(ours)
+        request_id.set(chosen)
         has_begun = False
 
-        async def marking(message: Message) -> None:
+        async def send_with_id(message: Message) -> None:
             nonlocal has_begun
             if message["type"] == "http.response.start":
                 has_begun, headers = True, MutableHeaders(scope=message)
-                headers[ID_HEADER] = ours
-                self._note(scope, message["status"], began, headers.get("location", ""))
+                headers[ID_HEADER] = chosen
+                self._record(scope, message["status"], began, headers.get("location", ""))
             await send(message)
 
         try:
-            await self._app(scope, receive, marking)
+            await self._app(scope, receive, send_with_id)
         except Exception:
             if not has_begun:
-                self._note(scope, 500, began, "")
+                self._record(scope, 500, began, "")
             raise
 
-    def _note(self, scope: Scope, status: int, began: float, location: str) -> None:
-        # Only words of our own become labels, or any client could add series without end.
+    def _record(self, scope: Scope, status: int, began: float, location: str) -> None:
+        # Labels come from fixed sets, or any client could add time series without limit.
         method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"
         route, seconds = getattr(scope.get("route"), "path", "none"), time.monotonic() - began
         self._count.labels(method, route, status).inc()

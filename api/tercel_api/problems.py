@@ -65,7 +65,7 @@ def problem_for(error: errors.TercelError) -> Response:
 
 def install(app: FastAPI) -> None:
     @app.exception_handler(errors.TercelError)
-    async def ours(request: Request, error: errors.TercelError) -> Response:
+    async def tercel_error(request: Request, error: errors.TercelError) -> Response:
         return problem_for(error)
 
     @app.exception_handler(RequestValidationError)
@@ -89,7 +89,7 @@ def install(app: FastAPI) -> None:
         return problem(error.status_code, code, detail, error.headers)
 
     @app.exception_handler(ClientDisconnect)
-    async def hung_up(request: Request, error: ClientDisconnect) -> Response:
+    async def disconnected(request: Request, error: ClientDisconnect) -> Response:
         return problem(400, "incomplete_body", "The body ended early. Send it again.")
 
     @app.exception_handler(Exception)

@@ -30,7 +30,7 @@ class Upload:
 
 @asynccontextmanager
 async def received(request: Request, store: Store) -> AsyncIterator[tuple[Path, Upload]]:
-    """The file lies beside the store, for as long as the block lasts."""
+    """Yields a temporary file in the store's local folder, which is deleted on leaving."""
     path = store.path(f"incoming/.{uuid.uuid4().hex}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -48,17 +48,17 @@ async def _receive(request: Request, target: Path) -> Upload:
     with target.open("wb") as file:
         if kind.lower() == b"multipart/form-data":
             form = _Form(file, options.get(b"boundary", b""))
-            await _pour(request, form.write)
+            await _write_body(request, form.write)
             upload = form.finished()
         else:
-            await _pour(request, file.write)
+            await _write_body(request, file.write)
             upload = Upload("")
     if upload.filename is None or not target.stat().st_size:
         raise InvalidInput("no_files", f"The request holds no file, or an empty one. {SEND}.")
     return upload
 
 
-async def _pour(request: Request, write: Any) -> None:
+async def _write_body(request: Request, write: Any) -> None:
     waiting = bytearray()
     async for chunk in request.stream():
         waiting += chunk
@@ -73,7 +73,7 @@ class _Form:
         self._file, self._upload, self._has_ended = file, Upload(), False
         self._header = self._disposition = b""
         self._field: str | None = None
-        self._parts = self._held_bytes = 0
+        self._parts = self._field_bytes = 0
         callbacks: Any = {
             "on_header_field": self._on_header,
             "on_header_value": self._on_header,
@@ -99,7 +99,7 @@ class _Form:
         return self._upload
 
     def _on_header(self, data: bytes, start: int, end: int) -> None:
-        self._header += self._held(data[start:end])
+        self._header += self._counted(data[start:end])
 
     def _on_header_end(self) -> None:
         if self._header.lower().startswith(name := b"content-disposition"):
@@ -122,11 +122,11 @@ class _Form:
         if self._field is None:
             self._file.write(data[start:end])
         else:
-            self._upload.fields[self._field] += self._held(data[start:end])
+            self._upload.fields[self._field] += self._counted(data[start:end])
 
-    def _held(self, data: bytes) -> bytes:
-        self._held_bytes += len(data)
-        if self._held_bytes > LARGEST_FIELDS:
+    def _counted(self, data: bytes) -> bytes:
+        self._field_bytes += len(data)
+        if self._field_bytes > LARGEST_FIELDS:
             raise TooLarge("body_too_large", f"The form's other fields are over 1 MB. {SEND}.")
         return data
 

@@ -7,13 +7,13 @@ from starlette.concurrency import run_in_threadpool
 
 from tercel_core.data.roots import locate, require_dataset
 from tercel_core.errors import InvalidInput, TooLarge
-from tercel_core.spec.job import JobSpec, name_from_folder, parse_spec
+from tercel_core.spec.job import JobSpec, parse_spec
 from tercel_core.state.datasets import datasets
 from tercel_core.state.jobs import jobs
 from tercel_core.state.service import Service
 from tercel_core.state.settings import Settings
 from tercel_core.state.storage.keys import dataset_key, job_key
-from tercel_core.state.tables import FINISHED, Job
+from tercel_core.state.tables import FINISHED, Dataset, Job, Json
 
 DRY_RUN_SECONDS = 10
 POLL_SECONDS = 0.05
@@ -29,33 +29,36 @@ def located(spec: JobSpec, settings: Settings) -> JobSpec:
     return spec.replace(dataset=spec.dataset.replace(path=str(require_dataset(folder))))
 
 
-def start_check(service: Service, spec: JobSpec, kind: str, upload_id: str | None = None) -> Job:
+def submit_job(service: Service, request: Json, key: str | None) -> Job:
+    spec, most = located(parse_spec(request), service.settings), service.settings.max_queued_jobs
+    return jobs.submit(service.database, spec, key or None, most, request)
+
+
+def start_check(
+    service: Service, spec: JobSpec, kind: str, upload_id: str | None = None
+) -> Dataset:
     spec, most = located(spec, service.settings), service.settings.max_queued_jobs
-    return jobs.submit(service.database, spec, None, most, light_kind=kind, upload_id=upload_id)
+    return jobs.submit_dataset(service.database, spec, kind, most, upload_id)
 
 
-def dataset_of_job(service: Service, job: Job) -> Job:
+def dataset_of_job(service: Service, job: Job) -> Dataset:
     """Jobs on one source share a data set, and so its corrections."""
     spec = parse_spec(job.spec)
     with service.database.read() as session:
         if dataset_id := job.dataset_id or spec.dataset.id:
             return datasets.get(session, dataset_id)
         row = datasets.with_source(session, spec.dataset)
-    if row is None:
-        asked = JobSpec(
-            dataset=spec.dataset, task=spec.task, name=name_from_folder(spec.dataset.title)
-        )
-        row = start_check(service, asked, "check")
+    row = row or start_check(service, JobSpec(dataset=spec.dataset, task=spec.task), "check")
     with service.database.write() as session:
         own = jobs.get(session, job.id, lock=True)
         own.dataset_id = own.dataset_id or row.id
         return datasets.get(session, own.dataset_id)
 
 
-async def dry_run(service: Service, spec: JobSpec) -> Job:
-    """One that ends in time leaves no trace. A slower one stays, as a data set to ask about."""
+async def dry_run(service: Service, spec: JobSpec) -> Dataset:
+    """A dry run that ends in time is deleted. A slower one stays, as a data set to poll."""
 
-    def read() -> Job:
+    def read() -> Dataset:
         with service.database.read() as session:
             return datasets.get(session, row.id)
 
@@ -65,15 +68,15 @@ async def dry_run(service: Service, spec: JobSpec) -> Job:
         )
     deadline = time.monotonic() + DRY_RUN_SECONDS
     row = await run_in_threadpool(start_check, service, spec, "dry_run")
-    asyncio.get_running_loop().run_in_executor(None, service.broker.publish, row.id)
-    while row.status not in FINISHED and time.monotonic() < deadline:
+    asyncio.get_running_loop().run_in_executor(None, service.broker.publish, row.check_id)
+    while row.check.status not in FINISHED and time.monotonic() < deadline:
         await asyncio.sleep(POLL_SECONDS)
         row = await run_in_threadpool(read)
-    if row.status in FINISHED:
+    if row.check.status in FINISHED:
         await run_in_threadpool(remove_dataset, service, row.id)
-    if row.error:
-        refusal = TooLarge if row.error["code"].endswith("too_large") else InvalidInput
-        raise refusal(row.error["code"], row.error["detail"])
+    if error := row.check.error:
+        refusal = TooLarge if error["code"].endswith("too_large") else InvalidInput
+        raise refusal(error["code"], error["detail"])
     return row
 
 

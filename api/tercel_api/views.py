@@ -1,4 +1,4 @@
-"""How the record looks from outside."""
+"""The response bodies of jobs, models and workers."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -55,7 +55,8 @@ class JobView(View):
     task: str | None = Field(examples=["classification"])
     status: Status
     attempt: int = Field(description="0 until a worker first claims the job.", examples=[1])
-    spec: dict[str, Any] = Field(description="As posted, then with every choice filled in.")
+    request: dict[str, Any] = Field(description="The spec as it was sent.")
+    spec: dict[str, Any] = Field(description="Once the job has started, with every choice made.")
     dataset_id: str | None = Field(description="The data set that takes its corrections.")
     classes: list[str] | None = Field(examples=[["healthy", "blight"]])
     splits: dict[str, int] | None = Field(examples=[{"train": 700, "val": 150, "test": 150}])

@@ -18,19 +18,9 @@ from tercel_core.state.jobs.claims import ClaimLost, claim, first_waiting
 from tercel_core.state.jobs.reconcile import ROUNDS_TO_RECONNECT, ROUNDS_UNRENEWED, Reconciler
 from tercel_core.state.jobs.recording import record
 from tercel_core.state.migrate import migrate
-from tercel_core.state.settings import Settings
 from tercel_core.state.tables import Base, now
 
 SPEC = parse_spec({"dataset": {"path": "/leaves"}})
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def database(request, tmp_path):
-    url = request.getfixturevalue("postgres")() if request.param == "postgresql" else None
-    database = Database(Settings(home=tmp_path, database_url=url).database)
-    migrate(database)
-    yield database
-    database.engine.dispose()
 
 
 def at_once(work, count=8):

@@ -16,7 +16,9 @@ from tercel_core.runs.evaluate import evaluate
 from tercel_core.runs.train import train
 from tercel_core.spec.events import Resumed
 from tercel_core.spec.job import JobSpec, parse_spec
+from tercel_core.spec.report import Report
 from tercel_core.spec.results import SAMPLES_FILE
+from tercel_core.state.datasets.datasets import update_from_check
 from tercel_core.state.jobs.claims import Claim, conclude
 from tercel_core.state.jobs.recording import artifact_url
 from tercel_core.state.models import registry
@@ -105,8 +107,8 @@ def _borrowed_model(spec: JobSpec, attempt: Attempt) -> Iterator[Path]:
 
 
 def _check(spec: JobSpec, attempt: Attempt) -> None:
-    report = check(spec, attempt.context, attempt.splits).model_dump(mode="json")
-    attempt.note(is_done=True, report=report, samples=f"{attempt.held.folder}/{SAMPLES_FILE}")
+    report = check(spec, attempt.context, attempt.splits)
+    _store_report(attempt, report, samples=f"{attempt.held.folder}/{SAMPLES_FILE}")
 
 
 def _dry_run(device: torch.device, spec: JobSpec, attempt: Attempt) -> None:
@@ -115,7 +117,23 @@ def _dry_run(device: torch.device, spec: JobSpec, attempt: Attempt) -> None:
     if reference and bundle:
         _pin_model(attempt.service, reference, bundle)
     spec, report = dry_run(spec, device, attempt.context, attempt.splits, bundle)
-    attempt.note(is_done=True, spec=spec.as_json(), report=report.model_dump(mode="json"))
+    _store_report(attempt, report, resolved=spec)
+
+
+def _store_report(
+    attempt: Attempt, report: Report, samples: str | None = None, resolved: JobSpec | None = None
+) -> None:
+    def write() -> None:
+        with attempt.held.locked() as (session, job):
+            job.spec = resolved.as_json() if resolved else job.spec
+            conclude(session, job, "succeeded")
+            found = report.model_dump(mode="json")
+            update_from_check(
+                session, job, report=found, samples=samples, checked_at=job.finished_at
+            )
+
+    attempt.recorder.flush()
+    retry_outages(write)
 
 
 def _pin_model(service: Service, reference: str, target: Path) -> registry.ModelSource:

@@ -22,7 +22,7 @@ class StoredDatasets:
     def source_of(self, dataset_id: str) -> DatasetSpec:
         def look() -> DatasetSpec | None:
             with self._service.database.read() as session:
-                return datasets.source_of(datasets.origin(session, dataset_id))
+                return datasets.source_of(session, dataset_id)
 
         while (source := retry_outages(look)) is None:
             time.sleep(POLL_SECONDS)

@@ -9,15 +9,14 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 from tercel_api import tables
 from tercel_api.dataset_views import DatasetView
 from tercel_api.parameters import Page, Paged, TheJob, TheService
-from tercel_api.submission import dataset_of_job
+from tercel_api.submission import dataset_of_job, submit_job
 from tercel_api.views import JobView, View
 from tercel_core.errors import Conflict
 from tercel_core.spec.base import SpecPart
-from tercel_core.spec.dataset import SOURCES
-from tercel_core.spec.job import model_name, parse_spec
+from tercel_core.spec.job import model_name
 from tercel_core.spec.review import Action, Decision
 from tercel_core.state.datasets import corrections, datasets
-from tercel_core.state.jobs import jobs
+from tercel_core.state.tables import Job, Json
 
 COLUMNS = ("id", "revision", "undone_in", "sample", "action", "label")
 Revision = Annotated[int | None, Query(ge=0, lt=2**31, description="By default, the latest.")]
@@ -72,9 +71,9 @@ def post_corrections(dataset_id: str, given: Decisions, service: TheService) -> 
     """Store decisions, all or none, as a new revision of the data set. No file is changed."""
     checked = corrections.checked(service, dataset_id, given.corrections)
     with service.database.write() as session:
-        added = [
-            CorrectionView.model_validate(c) for c in corrections.add(session, dataset_id, checked)
-        ]
+        added = list(
+            map(CorrectionView.model_validate, corrections.add(session, dataset_id, checked))
+        )
     return Revised(revision=added[0].revision, corrections=added)
 
 
@@ -123,7 +122,7 @@ def undo_correction(
 def job_dataset(job: TheJob, service: TheService, afterwards: BackgroundTasks) -> DatasetView:
     """The data set that takes this job's corrections. One is made if the job named a source."""
     row = dataset_of_job(service, job)
-    afterwards.add_task(service.broker.publish, row.id)
+    afterwards.add_task(service.broker.publish, row.check_id)
     return DatasetView.of(row)
 
 
@@ -136,22 +135,28 @@ def retrain(
     changes: Retraining | None = None,
     idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
 ) -> JobView:
-    """Train as this job did, on its corrected data. The result is compared with the champion."""
+    """Resolve this job's request again on its corrected data, and compare with the champion."""
     if job.kind != "train":
         raise Conflict(
             "job_not_training", f"This is a job of kind {job.kind}. Name one that trained."
         )
     changes, dataset = changes or Retraining(), dataset_of_job(service, job)
-    reading = {name: value for name, value in job.spec["dataset"].items() if name not in SOURCES}
-    # Another worker may take it, whose hardware these two must follow.
-    train = {k: v for k, v in job.spec["train"].items() if k not in ("precision", "loader_workers")}
-    spec = job.spec | {
-        "name": changes.name or job.name,
-        "dataset": reading | {"id": dataset.id, "revision": changes.revision},
-        "train": train | changes.model_dump(include={"max_minutes"}, exclude_none=True),
-    }
-    most = service.settings.max_queued_jobs
-    new = jobs.submit(service.database, parse_spec(spec), idempotency_key or None, most)
+    request = _retrain_request(job, dataset.id, changes)
+    new = submit_job(service, request, idempotency_key)
     afterwards.add_task(service.broker.publish, new.id)
     response.headers["Location"] = f"/jobs/{new.id}"
     return JobView.model_validate(new)
+
+
+def _retrain_request(job: Job, dataset_id: str, changes: Retraining) -> Json:
+    """The job's request, plus the resolved fields that keep the two models comparable."""
+    kept = {name: job.spec[name] for name in ("task", "classes", "init_from") if name in job.spec}
+    source = datasets.options_of(job.spec["dataset"]) | {
+        "id": dataset_id,
+        "revision": changes.revision,
+    }
+    request = job.request | kept | {"name": changes.name or job.name}
+    request["dataset"] = {name: value for name, value in source.items() if value is not None}
+    if changes.max_minutes:
+        request["train"] = (request.get("train") or {}) | {"max_minutes": changes.max_minutes}
+    return request

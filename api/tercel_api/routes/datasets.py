@@ -22,7 +22,7 @@ from tercel_core.spec.job import JobSpec, name_from_folder
 from tercel_core.state.datasets import datasets
 from tercel_core.state.service import Service
 from tercel_core.state.storage.keys import dataset_key, upload_key
-from tercel_core.state.tables import Job
+from tercel_core.state.tables import Dataset
 
 FORM = {
     "type": "object",
@@ -57,7 +57,7 @@ async def post_dataset(
     else:
         spec = _spec_of(_object_in(await request.body()))
         row = await run_in_threadpool(start_check, service, spec, "check")
-    afterwards.add_task(service.broker.publish, row.id)
+    afterwards.add_task(service.broker.publish, row.check_id)
     response.headers["Location"] = f"/datasets/{row.id}"
     return DatasetView.of(row)
 
@@ -82,7 +82,7 @@ def delete_dataset(dataset_id: str, service: TheService) -> None:
     remove_dataset(service, dataset_id)
 
 
-async def _store_upload(request: Request, service: Service) -> Job:
+async def _store_upload(request: Request, service: Service) -> Dataset:
     store, dataset_id = service.store, uuid.uuid4().hex
     async with streaming.received(request, store) as (arriving, upload):
         given = flattened(_object_in(upload.fields.pop("spec", b"") or b"{}"))

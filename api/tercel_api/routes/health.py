@@ -1,4 +1,4 @@
-"""Whether the service lives, and who works for it."""
+"""Liveness, readiness and the list of workers."""
 
 from typing import Literal
 

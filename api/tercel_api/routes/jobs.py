@@ -1,11 +1,12 @@
 """Posting, reading and controlling jobs."""
 
+import json
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from typing import Annotated
 
-from fastapi import APIRouter, BackgroundTasks, Header, Query, Response
+from fastapi import APIRouter, BackgroundTasks, Header, Query, Request, Response
 from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
@@ -31,6 +32,7 @@ router = APIRouter(prefix="/jobs", tags=["jobs"])
 )
 async def post_job(
     spec: JobSpec,
+    sent: Request,
     service: TheService,
     afterwards: BackgroundTasks,
     idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
@@ -48,15 +50,10 @@ async def post_job(
             return _answer(view, 202, f"/datasets/{view.id}")
         return _answer(DryRun.model_validate(view, from_attributes=True), 200)
 
-    def submit() -> JobView:
-        located, most = submission.located(spec, service.settings), service.settings.max_queued_jobs
-        return _viewer(service)(
-            jobs.submit(service.database, located, idempotency_key or None, most)
-        )
-
-    job = await run_in_threadpool(submit)
+    request = json.loads(await sent.body())
+    job = await run_in_threadpool(submission.submit_job, service, request, idempotency_key)
     afterwards.add_task(service.broker.publish, job.id)
-    return _answer(job, 202, f"/jobs/{job.id}")
+    return _answer(await run_in_threadpool(_viewer(service), job), 202, f"/jobs/{job.id}")
 
 
 @router.get("")

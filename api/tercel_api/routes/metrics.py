@@ -24,8 +24,8 @@ def prometheus_metrics(request: Request) -> PlainTextResponse:
     return PlainTextResponse(text, media_type=CONTENT_TYPE_LATEST)
 
 
-class RecordGauges(Collector):
-    """Read from the database at each scrape, so that every API process tells the same."""
+class DatabaseGauges(Collector):
+    """Read from the database at each scrape, so that every API process reports the same."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
@@ -35,7 +35,7 @@ class RecordGauges(Collector):
             with self._service.database.read() as session:
                 counts, oldest = jobs.count_by_status(session), jobs.oldest_queued(session)
                 alive = workers.alive(session, self._service.settings.lease_seconds)
-        except Unavailable:  # The requests' figures still count.
+        except Unavailable:  # The request metrics are still served.
             return
         by_status = GaugeMetricFamily("tercel_jobs", "Stored jobs.", labels=["status"])
         for status in get_args(Status):

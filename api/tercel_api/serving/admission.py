@@ -5,10 +5,10 @@ from contextlib import contextmanager
 
 from tercel_core.errors import Unavailable
 
-# So many may always wait, however slow the model; past that, only while the wait stays short.
+# Above the first number, a request is admitted only while the expected wait is short.
 ALWAYS_ADMITTED, MOST_ADMITTED = 32, 256
 LONGEST_WAIT_SECONDS = 2.0
-MEMORY = 0.1
+SMOOTHING = 0.1
 
 
 class Admission:
@@ -35,4 +35,4 @@ class Admission:
             self._count, self._bytes = self._count - 1, self._bytes - size
 
     def note(self, seconds_each: float) -> None:
-        self._seconds_each += MEMORY * (seconds_each - self._seconds_each)
+        self._seconds_each += SMOOTHING * (seconds_each - self._seconds_each)

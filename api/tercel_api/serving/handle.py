@@ -21,17 +21,17 @@ class ProcessLost(Exception):
 
 
 class Handle:
-    """Each line carries one request at a time."""
+    """Each lane is a socket that carries one request at a time."""
 
-    def __init__(self, settings: Settings, lines: int) -> None:
-        self._sockets, theirs = zip(*(socket.socketpair() for _ in range(lines)), strict=True)
-        numbers = [line.fileno() for line in theirs]
+    def __init__(self, settings: Settings, lanes: int) -> None:
+        self._sockets, theirs = zip(*(socket.socketpair() for _ in range(lanes)), strict=True)
+        numbers = [end.fileno() for end in theirs]
         options = (settings.serve_device, int(settings.serve_cache_mb * 2**20), *numbers)
         self._child = start_child(
             "tercel_api.serving.process", *map(str, options), pass_fds=numbers, env=ENVIRONMENT
         )
-        for line in theirs:
-            line.close()
+        for end in theirs:
+            end.close()
         self.watchdog = Watchdog(self._child.pid)
         self._streams: dict[int, tuple[asyncio.StreamReader, asyncio.StreamWriter]] = {}
 
@@ -39,12 +39,12 @@ class Handle:
     def is_alive(self) -> bool:
         return self._child.poll() is None
 
-    async def ask(self, line: int, wanted: Wanted, files: Files) -> Answers:
+    async def ask(self, lane: int, wanted: Wanted, files: Files) -> Answers:
         try:
-            if line not in self._streams:
-                own = self._sockets[line].dup()
-                self._streams[line] = await asyncio.open_connection(sock=own, limit=READ_BYTES)
-            reader, writer = self._streams[line]
+            if lane not in self._streams:
+                own = self._sockets[lane].dup()
+                self._streams[lane] = await asyncio.open_connection(sock=own, limit=READ_BYTES)
+            reader, writer = self._streams[lane]
             async with asyncio.timeout(LONGEST_PREDICTION_SECONDS):
                 writer.writelines(framed((wanted, files)))
                 head = await reader.readexactly(LENGTH.size)
@@ -63,5 +63,5 @@ class Handle:
 
     def close(self) -> None:
         self.kill()
-        for line in (*self._sockets, *(writer for _, writer in self._streams.values())):
-            line.close()
+        for end in (*self._sockets, *(writer for _, writer in self._streams.values())):
+            end.close()

@@ -14,7 +14,7 @@ Files = list[tuple[str, bytes]]
 
 @dataclass(frozen=True)
 class Wanted:
-    """Requests that want the same can share a batch."""
+    """A model and its options. Requests for which these are equal can share a batch."""
 
     bundle: Path
     mode: Mode = "exact"

@@ -51,7 +51,7 @@ class InferencePool:
         self._tasks = [asyncio.create_task(self._work(lane)) for lane in range(self._lanes)]
 
     async def warm(self, wanted: Wanted) -> None:
-        """On a line of its own, so that loaded models go on answering meanwhile."""
+        """Load a model on a spare lane, so that loaded models go on answering meanwhile."""
         wanted = replace(wanted, min_score=None)
         self._process()
         if wanted not in self._warmed:
@@ -111,7 +111,7 @@ class InferencePool:
             await self._serve(lane, self._next_batch())
 
     def _next_batch(self) -> list[Call]:
-        """Only of what already waits, and of that no more than this lane's share."""
+        """Batch only requests that are already waiting, and at most this lane's share of them."""
         batch = [first := self._waiting.popleft()]
         if first.is_retry or self._seconds_per_file.get(first.wanted, 1) > QUICK_SECONDS:
             return batch

@@ -42,17 +42,17 @@ def answer(models: "ModelCache", wanted: Wanted, files: Files) -> Answers:
 
 
 def serve(models: "ModelCache", descriptor: int) -> None:
-    with socket.socket(fileno=descriptor) as line, line.makefile("rb") as incoming:
+    with socket.socket(fileno=descriptor) as lane, lane.makefile("rb") as incoming:
         while head := incoming.read(LENGTH.size):
             reply: Answers | TercelError
             try:
                 reply = answer(models, *pickle.loads(incoming.read(*LENGTH.unpack(head))))
             except Exception as error:
-                reply = _ours(error)
-            line.sendall(b"".join(framed(reply)))
+                reply = _as_tercel_error(error)
+            lane.sendall(b"".join(framed(reply)))
 
 
-def _ours(error: Exception) -> TercelError:
+def _as_tercel_error(error: Exception) -> TercelError:
     if isinstance(error, TercelError):
         return type(error)(error.code, error.detail)
     if is_out_of_memory(error):
@@ -71,7 +71,7 @@ def main(device: str, cache_bytes: str, *descriptors: str) -> None:
     from tercel_core.inference.model_cache import ModelCache
 
     torch.set_num_threads(min(torch.get_num_threads(), cpu_count()))
-    torch.backends.cudnn.allow_tf32 = False  # For good: threads would undo each other's setting.
+    torch.backends.cudnn.allow_tf32 = False  # Set once, as all threads share the flag.
     models = ModelCache(device, int(cache_bytes))
     threads = [threading.Thread(target=serve, args=(models, int(d))) for d in descriptors]
     for thread in threads:

@@ -1,4 +1,4 @@
-"""A prediction request's way from its model reference to its answers."""
+"""Resolves a prediction request's model, reads its files, and waits for the answers."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -31,10 +31,10 @@ async def answer(
         source, bundle = await run_in_threadpool(_choose, service, reference)
         files, options = await read(request)
         try:
-            answers = await _unless_gone(request, pool.predict(Wanted(bundle, *options), files))
+            answers = await _while_connected(request, pool.predict(Wanted(bundle, *options), files))
         except NotFound:  # A running job has replaced its best checkpoint meanwhile.
             source, bundle = await run_in_threadpool(_choose, service, reference)
-            answers = await _unless_gone(request, pool.predict(Wanted(bundle, *options), files))
+            answers = await _while_connected(request, pool.predict(Wanted(bundle, *options), files))
     failures = [error for _, error in answers.items if error]
     if len(failures) == len(files):
         refusal = TooLarge if failures[0].code.endswith("too_large") else InvalidInput
@@ -56,8 +56,8 @@ def _choose(service: Service, reference: str | None) -> tuple[registry.ModelSour
     return fetch_model(service, chosen, service.store.fetch)
 
 
-async def _unless_gone(request: Request, work: Awaitable[Answers]) -> Answers:
-    """The body has been read, so all that the client can still send is its leaving."""
+async def _while_connected(request: Request, work: Awaitable[Answers]) -> Answers:
+    """Cancel the work if the client disconnects, the only message that can follow the body."""
     working, leaving = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
     try:
         await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)

@@ -83,8 +83,8 @@ def _database_file(service: Service) -> Path:
 def _snapshot(database: Database, copy: Path) -> Path:
     database.copy_file(copy)
     # No worker of the restored service holds these leases, so none need be waited for.
-    with closing(sqlite3.connect(copy)) as still, still:
-        still.execute("UPDATE jobs SET lease_until = created_at WHERE lease_until IS NOT NULL")
+    with closing(sqlite3.connect(copy)) as connection, connection:
+        connection.execute("UPDATE jobs SET lease_until = created_at WHERE lease_until IS NOT NULL")
     return copy
 
 

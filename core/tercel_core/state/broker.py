@@ -16,7 +16,7 @@ from tercel_core.state.settings import Settings
 RUN_JOB = "tercel.run_job"
 QUEUE = "tercel.jobs"
 SOCKET_SECONDS = 5
-REST_SECONDS = 10.0
+BACKOFF_SECONDS = 10.0
 SQLITE_PREFIX = "sqla+sqlite:///"
 # Ten polls a second take a fiftieth of a core, which a training job would miss.
 IDLE_POLL_SECONDS, BUSY_POLL_SECONDS = 0.1, 0.5
@@ -25,14 +25,14 @@ log = logging.getLogger(__name__)
 
 
 def pace_polling(is_busy: bool) -> None:
-    """It cannot be an option, as the SQL transport hands those to SQLAlchemy."""
+    """Set on the class, because the SQL transport passes its options on to SQLAlchemy."""
     sql_transport.Transport.polling_interval = BUSY_POLL_SECONDS if is_busy else IDLE_POLL_SECONDS
 
 
 class Broker:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._publishing, self._failed_at = threading.Lock(), -REST_SECONDS
+        self._publishing, self._failed_at = threading.Lock(), -BACKOFF_SECONDS
         self.celery = Celery("tercel", broker=settings.broker, set_as_current=False)
         self.celery.conf.update(
             task_default_queue=QUEUE,
@@ -58,9 +58,9 @@ class Broker:
                 Queue(QUEUE)(connection.default_channel).declare()
 
     def publish(self, job_id: str) -> None:
-        """Workers also look by themselves, so no request's thread waits long for a dead broker."""
+        """Backs off after a failure. Workers also poll the database, so no job is lost."""
         with self._publishing:
-            if time.monotonic() - self._failed_at < REST_SECONDS:
+            if time.monotonic() - self._failed_at < BACKOFF_SECONDS:
                 return
             try:
                 with self.celery.connection_for_write() as connection:

@@ -40,13 +40,17 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Session]:
-        with self._outages_named(), Session(self.engine) as session:
+        with self._map_outages(), Session(self.engine) as session:
             yield session
 
     @contextmanager
     def write(self) -> Iterator[Session]:
         """Commits on leaving. Lock the rows that are read in order to be changed."""
-        with self._outages_named(), Session(self.writer, expire_on_commit=False) as s, s.begin():
+        with (
+            self._map_outages(),
+            Session(self.writer, expire_on_commit=False) as s,
+            s.begin(),
+        ):
             yield s
 
     def copy_file(self, target: Path) -> None:
@@ -62,7 +66,7 @@ class Database:
                 os.posix_fallocate(file.fileno(), 0, RESERVE_BYTES)
 
     @contextmanager
-    def _outages_named(self) -> Iterator[None]:
+    def _map_outages(self) -> Iterator[None]:
         try:
             yield
         except (DBAPIError, TimeoutError) as error:
@@ -80,7 +84,7 @@ class Database:
 
 
 def _server_engine(url: str) -> Engine:
-    # The second keeps a query to a server whose machine has vanished from waiting for many minutes.
+    # Without tcp_user_timeout, a query to a machine that has vanished waits for many minutes.
     options = {"connect_timeout": CONNECT_SECONDS, "tcp_user_timeout": 4000 * CONNECT_SECONDS}
     engine = create_engine(url, pool_pre_ping=True, connect_args=options)
 

@@ -16,7 +16,7 @@ OWN_LOGGERS = ("tercel_api", "tercel_core", "tercel_worker")
 
 def start_logging(part: str, settings: Settings) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(Lines(part, as_json=settings.log_format == "json"))
+    handler.setFormatter(LineFormatter(part, as_json=settings.log_format == "json"))
     level = logging.getLevelNamesMapping()[settings.log_level.upper()]
     # Libraries stay at warnings: below that they print URLs, which can hold passwords.
     logging.basicConfig(handlers=[handler], level=max(level, logging.WARNING), force=True)
@@ -29,7 +29,7 @@ class SecretFree(logging.Formatter):
         return without_secrets(super().format(record))
 
 
-class Lines(logging.Formatter):
+class LineFormatter(logging.Formatter):
     def __init__(self, part: str, as_json: bool) -> None:
         super().__init__()
         self._part, self._as_json = part, as_json

@@ -59,7 +59,7 @@ class Settings(BaseSettings):
 
     @property
     def broker(self) -> str:
-        # A file of its own: the transport's polling must not contend with the record.
+        # A file of its own: the transport's polling must not contend with the main database.
         return self.broker_url or f"sqla+sqlite:///{self.home / 'broker.db'}"
 
 

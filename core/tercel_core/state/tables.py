@@ -1,10 +1,10 @@
-"""The record. A change here needs a migration; a test holds the two together."""
+"""The database's tables. A change here needs a migration, and a test compares the two."""
 
 from datetime import UTC, datetime
 from typing import Any, ClassVar, Literal
 
 from sqlalchemy import JSON, DateTime, Dialect, Index, String, TypeDecorator
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 Status = Literal["queued", "running", "cancelling", "succeeded", "failed", "cancelled"]
 Change = Literal["automatic", "promotion", "rollback"]
@@ -57,14 +57,13 @@ class Job(Base):
     name: Mapped[str]
     task: Mapped[str | None]
     status: Mapped[Status]
+    request: Mapped[Json]
     spec: Mapped[Json]
     priority: Mapped[int] = mapped_column(default=0)
     devices: Mapped[int] = mapped_column(default=1)
     idempotency_key: Mapped[str | None] = mapped_column(unique=True)
-    request_hash: Mapped[str]
+    request_hash: Mapped[str | None]  # Only in rows from database revision 0001.
     dataset_id: Mapped[str | None]
-    # Of a data set: how often its corrections have changed.
-    revision: Mapped[int] = mapped_column(default=0)
 
     attempt: Mapped[int] = mapped_column(default=0)
     crashes: Mapped[int] = mapped_column(default=0)
@@ -85,7 +84,6 @@ class Job(Base):
     bad_cases: Mapped[list[Json]] = mapped_column(default=list)
     review: Mapped[Json | None]
     output: Mapped[Json | None]
-    report: Mapped[Json | None]
     verification: Mapped[Json | None]
     model: Mapped[Json | None]
     trackers: Mapped[Json] = mapped_column(default=dict)
@@ -109,6 +107,30 @@ class JobEvent(Base):
     step: Mapped[int | None]
     data: Mapped[Json]
     time: Mapped[datetime] = mapped_column(default=now)
+
+
+class Dataset(Base):
+    """`check` is the latest job to read it. The report is from the latest that succeeded."""
+
+    __tablename__ = "datasets"
+
+    number: Mapped[int] = mapped_column(primary_key=True)
+    id: Mapped[str] = mapped_column(unique=True)
+    name: Mapped[str]
+    source: Mapped[Json]  # A job's `dataset`, with the options for reading it.
+    task: Mapped[str | None]
+    classes: Mapped[list[str] | None]
+    parent_id: Mapped[str | None]  # The data set whose files this one reads in another way.
+    revision: Mapped[int] = mapped_column(default=0)  # Of its corrections.
+    report: Mapped[Json | None]
+    samples: Mapped[str | None]
+    checked_at: Mapped[datetime | None]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    check_id: Mapped[str]
+    # Joined, so that the check's status and the report come from the same snapshot.
+    check: Mapped[Job] = relationship(
+        primaryjoin="foreign(Dataset.check_id) == Job.id", lazy="joined", innerjoin=True
+    )
 
 
 class StoredCorrection(Base):

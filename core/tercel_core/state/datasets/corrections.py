@@ -11,19 +11,23 @@ from tercel_core.errors import Conflict, InvalidInput, NotFound, did_you_mean, l
 from tercel_core.spec.review import Correction, Decision
 from tercel_core.state.datasets import datasets
 from tercel_core.state.service import Service
-from tercel_core.state.tables import Job, StoredCorrection
+from tercel_core.state.tables import Dataset, Job, StoredCorrection
 
 TASK_OF_ACTION = {"relabel": "classification", "accept_box": "detection"}
 LISTS_SEARCHED = 5
 
 
 def checked(service: Service, dataset_id: str, decisions: list[Decision]) -> list[Correction]:
-    """Held against the latest lists of the data set's samples: its jobs' and its check's."""
+    """Validate decisions against the latest lists of the data set's samples."""
     with service.database.read() as session:
         row = datasets.get(session, dataset_id)
-        readers = select(Job).where(or_(Job.id == row.id, Job.dataset_id == row.id))
-        newest = readers.where(Job.samples.is_not(None)).order_by(Job.number.desc())
-        sources = [*session.scalars(newest.limit(LISTS_SEARCHED)), *[row] * bool(row.samples)]
+        jobs = select(Job).filter_by(dataset_id=row.id).where(Job.samples.is_not(None))
+        checked = select(Dataset).where(or_(Dataset.id == row.id, Dataset.parent_id == row.id))
+        sources: list[Job | Dataset] = [
+            *session.scalars(jobs.order_by(Job.number.desc()).limit(LISTS_SEARCHED)),
+            *session.scalars(checked.where(Dataset.samples.is_not(None))),
+        ]
+    sources.sort(key=lambda source: source.created_at, reverse=True)
     if not sources:
         raise Conflict("dataset_not_ready", "The data set's samples are known once it is ready.")
     lists = [(source, _digests(service.store.fetch(str(source.samples)))) for source in sources]
@@ -43,10 +47,8 @@ def add(session: Session, dataset_id: str, corrections: list[Correction]) -> lis
 
 
 def undo(session: Session, dataset_id: str, number: int) -> StoredCorrection:
-    row, correction = (
-        datasets.get(session, dataset_id, lock=True),
-        session.get(StoredCorrection, number),
-    )
+    row = datasets.get(session, dataset_id, lock=True)
+    correction = session.get(StoredCorrection, number)
     if correction is None or correction.dataset_id != row.id:
         raise NotFound("correction_not_found", f"The data set has no correction {number}.")
     if correction.undone_in is None:
@@ -62,7 +64,7 @@ def listed(
     limit: int | None = None,
     with_undone: bool = False,
 ) -> list[StoredCorrection]:
-    """Those that hold in a revision, by default the latest, the oldest first."""
+    """The corrections that apply in a revision (by default the latest), oldest first."""
     row = datasets.get(session, dataset_id)
     revision = datasets.revision_of(row, revision)
     made = select(StoredCorrection).filter_by(dataset_id=row.id).order_by(StoredCorrection.id)
@@ -73,7 +75,7 @@ def listed(
     return list(session.scalars((made if with_undone else made.where(holds)).limit(limit)))
 
 
-def _checked(lists: list[tuple[Job, dict[str, str]]], decision: Decision) -> Correction:
+def _checked(lists: list[tuple[Job | Dataset, dict[str, str]]], decision: Decision) -> Correction:
     holders = [
         (source, names[decision.sample]) for source, names in lists if decision.sample in names
     ]
@@ -85,7 +87,8 @@ def _checked(lists: list[tuple[Job, dict[str, str]]], decision: Decision) -> Cor
         )
     # A job may read the files as another task, or give the classes names of its own.
     readings = [
-        source.report or {"task": source.task, "classes": source.classes} for source, _ in holders
+        getattr(source, "report", None) or {"task": source.task, "classes": source.classes}
+        for source, _ in holders
     ]
     tasks = {reading["task"] for reading in readings}
     classes = list(dict.fromkeys(name for reading in readings for name in reading["classes"]))

@@ -1,4 +1,4 @@
-"""Data sets. Each is the row of the light job that checks it, so it recovers as jobs do."""
+"""Stored data sets. Their files are read by checks, which are jobs on the light queue."""
 
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
@@ -6,13 +6,21 @@ from sqlalchemy.orm import Session
 from tercel_core.errors import Conflict, InvalidInput, NotFound, listing
 from tercel_core.spec.dataset import SOURCES, DatasetSpec
 from tercel_core.spec.job import JOB_ID, JobSpec
-from tercel_core.state.tables import FINISHED, LIGHT_KINDS, Job, JobEvent, StoredCorrection
+from tercel_core.state.tables import (
+    FINISHED,
+    LIGHT_KINDS,
+    Dataset,
+    Job,
+    JobEvent,
+    Json,
+    StoredCorrection,
+)
 
 
-def get(session: Session, dataset_id: str, lock: bool = False) -> Job:
-    query = select(Job).where(Job.id == dataset_id, Job.kind.in_(LIGHT_KINDS))
+def get(session: Session, dataset_id: str, lock: bool = False) -> Dataset:
+    query = select(Dataset).filter_by(id=dataset_id)
     if JOB_ID.fullmatch(dataset_id) and (
-        row := session.scalar(query.with_for_update() if lock else query)
+        row := session.scalar(query.with_for_update(of=Dataset) if lock else query)
     ):
         return row
     raise NotFound(
@@ -20,28 +28,40 @@ def get(session: Session, dataset_id: str, lock: bool = False) -> Job:
     )
 
 
-def newest(session: Session, before: int | None, limit: int) -> list[Job]:
-    query = select(Job).where(Job.kind.in_(LIGHT_KINDS)).order_by(Job.number.desc()).limit(limit)
-    return list(session.scalars(query if before is None else query.where(Job.number < before)))
+def newest(session: Session, before: int | None, limit: int) -> list[Dataset]:
+    query = select(Dataset).order_by(Dataset.number.desc()).limit(limit)
+    return list(session.scalars(query if before is None else query.where(Dataset.number < before)))
+
+
+def reading(spec: Json) -> Json:
+    """The columns of a data set that say how a spec reads its files."""
+    return {"source": spec["dataset"], "task": spec.get("task"), "classes": spec.get("classes")}
+
+
+def options_of(source: Json) -> Json:
+    return {name: value for name, value in source.items() if name not in SOURCES}
+
+
+def update_from_check(session: Session, job: Job, **results: object) -> None:
+    """Store what the job has pinned or found, if it is the latest check of a data set."""
+    checked = update(Dataset).filter_by(check_id=job.id)
+    session.execute(checked.values(reading(job.spec) | results))
 
 
 def with_stored_choices(session: Session, spec: JobSpec, reads_labels: bool) -> JobSpec:
-    """What was said when the data set was posted holds for its jobs, unless they say otherwise."""
+    """Fill the fields that a spec leaves open with those that its data set was posted with."""
     row = get(session, str(spec.dataset.id), lock=True)
-    options = {name: value for name, value in row.spec["dataset"].items() if name not in SOURCES}
-    spec = spec.replace(dataset=spec.dataset.with_defaults(**options))
-    if reads_labels:  # Corrections may go on before the job starts.
+    spec = spec.replace(dataset=spec.dataset.with_defaults(**options_of(row.source)))
+    if reads_labels:  # Pinned now, as corrections may be added before the job starts.
         spec = spec.replace(
             dataset=spec.dataset.replace(revision=revision_of(row, spec.dataset.revision))
         )
     if spec.kind != "train":
         return spec
-    return spec.with_defaults(
-        name=row.name, task=row.spec.get("task"), classes=row.spec.get("classes")
-    )
+    return spec.with_defaults(name=row.name, task=row.task, classes=row.classes)
 
 
-def revision_of(row: Job, wanted: int | None) -> int:
+def revision_of(row: Dataset, wanted: int | None) -> int:
     if wanted is not None and wanted > row.revision:
         raise InvalidInput(
             "revision_not_found", f"revision: the data set has 0 to {row.revision}, not {wanted}."
@@ -49,49 +69,43 @@ def revision_of(row: Job, wanted: int | None) -> int:
     return row.revision if wanted is None else wanted
 
 
-def with_source(session: Session, source: DatasetSpec) -> Job | None:
+def with_source(session: Session, source: DatasetSpec) -> Dataset | None:
     """The data set on this path, hub revision or ClearML id that has been corrected most."""
-    checks = select(Job).where(
-        Job.kind == "check", Job.status != "failed", Job.dataset_id.is_(None)
-    )
     wanted = source.model_dump(include=set(SOURCES), exclude_none=True)
-    for row in session.scalars(checks.order_by(Job.revision.desc(), Job.number.desc())):
-        if {
-            name: row.spec["dataset"][name] for name in SOURCES if name in row.spec["dataset"]
-        } == wanted:
+    usable = select(Dataset).join(Dataset.check).where(Job.kind == "check", Job.status != "failed")
+    for row in session.scalars(usable.order_by(Dataset.revision.desc(), Dataset.number.desc())):
+        if {name: row.source[name] for name in SOURCES if name in row.source} == wanted:
             return row
     return None
 
 
-def origin(session: Session, dataset_id: str) -> Job:
-    """The data set that has the files, where this one reads another in a different way."""
+def source_of(session: Session, dataset_id: str) -> DatasetSpec | None:
+    """Where the files are. None while the check has yet to pin a remote source's revision."""
     row = get(session, dataset_id)
-    return origin(session, row.dataset_id) if row.dataset_id else row
+    if row.parent_id:
+        return source_of(session, row.parent_id)
+    source = DatasetSpec.model_validate(row.source)
+    return source if source.is_pinned or row.check.status in FINISHED else None
 
 
-def source_of(row: Job) -> DatasetSpec | None:
-    """None while its check has yet to pin a remote source's revision."""
-    source = DatasetSpec.model_validate(row.spec["dataset"])
-    return source if source.is_pinned or row.status in FINISHED else None
-
-
-def remove(session: Session, dataset_id: str) -> list[str]:
-    """Returns the ids that are gone: its own, and those of dry runs on it."""
+def remove(session: Session, dataset_id: str) -> set[str]:
+    """Also removes its checks and the dry runs on it. Returns the ids of all that is gone."""
+    jobs = select(Job).filter_by(dataset_id=get(session, dataset_id).id)
+    # A worker locks its check and then the data set, so the same order avoids a deadlock.
+    checks = session.scalars(jobs.where(Job.kind.in_(LIGHT_KINDS)).with_for_update())
+    gone = {check.id for check in checks}
     row = get(session, dataset_id, lock=True)
-    users = list(session.scalars(select(Job).filter_by(dataset_id=row.id)))
-    needy = [
-        job.id
-        for job in users
-        if job.kind == "check" or (job.kind != "dry_run" and job.status not in FINISHED)
-    ]
-    if needy:
+    children = session.scalars(select(Dataset).filter_by(parent_id=row.id)).all()
+    users = [child.id for child in children if child.check.kind == "check"]
+    unfinished = jobs.where(Job.id.not_in(gone), Job.status.not_in(FINISHED))
+    if users := users + [job.id for job in session.scalars(unfinished)]:
         raise Conflict(
             "dataset_in_use",
-            f"Unfinished jobs or other data sets read it: {listing(needy)}. Cancel or delete them.",
+            f"Unfinished jobs or other data sets read it: {listing(users)}. Cancel or delete them.",
         )
-    gone = [i for job in users if job.kind == "dry_run" for i in remove(session, job.id)]
-    session.execute(delete(JobEvent).filter_by(job_id=row.id))
-    session.execute(delete(StoredCorrection).filter_by(dataset_id=row.id))
-    session.execute(update(Job).filter_by(dataset_id=row.id).values(dataset_id=None))
     session.delete(row)
-    return [*gone, row.id]
+    session.execute(delete(StoredCorrection).filter_by(dataset_id=row.id))
+    session.execute(delete(JobEvent).where(JobEvent.job_id.in_(gone)))
+    session.execute(delete(Job).where(Job.id.in_(gone)))
+    session.execute(update(Job).filter_by(dataset_id=row.id).values(dataset_id=None))
+    return gone.union([row.id], *(remove(session, child.id) for child in children))

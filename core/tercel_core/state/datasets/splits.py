@@ -43,7 +43,7 @@ class StoredSplits:
                 session.execute(upsert, chunk)
 
     def stamp(self) -> object:
-        """Rows are only added, or moved further out, so their numbers tell."""
+        """The rows per split. They show any change, as rows are only added or held out."""
         by_split = select(SplitAssignment.split, func.count()).group_by(SplitAssignment.split)
         with self._database.read() as session:
             return sorted(map(tuple, session.execute(by_split)))

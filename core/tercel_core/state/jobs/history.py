@@ -36,7 +36,7 @@ def add_warning(session: Session, job: Job, warning: Json) -> None:
 
 
 def has_measured(session: Session, job: Job, step: int, split: str) -> bool:
-    """Rows come in order, and at one step training's comes before validation's."""
+    """Whether this row is stored. Rows are ordered by step, training before validation."""
     rows = select(JobEvent.step, JobEvent.data["split"].as_string())
     last = rows.filter_by(job_id=job.id, type="metrics").order_by(JobEvent.number.desc()).limit(1)
     found = session.execute(last).first()

@@ -1,4 +1,4 @@
-"""What users do with jobs."""
+"""Submitting, listing and controlling jobs."""
 
 import uuid
 from datetime import datetime
@@ -8,13 +8,13 @@ from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
 from tercel_core.errors import Conflict, NotFound, TooMany
-from tercel_core.files import fingerprint
 from tercel_core.spec.job import JOB_ID, JobSpec, name_from_folder
 from tercel_core.state.database import Database
 from tercel_core.state.datasets import datasets
 from tercel_core.state.jobs import history
+from tercel_core.state.jobs.idempotency import earlier_job
 from tercel_core.state.models import registry
-from tercel_core.state.tables import FINISHED, LIGHT_KINDS, Job, JobEvent, Status
+from tercel_core.state.tables import FINISHED, LIGHT_KINDS, Dataset, Job, JobEvent, Json, Status
 
 IS_SHOWN = Job.kind.not_in(LIGHT_KINDS)
 
@@ -24,25 +24,18 @@ def submit(
     spec: JobSpec,
     key: str | None = None,
     most_queued: int | None = None,
-    light_kind: str | None = None,
-    upload_id: str | None = None,
+    request: Json | None = None,
 ) -> Job:
-    """Queue a job, or a check of its data. With a key that was used before, return that job."""
+    """Queue a job. `request` is its spec as sent. A key that was used before returns that job."""
+    sent = request or spec.as_json()
 
     def attempt() -> Job:
         with database.write() as session:
-            request_hash = fingerprint(spec.as_json())
-            if key and (earlier := _posted_before(session, key, request_hash)):
+            if key and (earlier := earlier_job(session, key, sent, spec)):
                 return earlier
-            _require_room(session, most_queued, is_light=bool(light_kind))
-            job = _new_job(session, spec, upload_id, light_kind == "check")
-            job.idempotency_key, job.request_hash = key, request_hash
-            if light_kind:
-                job.kind, job.devices, job.priority = light_kind, 1, 0
-            session.add(job)
-            session.flush()
-            history.set_status(session, job, "queued")
-        return job
+            job = _new_job(session, spec, sent, spec.dataset.id, spec.kind != "predict")
+            job.idempotency_key = key
+            return _enqueue(session, job, most_queued)
 
     try:
         return attempt()
@@ -50,39 +43,51 @@ def submit(
         return attempt()
 
 
-def _posted_before(session: Session, key: str, request_hash: str) -> Job | None:
-    earlier = session.scalar(select(Job).filter_by(idempotency_key=key))
-    if earlier and earlier.request_hash != request_hash:
-        raise Conflict(
-            "idempotency_key_reused",
-            f"Idempotency-Key was used for job {earlier.id}, with another spec. Use a new key.",
-        )
-    return earlier
+def submit_dataset(
+    database: Database, spec: JobSpec, kind: str, most_queued: int, upload_id: str | None = None
+) -> Dataset:
+    """Store a data set and queue its first check, which shares its id."""
+    parent_id = None if upload_id else spec.dataset.id
+    with database.write() as session:
+        check = _new_job(session, spec, spec.as_json(), parent_id, kind == "dry_run")
+        check.id = check.dataset_id = upload_id or check.id
+        check.kind, check.devices, check.priority = kind, 1, 0
+        _enqueue(session, check, most_queued)
+        reading = datasets.reading(check.spec)
+        row = Dataset(id=check.id, name=check.name, parent_id=parent_id, check=check, **reading)
+        session.add(row)
+    return row
 
 
-def _require_room(session: Session, most_queued: int | None, is_light: bool) -> None:
-    alike = ~IS_SHOWN if is_light else IS_SHOWN
-    queued = session.scalar(select(func.count()).where(Job.status == "queued", alike)) or 0
+def _enqueue(session: Session, job: Job, most_queued: int | None) -> Job:
+    same_queue = ~IS_SHOWN if job.kind in LIGHT_KINDS else IS_SHOWN
+    queued = session.scalar(select(func.count()).where(Job.status == "queued", same_queue)) or 0
     if most_queued and queued >= most_queued:
         raise TooMany(
             "queue_full", f"{queued} are waiting. Post later, or raise TERCEL_MAX_QUEUED_JOBS."
         )
+    session.add(job)
+    session.flush()
+    history.set_status(session, job, "queued")
+    return job
 
 
-def _new_job(session: Session, spec: JobSpec, upload_id: str | None, is_check: bool) -> Job:
-    dataset_id = None if upload_id else spec.dataset.id
+def _new_job(
+    session: Session, spec: JobSpec, request: Json, dataset_id: str | None, reads_labels: bool
+) -> Job:
     if dataset_id:
-        spec = datasets.with_stored_choices(session, spec, not is_check and spec.kind != "predict")
+        spec = datasets.with_stored_choices(session, spec, reads_labels)
     source = registry.resolve(session, spec.model) if spec.model else None
     spec = spec.with_defaults(name=source.name if source else name_from_folder(spec.dataset.title))
     if spec.init_from:  # A name's champion may change before the job starts.
         spec = spec.replace(init_from=registry.resolve(session, spec.init_from).reference)
     return Job(
-        id=upload_id or uuid.uuid4().hex,
+        id=uuid.uuid4().hex,
         kind=spec.kind,
         name=spec.name,
         task=source.task if source else spec.task,
         status="queued",
+        request=request,
         spec=spec.as_json(),
         priority=spec.priority,
         devices=spec.train.devices,

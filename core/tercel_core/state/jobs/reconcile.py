@@ -21,35 +21,35 @@ log = logging.getLogger(__name__)
 
 
 class Reconciler:
-    """Each call is a round. No worker is blamed for a time when it could not have renewed."""
+    """Each call is a round. A lease that expired during a database outage counts as no crash."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._sightings: dict[tuple[str, datetime | None], int] = {}
+        self._rounds_seen: dict[tuple[str, datetime | None], int] = {}
         self._grace = 0
 
     def __call__(self) -> None:
         try:
             self._round()
         except Unavailable:
-            self._sightings, self._grace = {}, ROUNDS_TO_RECONNECT
+            self._rounds_seen, self._grace = {}, ROUNDS_TO_RECONNECT
             raise
         self._grace = max(0, self._grace - 1)
 
     def _round(self) -> None:
         # A cancel need not wait for the lease: the attempt is fenced off either way.
         is_overdue = or_(Job.lease_until < now(), Job.status == "cancelling")
-        suspects = select(Job).where(Job.status.in_(CLAIMED), is_overdue)
+        overdue = select(Job).where(Job.status.in_(CLAIMED), is_overdue)
         with self._database.read() as session:  # Nearly always none, so spare the write lock.
-            if session.scalar(suspects.limit(1)) is None or self._grace:
-                self._sightings = {}
+            if session.scalar(overdue.limit(1)) is None or self._grace:
+                self._rounds_seen = {}
                 return
-        earlier, self._sightings = self._sightings, {}
+        earlier, self._rounds_seen = self._rounds_seen, {}
         with self._database.write() as session:
-            for job in session.scalars(suspects.with_for_update(skip_locked=True)).all():
+            for job in session.scalars(overdue.with_for_update(skip_locked=True)).all():
                 lease = (job.id, job.lease_until)
-                self._sightings[lease] = earlier.get(lease, 0) + 1
-                if self._sightings[lease] < ROUNDS_UNRENEWED:
+                self._rounds_seen[lease] = earlier.get(lease, 0) + 1
+                if self._rounds_seen[lease] < ROUNDS_UNRENEWED:
                     continue
                 if job.status == "cancelling":
                     conclude(session, job, "cancelled")

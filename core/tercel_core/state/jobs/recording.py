@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 from tercel_core.spec import events
 from tercel_core.spec.results import SAMPLES_FILE, BadCase
 from tercel_core.spec.review import REVIEW_FILE
+from tercel_core.state.datasets import datasets
 from tercel_core.state.jobs import history
 from tercel_core.state.jobs.claims import has_published
 from tercel_core.state.storage.keys import attempt_key, job_key
@@ -24,6 +25,7 @@ def record(session: Session, job: Job, event: events.Event) -> None:
             return
         case events.Pinned():
             job.spec = {**job.spec, "dataset": event.dataset.model_dump(exclude_none=True)}
+            datasets.update_from_check(session, job)
         case events.Resolved():
             job.spec, job.classes, job.splits = event.spec, event.classes, event.splits
             job.review = None

@@ -1,4 +1,4 @@
-"""Keeps a remote folder like a local one, in an order that a crash cannot make inconsistent."""
+"""Mirrors a local folder to a remote one, in an order that a crash leaves consistent."""
 
 import os
 import tempfile
@@ -9,7 +9,7 @@ from typing import Protocol
 from tercel_core.errors import NotFound
 from tercel_core.files import visible_files
 
-# These name other files, so they are seen first and sent last.
+# Checkpoints refer to other files, so they are listed first and sent last.
 CHECKPOINTS = "checkpoints"
 Version = tuple[int, int, int]
 
@@ -32,17 +32,17 @@ class Outbox:
     def send(self) -> None:
         if not self._local.is_dir():
             return
-        with tempfile.TemporaryDirectory(dir=self._local, prefix=".") as held:
+        with tempfile.TemporaryDirectory(dir=self._local, prefix=".") as staging:
             changed: dict[str, Path] = {}
-            present = self._hold_changed(f"{CHECKPOINTS}/", Path(held), changed)
-            present |= self._hold_changed("", Path(held), changed)
-            for name in sorted(changed, key=lambda name: self._turn(name, changed[name])):
+            present = self._link_changed(f"{CHECKPOINTS}/", Path(staging), changed)
+            present |= self._link_changed("", Path(staging), changed)
+            for name in sorted(changed, key=lambda name: self._send_order(name, changed[name])):
                 self._send_one(name, changed[name])
         for name in self._sent.keys() - present:
             self._remote.delete(f"{self._folder}/{name}")
             del self._sent[name]
 
-    def _hold_changed(self, inner: str, held: Path, changed: dict[str, Path]) -> set[str]:
+    def _link_changed(self, inner: str, staging: Path, changed: dict[str, Path]) -> set[str]:
         """Link what has changed, so that the run may go on replacing it. Return all names."""
         present = set()
         for name, stat in visible_files(self._local / inner).items():
@@ -51,24 +51,24 @@ class Outbox:
             present.add(name := inner + name)
             if self._sent.get(name) != _version(stat):
                 with suppress(FileNotFoundError):
-                    changed[name] = _linked(self._local / name, held / str(len(changed)))
+                    changed[name] = _linked(self._local / name, staging / str(len(changed)))
         return present
 
-    def _turn(self, name: str, file: Path) -> tuple[bool, bool, str]:
+    def _send_order(self, name: str, file: Path) -> tuple[bool, bool, str]:
         """A checkpoint that was `last` must be copied to `previous` before `last` is replaced."""
-        return name.startswith(CHECKPOINTS), self._twin_of(_version(file.stat())) is None, name
+        return name.startswith(CHECKPOINTS), self._sent_as(_version(file.stat())) is None, name
 
-    def _twin_of(self, version: Version) -> str | None:
+    def _sent_as(self, version: Version) -> str | None:
         return next((name for name, sent in self._sent.items() if sent == version), None)
 
     def _send_one(self, name: str, file: Path) -> None:
         key, version = f"{self._folder}/{name}", _version(file.stat())
-        if twin := self._twin_of(version):
+        if original := self._sent_as(version):
             try:
-                self._remote.duplicate(f"{self._folder}/{twin}", key)
+                self._remote.duplicate(f"{self._folder}/{original}", key)
             except NotFound:
-                twin = None
-        if not twin:
+                original = None
+        if not original:
             self._remote.put(file, key)
         self._sent[name] = version
 

@@ -51,7 +51,7 @@ class S3Store(Store):
 
     def sizes(self, folder: str) -> dict[str, int]:
         prefix = f"{self._prefix}{folder}/"
-        with _errors_named(folder):
+        with _translate_errors(folder):
             pages = self._client.get_paginator("list_objects_v2").paginate(
                 Bucket=self._bucket, Prefix=prefix
             )
@@ -59,11 +59,11 @@ class S3Store(Store):
         return {e["Key"].removeprefix(prefix): e["Size"] for e in found if e["Key"][-1] != "/"}
 
     def read(self, key: str) -> Content:
-        with _errors_named(key):
+        with _translate_errors(key):
             answer = self._client.get_object(**self._address(key))
 
         def chunks() -> Iterator[bytes]:
-            with _errors_named(key), closing(answer["Body"]) as body:
+            with _translate_errors(key), closing(answer["Body"]) as body:
                 yield from body.iter_chunks(CHUNK_BYTES)
 
         return Content(answer["ContentLength"], chunks())
@@ -84,18 +84,18 @@ class S3Store(Store):
             file.writelines(self.read(key).chunks)
 
     def put(self, source: Path, key: str) -> None:
-        with _errors_named(key):
+        with _translate_errors(key):
             if source.stat().st_size < SMALL_BYTES:
                 self._client.put_object(Body=source.read_bytes(), **self._address(key))
             else:
                 self._client.upload_file(str(source), **self._address(key))
 
     def duplicate(self, key: str, new_key: str) -> None:
-        with _errors_named(key):
+        with _translate_errors(key):
             self._client.copy(self._address(key), **self._address(new_key))
 
     def delete(self, key: str) -> None:
-        with suppress(NotFound), _errors_named(key):
+        with suppress(NotFound), _translate_errors(key):
             self._client.delete_object(**self._address(key))
 
     def remove(self, folder: str) -> None:
@@ -104,18 +104,18 @@ class S3Store(Store):
 
     def require_writable(self) -> None:
         key = f".probe-{uuid.uuid4().hex}"
-        with _errors_named(key):
+        with _translate_errors(key):
             self._client.put_object(Body=b"0", **self._address(key))
         self.delete(key)
 
     def create(self) -> None:
         try:
-            with _errors_named(""):
+            with _translate_errors(""):
                 self._client.head_bucket(Bucket=self._bucket)
         except NotFound:
             region = self._client.meta.region_name
             placed = {"CreateBucketConfiguration": {"LocationConstraint": region}}
-            with _errors_named(""):
+            with _translate_errors(""):
                 is_default = region in ("us-east-1", "aws-global")
                 self._client.create_bucket(Bucket=self._bucket, **({} if is_default else placed))
 
@@ -135,7 +135,7 @@ class S3Store(Store):
 
 
 @contextmanager
-def _errors_named(key: str) -> Iterator[None]:
+def _translate_errors(key: str) -> Iterator[None]:
     """The library's own messages are left out, as they hold addresses and key ids."""
     try:
         yield

@@ -1,0 +1,107 @@
+"""Data sets move from the rows of their checks to a table, and each job gets its request."""
+
+import hashlib
+import json
+from itertools import combinations
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+TIME = sa.DateTime(timezone=True)
+Json = dict[str, Any]
+# Resolving a spec left these fields of `train` as they were requested.
+NEVER_INFERRED = {"max_minutes", "patience", "seed", "devices", "momentum", "nesterov", "final_lr"}
+# A resolved spec does not say whether these fields were requested or inferred. The hash does.
+OFTEN_REQUESTED = {
+    None: ("name", "task", "classes", "split"),
+    "dataset": ("split", "revision", "mask_values"),
+    "network": ("backbone", "pretrained"),
+    "train": ("epochs", "batch_size", "image_size", "lr", "precision"),
+}
+
+
+def upgrade() -> None:
+    datasets = op.create_table(
+        "datasets",
+        sa.Column("number", sa.Integer, primary_key=True),
+        sa.Column("id", sa.String, nullable=False, unique=True),
+        *(sa.Column(name, sa.String, nullable=False) for name in ("name", "check_id")),
+        *(sa.Column(name, sa.String) for name in ("parent_id", "task", "samples")),
+        sa.Column("source", sa.JSON, nullable=False),
+        *(sa.Column(name, sa.JSON) for name in ("classes", "report")),
+        sa.Column("revision", sa.Integer, nullable=False),
+        sa.Column("checked_at", TIME),
+        sa.Column("created_at", TIME, nullable=False),
+    )
+    op.add_column("jobs", sa.Column("request", sa.JSON))
+    connection = op.get_bind()
+    jobs = sa.Table("jobs", sa.MetaData(), autoload_with=connection)
+    for number in connection.scalars(sa.select(jobs.c.number)).all():
+        job = connection.execute(jobs.select().filter_by(number=number)).one()
+        if job.kind in ("check", "dry_run"):
+            connection.execute(datasets.insert().values(_dataset(job)))
+            changes = {"request": job.spec, "dataset_id": job.id, "samples": None}
+        else:
+            changes = {"request": _request(job)}
+        connection.execute(jobs.update().filter_by(number=number).values(changes))
+    if connection.dialect.name == "postgresql":  # Its sequence ignores numbers that were given.
+        op.execute("SELECT setval('datasets_number_seq', max(number)) FROM datasets")
+    with op.batch_alter_table("jobs") as table:
+        table.alter_column("request", nullable=False)
+        table.alter_column("request_hash", nullable=True)
+        table.drop_column("revision")
+        table.drop_column("report")
+
+
+def _dataset(job: sa.Row[Any]) -> Json:
+    kept = ("number", "id", "name", "revision", "report", "samples", "created_at")
+    return {name: getattr(job, name) for name in kept} | {
+        "source": job.spec["dataset"],
+        "task": job.spec.get("task"),
+        "classes": job.spec.get("classes"),
+        "parent_id": job.dataset_id,
+        "check_id": job.id,
+        "checked_at": job.finished_at if job.report else None,
+    }
+
+
+def _request(job: sa.Row[Any]) -> Json:
+    """The part of the stored spec that has the request's hash, or else the stored spec."""
+    spec: Json = job.spec
+    optional = [
+        (section, name)
+        for section, names in OFTEN_REQUESTED.items()
+        for name in names
+        if name in (spec.get(section, {}) if section else spec)
+    ]
+    for count in range(len(optional) + 1):
+        for omitted in combinations(optional, len(optional) - count):
+            request = _without(spec, omitted)
+            text = json.dumps(request, sort_keys=True)
+            if hashlib.sha256(text.encode()).hexdigest().startswith(job.request_hash):
+                return request
+    if job.kind != "train" or job.classes is None:
+        return spec
+    # These two follow the hardware of the worker that resolved the spec.
+    train = {k: v for k, v in spec["train"].items() if k not in ("precision", "loader_workers")}
+    return spec | {"train": train}
+
+
+def _without(spec: Json, omitted: tuple[tuple[str | None, str], ...]) -> Json:
+    """The spec as it was hashed, if its request named no field that is omitted or rarely given."""
+    request = spec | {"dataset": dict(spec["dataset"])}
+    if "train" in spec:
+        for section in ("network", "train"):
+            kept = NEVER_INFERRED.union(OFTEN_REQUESTED[section])
+            request[section] = {k: v for k, v in spec[section].items() if k in kept}
+    for part, name in omitted:
+        del (request[part] if part else request)[name]
+    if "train" in spec:
+        request["train"] = {"accumulation": 1, "augment": {}, "precision": "auto"} | request[
+            "train"
+        ]
+    return request

@@ -1,0 +1,26 @@
+from tests.support.data import paint_classes
+
+
+def test_a_retrain_resolves_the_request_again_on_more_data(tercel, root):
+    folder = paint_classes(root / "growing", 6, ["red", "blue"])
+    request = {
+        "dataset": {"path": "growing"},
+        "network": {"backbone": "test_resnet", "pretrained": True},
+        "train": {"image_size": 32, "max_steps_per_epoch": 1, "eval_interval": 30},
+    }
+    first = tercel.succeed(request)
+    assert first["request"] == request
+    assert (first["spec"]["dataset"]["path"], first["spec"]["name"]) == (str(folder), "growing")
+
+    paint_classes(folder, 260, ["red", "blue"], seed=1)
+    second = tercel.wait(tercel.post(f"/jobs/{first['id']}/retrain").json()["id"])
+    assert (second["status"], second["name"]) == ("succeeded", "growing")
+    before, after = first["spec"]["train"], second["spec"]["train"]
+    assert after["epochs"] < before["epochs"]
+    assert after["batch_size"] > before["batch_size"]
+    assert second["spec"]["dataset"]["split"] == first["spec"]["dataset"]["split"]
+
+    third = tercel.post(f"/jobs/{second['id']}/retrain", json={"max_minutes": 1}).json()
+    tercel.post(f"/jobs/{third['id']}/cancel")
+    assert third["request"] == second["request"] | {"train": request["train"] | {"max_minutes": 1}}
+    assert "epochs" not in third["spec"]["train"]
