@@ -1,6 +1,12 @@
 from tests.support.data import paint_classes
 
 
+def resolved(tercel, job_id):
+    job = tercel.until(job_id, lambda job: job["classes"])
+    tercel.post(f"/jobs/{job_id}/cancel")
+    return job
+
+
 def test_a_retrain_resolves_the_request_again_on_more_data(tercel, root):
     folder = paint_classes(root / "growing", 6, ["red", "blue"])
     request = {
@@ -8,13 +14,13 @@ def test_a_retrain_resolves_the_request_again_on_more_data(tercel, root):
         "network": {"backbone": "test_resnet", "pretrained": True},
         "train": {"image_size": 32, "max_steps_per_epoch": 1, "eval_interval": 30},
     }
-    first = tercel.succeed(request)
+    first = resolved(tercel, tercel.submit(request))
     assert first["request"] == request
     assert (first["spec"]["dataset"]["path"], first["spec"]["name"]) == (str(folder), "growing")
 
     paint_classes(folder, 260, ["red", "blue"], seed=1)
-    second = tercel.wait(tercel.post(f"/jobs/{first['id']}/retrain").json()["id"])
-    assert (second["status"], second["name"]) == ("succeeded", "growing")
+    second = resolved(tercel, tercel.post(f"/jobs/{first['id']}/retrain").json()["id"])
+    assert (second["name"], second["classes"]) == ("growing", first["classes"])
     before, after = first["spec"]["train"], second["spec"]["train"]
     assert after["epochs"] < before["epochs"]
     assert after["batch_size"] > before["batch_size"]

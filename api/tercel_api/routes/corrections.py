@@ -1,6 +1,7 @@
 """A reviewer's decisions, and training again on them."""
 
 from datetime import datetime
+from operator import attrgetter
 from typing import Annotated, Any
 
 from fastapi import APIRouter, BackgroundTasks, Header, Path, Query, Response
@@ -71,9 +72,8 @@ def post_corrections(dataset_id: str, given: Decisions, service: TheService) -> 
     """Store decisions, all or none, as a new revision of the data set. No file is changed."""
     checked = corrections.checked(service, dataset_id, given.corrections)
     with service.database.write() as session:
-        added = list(
-            map(CorrectionView.model_validate, corrections.add(session, dataset_id, checked))
-        )
+        rows = corrections.add(session, dataset_id, checked)
+    added = [CorrectionView.model_validate(row) for row in rows]
     return Revised(revision=added[0].revision, corrections=added)
 
 
@@ -97,14 +97,8 @@ def list_corrections(
         name = datasets.get(session, dataset_id).name
     if format != "csv":
         return paging.keyed(found, lambda row: row.id, CorrectionView.model_validate)
-    rows = (
-        [
-            *(getattr(row, column) for column in COLUMNS),
-            *tables.corners(row.box),
-            row.time.isoformat(),
-        ]
-        for row in found
-    )
+    cells = attrgetter(*COLUMNS)
+    rows = ([*cells(row), *tables.corners(row.box), row.time.isoformat()] for row in found)
     return tables.download(f"{name}-corrections", (*COLUMNS, *tables.CORNERS, "time"), rows)
 
 
@@ -155,7 +149,7 @@ def _retrain_request(job: Job, dataset_id: str, changes: Retraining) -> Json:
         "id": dataset_id,
         "revision": changes.revision,
     }
-    request = job.request | kept | {"name": changes.name or job.name}
+    request: Json = job.request | kept | {"name": changes.name or job.name}
     request["dataset"] = {name: value for name, value in source.items() if value is not None}
     if changes.max_minutes:
         request["train"] = (request.get("train") or {}) | {"max_minutes": changes.max_minutes}

@@ -12,7 +12,7 @@ from starlette.concurrency import run_in_threadpool
 
 from tercel_api import submission
 from tercel_api.dataset_views import DatasetView, DryRun
-from tercel_api.parameters import Page, Paged, TheService
+from tercel_api.parameters import Page, Paged, TheJob, TheService
 from tercel_api.views import JobView
 from tercel_core.errors import Unavailable
 from tercel_core.spec.job import JobSpec
@@ -65,9 +65,7 @@ def list_jobs(service: TheService, paging: Paged, status: Status | None = None) 
 
 
 @router.get("/{job_id}")
-def get_job(job_id: str, service: TheService) -> JobView:
-    with service.database.read() as session:
-        job = jobs.get(session, job_id)
+def get_job(job: TheJob, service: TheService) -> JobView:
     return _viewer(service)(job)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from operator import attrgetter
 from typing import Annotated, Literal, TypeVar
 
 from fastapi import APIRouter, Depends, Path, Query, Response
@@ -57,7 +58,7 @@ def list_bad_cases(
             return review.cases(wanted, after, limit)
 
     if format == "csv":
-        rows = ([getattr(case, name) for name in CASE_COLUMNS] for case in _every(read))
+        rows = map(attrgetter(*CASE_COLUMNS), _every(read))
         return tables.download(f"{job.name}-bad-cases", CASE_COLUMNS, rows)
     found = read(paging.position or 0, paging.limit + 1)
     return paging.keyed(found, lambda row: row[0], lambda row: row[1].located(base))
@@ -79,10 +80,7 @@ def list_label_issues(
         return row[1].model_copy(update={"image_url": url and f"/jobs/{job.id}/{url}"})
 
     if format == "csv":
-        rows = (
-            [*(getattr(issue, name) for name in ISSUE_COLUMNS), *tables.corners(issue.box)]
-            for issue in _every(read)
-        )
+        rows = ([*attrgetter(*ISSUE_COLUMNS)(i), *tables.corners(i.box)] for i in _every(read))
         return tables.download(f"{job.name}-label-issues", (*ISSUE_COLUMNS, *tables.CORNERS), rows)
     return paging.keyed(read(paging.position or 0, paging.limit + 1), lambda row: row[0], located)
 

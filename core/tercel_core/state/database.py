@@ -46,11 +46,7 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Session]:
         """Commits on leaving. Lock the rows that are read in order to be changed."""
-        with (
-            self._map_outages(),
-            Session(self.writer, expire_on_commit=False) as s,
-            s.begin(),
-        ):
+        with self._map_outages(), Session(self.writer, expire_on_commit=False) as s, s.begin():
             yield s
 
     def copy_file(self, target: Path) -> None:
