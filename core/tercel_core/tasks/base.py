@@ -47,11 +47,11 @@ class Task(ABC, Generic[Target, Spec]):
     def read(self, files: list[File], spec: Spec, context: Workspace) -> Manifest[Target]:
         """The checked data set to train on."""
 
-    @abstractmethod
     def read_for(
         self, model: AnyModel, files: list[File], spec: Spec, context: Workspace
     ) -> Manifest[Target]:
         """The checked data set to score a model on, with classes that it lacks reported."""
+        return self.read(files, spec, context)
 
     def conditions(
         self, spec: Spec, samples: list[Sample[Target]]

@@ -9,6 +9,8 @@ from tercel_core.spec.training import NetworkSpec, TrainSpec
 
 Train = TypeVar("Train", bound=TrainSpec)
 SGD_RATE_FACTOR = 20
+# A time budget is used up, unless the data is so small that this many default runs fit in it.
+BUDGET_EFFORT = 20
 # Hue and which way is up often decide the class, so they are left alone.
 GENTLE_AUGMENTATION = {
     "horizontal_flip": 0.5,
@@ -46,3 +48,10 @@ def with_optimiser(
         clip_norm=5.0,
         ema_decay=0.0,
     )
+
+
+def with_epochs(train: Train, steps: int, usual_epochs: int, steps_between_scores: int) -> Train:
+    """`steps` are those of one epoch."""
+    epochs = train.epochs or usual_epochs * (BUDGET_EFFORT if train.max_minutes else 1)
+    interval = max(1, min(round(steps_between_scores / steps), epochs // 4))
+    return train.with_defaults(epochs=epochs, eval_interval=interval)

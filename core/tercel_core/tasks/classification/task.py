@@ -29,6 +29,8 @@ from tercel_core.tasks.model import AnyModel
 
 class Classification(Task[str, ClassSpec]):
     model = ClassModel
+    resolve = staticmethod(defaults.resolve)
+    review = staticmethod(labels.review_classes)
 
     def read(self, files: list[File], spec: ClassSpec, context: Workspace) -> Manifest[str]:
         manifest = labels.name_classes(read_as(self.name, files, spec.dataset), spec.classes)
@@ -55,14 +57,6 @@ class Classification(Task[str, ClassSpec]):
 
     def count_classes(self, manifest: Manifest[str], samples: list[Sample[str]]) -> Counter[str]:
         return Counter(sample.target for sample in samples)
-
-    def review(self, manifest: Manifest[str]) -> Manifest[str]:
-        return labels.review_classes(manifest)
-
-    def resolve(
-        self, spec: ClassSpec, manifest: Manifest[str], device: torch.device, context: Workspace
-    ) -> ClassSpec:
-        return defaults.resolve(spec, manifest, device, context)
 
     def prepare(
         self, spec: ClassSpec, manifest: Manifest[str], device: torch.device, context: Workspace

@@ -12,7 +12,7 @@ from tercel_core.data.boxes import Boxes
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.errors import InvalidInput
 from tercel_core.tasks.architecture import with_architecture
-from tercel_core.tasks.defaults import steps_per_epoch, with_optimiser
+from tercel_core.tasks.defaults import steps_per_epoch, with_epochs, with_optimiser
 from tercel_core.tasks.detection.network import STRIDES
 from tercel_core.tasks.detection.schema import BoxNetwork, BoxSpec, BoxTrain
 
@@ -23,8 +23,6 @@ SIZES = {"cpu": (320, 512), "gpu": (512, 1024)}
 CANVAS = {"cpu": 256, "gpu": 640}
 STEPS = {"cpu": 2000, "gpu": 5000}
 MOST_EPOCHS = 300
-# A time budget is used up, unless the data is so small that this many default runs fit in it.
-BUDGET_EFFORT = 20
 STEPS_BETWEEN_VALIDATIONS = 600
 # In fewer steps, new layers go far enough only at a higher rate: by the root of the shortfall.
 STEPS_AT_USUAL_RATE, MOST_RATE_FACTOR = 1200, 3.0
@@ -113,9 +111,7 @@ def _with_length(train: BoxTrain, images: int, hardware: str) -> BoxTrain:
     train = train.with_defaults(batch_size=max(usual, train.devices))
     steps = steps_per_epoch(train, images)
     epochs = min(max(math.ceil(STEPS[hardware] / steps), 3), MOST_EPOCHS)
-    epochs = train.epochs or epochs * (BUDGET_EFFORT if train.max_minutes else 1)
-    interval = max(1, min(round(STEPS_BETWEEN_VALIDATIONS / steps), epochs // 4))
-    return train.with_defaults(epochs=epochs, eval_interval=interval)
+    return with_epochs(train, steps, epochs, STEPS_BETWEEN_VALIDATIONS)
 
 
 def _rounded(side: float) -> int:

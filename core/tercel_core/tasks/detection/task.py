@@ -22,6 +22,8 @@ from tercel_core.tasks.model import AnyModel
 
 class Detection(Task[Boxes, BoxSpec]):
     model = BoxModel
+    resolve = staticmethod(defaults.resolve)
+    review = staticmethod(labels.review_classes)
 
     def read(self, files: list[File], spec: BoxSpec, context: Workspace) -> Manifest[Boxes]:
         return labels.name_classes(
@@ -58,14 +60,6 @@ class Detection(Task[Boxes, BoxSpec]):
         self, manifest: Manifest[Boxes], samples: list[Sample[Boxes]]
     ) -> Counter[str]:
         return labels.box_counts(samples)
-
-    def review(self, manifest: Manifest[Boxes]) -> Manifest[Boxes]:
-        return labels.review_classes(manifest)
-
-    def resolve(
-        self, spec: BoxSpec, manifest: Manifest[Boxes], device: torch.device, context: Workspace
-    ) -> BoxSpec:
-        return defaults.resolve(spec, manifest, device, context)
 
     def prepare(
         self, spec: BoxSpec, manifest: Manifest[Boxes], device: torch.device, context: Workspace

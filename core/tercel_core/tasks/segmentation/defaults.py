@@ -10,7 +10,12 @@ from tercel_core.data.manifest import Manifest
 from tercel_core.data.mask_images import value_of
 from tercel_core.errors import InvalidInput
 from tercel_core.tasks.architecture import with_architecture
-from tercel_core.tasks.defaults import GENTLE_AUGMENTATION, steps_per_epoch, with_optimiser
+from tercel_core.tasks.defaults import (
+    GENTLE_AUGMENTATION,
+    steps_per_epoch,
+    with_epochs,
+    with_optimiser,
+)
 from tercel_core.tasks.segmentation import layout
 from tercel_core.tasks.segmentation.profile import Profile
 from tercel_core.tasks.segmentation.schema import MaskNetwork, MaskSpec, MaskTrain
@@ -23,8 +28,6 @@ SMALLEST_FOR_ENCODER = 96
 STEPS = {"cpu": 800, "gpu": 5000}
 PIXELS_PER_BATCH = {"cpu": 200_000, "gpu": 4_000_000}
 MOST_EPOCHS = 200
-# A time budget is used up, unless the data is so small that this many default runs fit in it.
-BUDGET_EFFORT = 20
 STEPS_BETWEEN_VALIDATIONS = 400
 RARE_FOREGROUND = 0.1
 
@@ -112,9 +115,7 @@ def _with_length(train: MaskTrain, profile: Profile, hardware: str) -> MaskTrain
         steps = STEPS[hardware] // 2
         train = train.replace(max_steps_per_epoch=steps)
     epochs = min(math.ceil(STEPS[hardware] / steps), MOST_EPOCHS)
-    epochs = train.epochs or epochs * (BUDGET_EFFORT if train.max_minutes else 1)
-    interval = max(1, min(round(STEPS_BETWEEN_VALIDATIONS / steps), epochs // 4))
-    return train.with_defaults(epochs=epochs, eval_interval=interval)
+    return with_epochs(train, steps, epochs, STEPS_BETWEEN_VALIDATIONS)
 
 
 def _require_applicable(network: MaskNetwork, train: MaskTrain, profile: Profile) -> None:

@@ -24,6 +24,8 @@ from tercel_core.tasks.segmentation.workload import MaskWorkload
 
 class Segmentation(Task[Truth, MaskSpec]):
     model = MaskModel
+    resolve = staticmethod(defaults.resolve)
+    review = staticmethod(labels.review_classes)
 
     def read(self, files: list[File], spec: MaskSpec, context: Workspace) -> Manifest[Truth]:
         named = {} if spec.classes else named_labels(files)
@@ -58,14 +60,6 @@ class Segmentation(Task[Truth, MaskSpec]):
         self, manifest: Manifest[Truth], samples: list[Sample[Truth]]
     ) -> Counter[str]:
         return labels.masks_by_class(samples, manifest.classes)
-
-    def review(self, manifest: Manifest[Truth]) -> Manifest[Truth]:
-        return labels.review_classes(manifest)
-
-    def resolve(
-        self, spec: MaskSpec, manifest: Manifest[Truth], device: torch.device, context: Workspace
-    ) -> MaskSpec:
-        return defaults.resolve(spec, manifest, device, context)
 
     def prepare(
         self, spec: MaskSpec, manifest: Manifest[Truth], device: torch.device, context: Workspace

@@ -1,0 +1,1 @@
+"""A task for Tercel that finds one point in each image."""

@@ -1,0 +1,1 @@
+"""Tercel finds a task's own architectures in this folder."""
