@@ -14,8 +14,8 @@ class Hanging(LinearClassifier):
     def pool(self, levels):
         is_in = {
             "export": torch.onnx.is_in_onnx_export(),
-            # Only a heat map asks a trained network for gradients.
-            "review": levels[-1].requires_grad and not self.training,
+            # Only a heat map asks for the gradients of the feature maps.
+            "review": levels[-1].requires_grad and levels[-1].is_leaf,
         }
         if is_in[self.settings.stage]:
             threading.Event().wait()

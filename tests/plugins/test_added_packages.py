@@ -83,7 +83,7 @@ def test_the_dashboard_shows_its_bad_cases(tercel, job):
     worst = job["bad_cases"][0]["sample"]
     assert int(worst.removesuffix(".png")) % 8 == 0
     with watched_page(tercel.url) as (page, _):
-        page.goto(f"/#/jobs/{job['id']}/cases")
+        page.goto(f"/#/jobs/{job['id']}/mistakes")
         expect(page.get_by_text(worst, exact=True).first).to_be_visible()
         page.wait_for_function("() => document.querySelector('main img')?.naturalWidth > 0")
 

@@ -14,6 +14,7 @@ from tests.release.seeded import (
     seeded_losses,
 )
 from tests.release.stored import recorded
+from tests.support.later_release import change_defaults
 
 # Another CPU rounds differently: AVX2 in place of AVX-512 moves a loss by up to 0.08%. Leaving out
 # one colour jitter moves some loss of each run by 1% or more.
@@ -49,12 +50,19 @@ def test_no_default_has_changed_by_accident(case, stored, weights, tmp_path):
     assert [change for change in changes if not change.startswith(CHANGED_DEFAULTS)] == []
 
 
-def test_an_interrupted_run_goes_on_as_if_it_had_not_been(notebook):
-    events = []
+@pytest.mark.parametrize("with_other_defaults", [False, True])
+def test_an_interrupted_run_goes_on_as_if_it_had_not_been(
+    notebook, with_other_defaults, monkeypatch
+):
+    events, has_its_settings = [], any(notebook.output.glob("bundles/*"))
+    if with_other_defaults:
+        change_defaults(monkeypatch)
     trained = train(notebook.spec, notebook.context(events.append))
     assert [event.step for event in events if event.type == "resumed"] == [notebook.step]
     later = {k: v for k, v in notebook.losses.items() if int(k.split()[1]) > notebook.step}
-    assert losses_in(events) == pytest.approx(later, **TOLERANCE)
+    is_warned = any(e.type == "warning" and e.warning.code == "settings_changed" for e in events)
+    assert is_warned == (with_other_defaults and not has_its_settings)
+    assert (losses_in(events) == pytest.approx(later, **TOLERANCE)) != is_warned
     assert trained.bundle.is_file()
     assert [
         name for name in recorded("names")["results"]["train"] if not hasattr(trained, name)

@@ -33,6 +33,12 @@ def plan_run(
     path, state = _find_state(asked, data, context) or (None, {})
     stored = state.get("identity", {}).get("settings")
     spec = _with_settings(stored, asked, resolve) if stored else resolve(asked)
+    if state and not stored and state["identity"]["spec"] != _format_1_hash(spec):
+        context.warn(
+            "settings_changed",
+            "The checkpoint is too old to hold its settings, and they were not the present ones. "
+            "The run goes on with the present ones; use a new folder to start over.",
+        )
     given = sorted(dotted(_settings_of(asked, exclude_defaults=True)))
     identity = {"data": data, "settings": _settings_of(spec), "given": given}
     return Plan(spec, manifest, earlier_model, identity, path, state.get("ended", False))
@@ -48,6 +54,10 @@ def _settings_of(spec: JobSpec, exclude_defaults: bool = False) -> dict[str, Any
     return spec.model_dump(
         mode="json", include={"network", "train"}, exclude={"train": MACHINE_FIELDS}, **options
     )
+
+
+def _format_1_hash(spec: JobSpec) -> str:
+    return fingerprint(_settings_of(spec.replace(network=spec.network.replace(architecture=None))))
 
 
 def _with_settings(

@@ -40,6 +40,8 @@ def evaluate(
     context: RunContext,
     memory: SplitMemory | None = None,
 ) -> Evaluated:
+    if isinstance(spec, dict):  # Here, the call itself says both.
+        spec = {"kind": "evaluate", "model": bundle.name} | spec
     loaded = load_bundle(bundle, context.device)
     spec, manifest = plan_evaluation(parse_spec(spec), loaded, context, memory)
     model, task, split = loaded.model, task_named(loaded.model.task), str(spec.split)
