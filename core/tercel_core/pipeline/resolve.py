@@ -12,6 +12,7 @@ from tercel_core.errors import InvalidInput
 from tercel_core.hardware import cpu_count
 from tercel_core.spec.job import JobSpec, name_from_folder
 from tercel_core.spec.tasks import schemas
+from tercel_core.tasks.architecture import architecture_named
 from tercel_core.tasks.base import AnyTask
 
 
@@ -27,6 +28,8 @@ def require_fit(spec: JobSpec, task: AnyTask) -> None:
     if spec.train.normalize not in (None, *schema.normalisations):
         takes = ", ".join(schema.normalisations)
         raise InvalidInput("invalid_spec", f"train.normalize: {task.name} takes {takes}.")
+    if spec.network.architecture:
+        architecture_named(task.name, spec.network.architecture)
     for name, other in schemas().items():
         for field in sorted(other.fields - schema.fields):
             if attrgetter(field)(spec) is not None:
