@@ -122,6 +122,7 @@ class Job(TypedDict):
     task: str | None
     status: Literal["queued", "running", "cancelling", "succeeded", "failed", "cancelled"]
     attempt: int
+    request: Json
     spec: Json
     dataset_id: str | None
     classes: list[str] | None
