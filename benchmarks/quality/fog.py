@@ -61,7 +61,7 @@ def main() -> None:
         measure(common.real_data("aquarium"), NETWORK, STEPS, [0, 1], small=False)
     with common.scratch() as folder:
         draw_boxes(folder)
-        measure(folder, TINY | {"width": 32}, {"epochs": 6, "eval_interval": 99}, [0], small=True)
+        measure(folder, TINY | {"width": 32}, {"epochs": 4, "eval_interval": 99}, [0], small=True)
 
 
 if __name__ == "__main__":

@@ -148,7 +148,7 @@ def main() -> None:
                 draw_leaves(leaves / split, count, seed)
             draw_boxes(cells, "voc")
             classifier = {"train": {"epochs": 1, "image_size": 64, "max_steps_per_epoch": 1}}
-            detector = {"network": TINY | {"width": 32}, "train": {"epochs": 10}}
+            detector = {"network": TINY | {"width": 32}, "train": {"epochs": 6}}
         else:
             shutil.copytree(
                 common.real_data("plantvillage-potato"), leaves, copy_function=shutil.copyfile

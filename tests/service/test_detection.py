@@ -15,7 +15,7 @@ def traffic(tercel, root):
     return (
         folder,
         annotations,
-        tercel.succeed(box_spec(folder, train={"epochs": 10}, require={"map50": 0.5})),
+        tercel.succeed(box_spec(folder, train={"epochs": 7}, require={"map50": 0.5})),
     )
 
 
