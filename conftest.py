@@ -19,7 +19,14 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 SLOW_FOLDERS = ("benchmarks/", "tests/test_docs", "tests/dashboard/", "tests/service/")
 # What starts a service or a browser, or reads real data.
-SLOW_NAMES = {"running_tercel", "local_service", "deployed", "watched_page", "real_data"}
+SLOW_NAMES = {
+    "running_tercel",
+    "local_service",
+    "api_alone",
+    "deployed",
+    "watched_page",
+    "real_data",
+}
 # These start first, so that no process is left working alone at the end.
 LONGEST = (
     "benchmarks/",

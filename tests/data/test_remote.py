@@ -11,6 +11,8 @@ from tests.support.stand_ins import ClearML, Hub
 ON_HUB = {"hub": "lab/leaves"}
 ON_CLEARML = {"clearml": {"project": "lab", "name": "leaves"}}
 
+pytestmark = pytest.mark.slow  # The real clients wait between their retries.
+
 
 def served(stand_in, monkeypatch):
     with stand_in.serving():
