@@ -14,6 +14,7 @@ from unittest.mock import patch
 import httpx
 import psutil
 
+from tercel.client import FINISHED
 from tercel.local import local_service
 from tercel_core.state.service import Service
 from testkit.compose import NEEDED, Composition
@@ -21,7 +22,6 @@ from testkit.environment import OWN_STATE, scratch
 from testkit.programs import program
 
 STACKS = ("embedded", "production")
-FINISHED = ("succeeded", "failed", "cancelled")
 MARK = "BENCHMARK_RUN"
 TIMEOUT_SECONDS = 600
 

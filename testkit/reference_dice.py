@@ -9,11 +9,18 @@ import numpy as np
 from PIL import Image
 
 
+def png_mask(text):
+    return np.asarray(Image.open(BytesIO(base64.b64decode(text))))
+
+
+def nifti_mask(text):
+    return nibabel.Nifti1Image.from_bytes(gzip.decompress(base64.b64decode(text)))
+
+
 def mask_of(prediction: dict) -> np.ndarray:
     if prediction["mask_png"]:
-        return np.asarray(Image.open(BytesIO(base64.b64decode(prediction["mask_png"]))))
-    content = gzip.decompress(base64.b64decode(prediction["mask_nifti"]))
-    return np.asarray(nibabel.Nifti1Image.from_bytes(content).dataobj)
+        return png_mask(prediction["mask_png"])
+    return np.asarray(nifti_mask(prediction["mask_nifti"]).dataobj)
 
 
 def mean_dice(masks: list[np.ndarray], truths: list[np.ndarray], classes: int) -> float:

@@ -12,7 +12,8 @@ import psutil
 
 from benchmarks.common import conclude, hardware, is_small
 from benchmarks.reliability.injections import LEASE_SECONDS, Injector
-from testkit.deployments import FINISHED, STACKS, Deployment, deployed
+from tercel.client import FINISHED
+from testkit.deployments import STACKS, Deployment, deployed
 from testkit.environment import scratch
 from testkit.tiny_jobs import outcome, tiny_specs
 

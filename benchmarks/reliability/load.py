@@ -9,9 +9,10 @@ from statistics import median
 from sqlalchemy import insert
 
 from benchmarks.common import conclude, hardware, is_small
+from tercel.client import FINISHED
 from tercel_core.state.jobs import jobs
 from tercel_core.state.tables import Job
-from testkit.deployments import FINISHED, STACKS, Deployment, deployed
+from testkit.deployments import STACKS, Deployment, deployed
 from testkit.environment import scratch
 from testkit.tiny_jobs import tiny_specs
 

@@ -15,10 +15,11 @@ def specs(root):
 
 
 @pytest.fixture(scope="module")
-def touchy(tmp_path_factory, root):
+def service(tmp_path_factory, root):
+    """With a short lease, so that a lost job is noticed within seconds."""
     settings = {"TERCEL_LEASE_SECONDS": "4", "TERCEL_CHECKPOINT_SECONDS": "0.2"}
-    with running_tercel(tmp_path_factory.mktemp("home"), root, **settings) as service:
-        yield service
+    with running_tercel(tmp_path_factory.mktemp("home"), root, **settings) as running:
+        yield running
 
 
 def runner_of(tercel):
@@ -27,61 +28,61 @@ def runner_of(tercel):
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_a_killed_job_resumes_to_its_twins_weights_and_history(touchy, specs, task):
-    twin, job_id = touchy.succeed(specs[task]), touchy.submit(specs[task])
-    touchy.until(job_id, past(0))
-    runner, step = runner_of(touchy), random.Random(task).randrange(20, 70)
-    eventually(lambda: any(row["step"] >= step for row in touchy.items(f"/jobs/{job_id}/metrics")))
+def test_a_killed_job_resumes_to_an_undisturbed_runs_weights_and_history(service, specs, task):
+    undisturbed, job_id = service.succeed(specs[task]), service.submit(specs[task])
+    service.until(job_id, past(0))
+    runner, step = runner_of(service), random.Random(task).randrange(20, 70)
+    eventually(lambda: any(row["step"] >= step for row in service.items(f"/jobs/{job_id}/metrics")))
     runner.kill()
-    job = touchy.wait(job_id)
+    job = service.wait(job_id)
     assert (job["status"], job["attempt"]) == ("succeeded", 2)
-    assert "resumed at step" in touchy.get(f"/jobs/{job_id}/logs").text
-    assert outcome(job_id, touchy.get) == outcome(twin["id"], touchy.get)
-    assert touchy.get(f"/jobs/{job_id}/artifacts/attempt-1/samples.jsonl").is_success
+    assert "resumed at step" in service.get(f"/jobs/{job_id}/logs").text
+    assert outcome(job_id, service.get) == outcome(undisturbed["id"], service.get)
+    assert service.get(f"/jobs/{job_id}/artifacts/attempt-1/samples.jsonl").is_success
 
 
 @pytest.mark.parametrize(
-    ("generations_up", "blow", "reason"),
+    ("generations_up", "action", "reason"),
     [(0, "suspend", "frozen"), (1, "kill", "signal"), (2, "kill", "stopped answering")],
     ids=["frozen job", "killed spawner", "killed worker"],
 )
-def test_a_job_outlives_each_of_its_processes(touchy, endless, generations_up, blow, reason):
-    job_id = touchy.submit(endless)
-    touchy.until(job_id, past(0))
-    runner = runner_of(touchy)
-    getattr([runner, *runner.parents()][generations_up], blow)()
-    job = touchy.until(job_id, lambda job: job["attempt"] == 2 and past(0)(job))
-    touchy.post(f"/jobs/{job_id}/cancel")
+def test_a_job_outlives_each_of_its_processes(service, endless, generations_up, action, reason):
+    job_id = service.submit(endless)
+    service.until(job_id, past(0))
+    runner = runner_of(service)
+    getattr([runner, *runner.parents()][generations_up], action)()
+    job = service.until(job_id, lambda job: job["attempt"] == 2 and past(0)(job))
+    service.post(f"/jobs/{job_id}/cancel")
     assert reason in job["warnings"][0]["detail"]
     assert have_ended([runner])
-    assert touchy.wait(job_id)["status"] == "cancelled"
+    assert service.wait(job_id)["status"] == "cancelled"
 
 
-def test_a_killed_rank_leads_to_a_resume(touchy, specs):
+def test_a_killed_rank_leads_to_a_resume(service, specs):
     train = {**specs["classification"]["train"], "devices": 2, "epochs": 10**5, "warmup": 0}
-    job_id = touchy.submit({**specs["classification"], "train": train})
-    step = touchy.until(job_id, past(30))["progress"]["step"]
-    ranks = touchy.descendants("tercel_core.pipeline.distributed.rank")
+    job_id = service.submit({**specs["classification"], "train": train})
+    step = service.until(job_id, past(30))["progress"]["step"]
+    ranks = service.descendants("tercel_core.pipeline.distributed.rank")
     assert len(ranks) == 2
     max(ranks, key=lambda rank: rank.cmdline()[-1]).kill()
-    job = touchy.until(job_id, lambda job: job["attempt"] == 2 and past(step + 30)(job))
+    job = service.until(job_id, lambda job: job["attempt"] == 2 and past(step + 30)(job))
     assert "ranks died" in job["warnings"][-1]["detail"]
     assert have_ended(ranks)
-    touchy.post(f"/jobs/{job_id}/stop")
-    assert touchy.wait(job_id)["status"] == "succeeded"
-    steps = [r["step"] for r in touchy.items(f"/jobs/{job_id}/metrics") if r["split"] == "train"]
+    service.post(f"/jobs/{job_id}/stop")
+    assert service.wait(job_id)["status"] == "succeeded"
+    steps = [r["step"] for r in service.items(f"/jobs/{job_id}/metrics") if r["split"] == "train"]
     assert steps[:-1] == sorted(set(steps[:-1]))
     assert set(range(10, steps[-1], 10)) <= set(steps)
 
 
-def test_a_job_that_only_crashes_fails_with_its_logs_tail(touchy, root):
+def test_a_job_that_only_crashes_fails_with_its_logs_tail(service, root):
     folder = root / "slow"
     spec = tiny_specs(folder, steps=10**6)["classification"]
     spec["train"] |= {"batch_size": 4096, "accumulation": 4096}  # No step ends in time.
-    job_id = touchy.submit(spec)
+    job_id = service.submit(spec)
     for attempt in (1, 2, 3):
-        touchy.until(job_id, lambda j, n=attempt: j["attempt"] == n and past(-1)(j))
-        runner_of(touchy).kill()
-    error = touchy.wait(job_id)["error"]
+        service.until(job_id, lambda j, n=attempt: j["attempt"] == n and past(-1)(j))
+        runner_of(service).kill()
+    error = service.wait(job_id)["error"]
     assert error["code"] == "crashed"
     assert error["detail"].rstrip().endswith("phase: training")

@@ -25,7 +25,7 @@ def test_a_hub_job_is_pinned_and_clearml_gets_all_of_it(tmp_path, root, colours)
                 "", train={"epochs": 2, "lr": 1e-5}, recipe="plant-village", trackers=["clearml"]
             )
             job = tercel.succeed(spec | {"dataset": {"hub": "lab/leaves"}})
-            trackers.mirror_states(tercel, job["id"], 1, "finished")
+            trackers.wait_for_state(tercel, job["id"], 1, "finished")
             rows = tercel.items(f"/jobs/{job['id']}/metrics")
             assert (
                 TOKEN not in tercel.get("/jobs").text + tercel.get(f"/jobs/{job['id']}/logs").text

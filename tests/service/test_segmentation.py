@@ -62,7 +62,7 @@ def test_what_is_no_volume_is_refused(tercel, job, colours):
 
 
 def test_previews_reach_both_trackers(tercel, job):
-    states = trackers.mirror_states(tercel, job["id"], 2, "finished")
+    states = trackers.wait_for_state(tercel, job["id"], 2, "finished")
     shown = trackers.tensorboard_events(states["tensorboard"]["location"]).Images("preview/01")
     history = trackers.wandb_history(states["wandb"]["location"])
     assert [image.step for image in shown] == [40, 80]

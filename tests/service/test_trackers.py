@@ -16,7 +16,7 @@ KEY = "0123456789" * 4
 def mirrored(tercel, colours):
     wanted = {"wandb": {"mode": "offline"}, "tensorboard": True}
     job = tercel.succeed(quick_spec(colours, name="mirrored", trackers=wanted))
-    states = trackers.mirror_states(tercel, job["id"], 2, "finished")
+    states = trackers.wait_for_state(tercel, job["id"], 2, "finished")
     rows = tercel.items(f"/jobs/{job['id']}/metrics")
     losses = [
         (row["step"], pytest.approx(row["values"]["loss"])) for row in rows if row["split"] == "val"
@@ -51,7 +51,7 @@ def only_warns(tercel, colours):
     job = tercel.succeed(
         quick_spec(colours, name="warned", train={"epochs": 1}, trackers=["wandb"])
     )
-    trackers.mirror_states(tercel, job["id"], 1, "failed")
+    trackers.wait_for_state(tercel, job["id"], 1, "failed")
     job = tercel.job(job["id"])
     assert (job["status"], [w["code"] for w in job["warnings"]]) == (
         "succeeded",

@@ -1,13 +1,5 @@
 """Reading and training on segmentation data without the service."""
 
-import base64
-import gzip
-from io import BytesIO
-
-import nibabel
-import numpy as np
-from PIL import Image
-
 from tercel_core.context import RunContext
 from tercel_core.data.readers.registry import task_of
 from tercel_core.data.scans import read_mask, read_scan
@@ -38,14 +30,6 @@ def targets(manifest):
 
 def findings(manifest):
     return {finding.code: finding.samples for finding in manifest.findings}
-
-
-def png_mask(text):
-    return np.asarray(Image.open(BytesIO(base64.b64decode(text))))
-
-
-def nifti_mask(text):
-    return nibabel.Nifti1Image.from_bytes(gzip.decompress(base64.b64decode(text)))
 
 
 def dice(first, second):

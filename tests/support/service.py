@@ -8,10 +8,10 @@ from contextlib import contextmanager
 import httpx
 import psutil
 
+from tercel.client import FINISHED
 from tercel.local import local_service
 from tests.support.servers import eventually
 
-FINISHED = ("succeeded", "failed", "cancelled")
 LOOP = ("training", "validating")
 
 

@@ -1,4 +1,4 @@
-"""Reads back what the mirrors wrote."""
+"""Reads back what the trackers wrote."""
 
 import json
 import struct
@@ -13,7 +13,7 @@ BLOCK, HEADER = 32768, 7
 WHOLE, LAST = 1, 4
 
 
-def mirror_states(tercel, job_id, count, state):
+def wait_for_state(tercel, job_id, count, state):
     def reached():
         trackers = tercel.job(job_id)["trackers"]
         return [t["state"] for t in trackers.values()] == [state] * count and trackers

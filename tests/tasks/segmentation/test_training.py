@@ -10,8 +10,9 @@ from tercel_core.errors import Interrupted
 from tercel_core.inference.predictor import Predictor
 from tercel_core.runs.evaluate import evaluate
 from testkit.drawn_masks import blobs, draw_images, draw_volumes, save_image
+from testkit.reference_dice import nifti_mask, png_mask
 from tests.support.data import encoded
-from tests.support.masks import dice, mask_spec, nifti_mask, png_mask
+from tests.support.masks import dice, mask_spec
 from tests.support.runs import Run, same_weights
 
 OBLIQUE = np.array([[0, -1.0, 0.05, 9], [1.2, 0, 0, -4], [0, 0.05, -2.0, 7], [0, 0, 0, 1]])
