@@ -6,7 +6,7 @@ from tests.support.service import running_tercel
 
 
 def test_schemathesis_finds_no_server_error(tmp_path, root, colours):
-    """Once with ids that exist and once without. It has its own service, as it changes much."""
+    """Once with ids that exist and once without. It has a service of its own to make a mess of."""
     with running_tercel(tmp_path / "home", root) as tercel:
         job = tercel.succeed(quick_spec(colours, train={"epochs": 1}))
         known = f'"path.job_id" = "{job["id"]}"\n"path.name" = "colours"\n"query.model" = "colours"'
@@ -15,8 +15,7 @@ def test_schemathesis_finds_no_server_error(tmp_path, root, colours):
             options = ["--checks=not_a_server_error", "--seed=0", "--max-examples=20"]
             options += ["--phases=examples,fuzzing", "--suppress-health-check=all"]
             options += ["--request-timeout=120"]  # The first prediction waits for torch to load.
-            if parameters:  # Routes that take none of them would get the same requests again.
-                options += ["--exclude-method=DELETE", "--include-path-regex=job_id|name|predict"]
+            options += ["--exclude-method=DELETE"] if parameters else []
             command = [program("schemathesis"), "run", f"{tercel.url}/openapi.json", *options]
             ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
             assert ran.returncode == 0, ran.stdout + ran.stderr
