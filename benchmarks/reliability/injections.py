@@ -13,7 +13,7 @@ import redis
 from sqlalchemy import select
 
 from tercel_core.errors import NotFound
-from tercel_core.state.jobs.claims import MOST_CRASHES
+from tercel_core.state.jobs.claims import MOST_CRASHES, has_published
 from tercel_core.state.storage.keys import attempt_key
 from tercel_core.state.tables import Job
 from testkit.deployments import Deployment
@@ -89,6 +89,11 @@ class Injector:
             return False
         key = f"{attempt_key(target.job.id, target.job.attempt)}/checkpoints/last.pt"
         target.runner.suspend()
+        with self._at.service.database.read() as session:
+            # A published job trains no more, so it could not write its last checkpoint again.
+            if has_published(session.get_one(Job, target.job.id)):
+                target.runner.resume()
+                return False
         try:
             whole = store.read(key).whole()
         except NotFound:
