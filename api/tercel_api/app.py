@@ -23,6 +23,7 @@ from tercel_api.routes import (
     models,
     open_inference,
     predict,
+    retrain,
     review,
     tasks,
 )
@@ -72,6 +73,7 @@ def create_app(service: Service, exposed: bool = False) -> FastAPI:
         job_outputs,
         review,
         corrections,
+        retrain,
         exchange,
         models,
         open_inference,

@@ -7,7 +7,7 @@ def resolved(tercel, job_id):
     return job
 
 
-def test_a_retrain_resolves_the_request_again_on_more_data(tercel, root):
+def test_a_retrain_resolves_the_request_again_on_more_data_and_a_new_class(tercel, root):
     folder = paint_classes(root / "growing", 6, ["red", "blue"])
     request = {
         "dataset": {"path": "growing"},
@@ -19,8 +19,9 @@ def test_a_retrain_resolves_the_request_again_on_more_data(tercel, root):
     assert (first["spec"]["dataset"]["path"], first["spec"]["name"]) == (str(folder), "growing")
 
     paint_classes(folder, 260, ["red", "blue"], seed=1)
+    paint_classes(folder, 6, ["green"])
     second = resolved(tercel, tercel.post(f"/jobs/{first['id']}/retrain").json()["id"])
-    assert (second["name"], second["classes"]) == ("growing", first["classes"])
+    assert (second["name"], second["classes"]) == ("growing", ["blue", "green", "red"])
     before, after = first["spec"]["train"], second["spec"]["train"]
     assert after["epochs"] < before["epochs"]
     assert after["batch_size"] > before["batch_size"]

@@ -1,23 +1,20 @@
-"""A reviewer's decisions, and training again on them."""
+"""A reviewer's decisions."""
 
 from datetime import datetime
 from operator import attrgetter
 from typing import Annotated, Any
 
-from fastapi import APIRouter, BackgroundTasks, Header, Path, Query, Response
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from fastapi import APIRouter, BackgroundTasks, Path, Query, Response
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from tercel_api import tables
 from tercel_api.dataset_views import DatasetView
 from tercel_api.parameters import Page, Paged, TheJob, TheService
-from tercel_api.submission import dataset_of_job, submit_job
-from tercel_api.views import JobView, View
-from tercel_core.errors import Conflict
+from tercel_api.submission import dataset_of_job
+from tercel_api.views import View
 from tercel_core.spec.base import SpecPart
-from tercel_core.spec.job import model_name
 from tercel_core.spec.review import Action, Decision
 from tercel_core.state.datasets import corrections, datasets
-from tercel_core.state.tables import Job, Json
 
 COLUMNS = ("id", "revision", "undone_in", "sample", "action", "label")
 Revision = Annotated[int | None, Query(ge=0, lt=2**31, description="By default, the latest.")]
@@ -59,12 +56,6 @@ class CorrectionView(View):
 class Revised(BaseModel):
     revision: int = Field(examples=[4])
     corrections: list[CorrectionView]
-
-
-class Retraining(SpecPart):
-    revision: int | None = Field(None, ge=0, lt=2**31, description="By default, the latest.")
-    name: Annotated[str, AfterValidator(model_name)] | None = None
-    max_minutes: float | None = Field(None, gt=0, description="By default, the job's.")
 
 
 @router.post("/datasets/{dataset_id}/corrections", status_code=201)
@@ -118,39 +109,3 @@ def job_dataset(job: TheJob, service: TheService, afterwards: BackgroundTasks) -
     row = dataset_of_job(service, job)
     afterwards.add_task(service.broker.publish, row.check_id)
     return DatasetView.of(row)
-
-
-@router.post("/jobs/{job_id}/retrain", status_code=202)
-def retrain(
-    job: TheJob,
-    service: TheService,
-    response: Response,
-    afterwards: BackgroundTasks,
-    changes: Retraining | None = None,
-    idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
-) -> JobView:
-    """Resolve this job's request again on its corrected data, and compare with the champion."""
-    if job.kind != "train":
-        raise Conflict(
-            "job_not_training", f"This is a job of kind {job.kind}. Name one that trained."
-        )
-    changes, dataset = changes or Retraining(), dataset_of_job(service, job)
-    request = _retrain_request(job, dataset.id, changes)
-    new = submit_job(service, request, idempotency_key)
-    afterwards.add_task(service.broker.publish, new.id)
-    response.headers["Location"] = f"/jobs/{new.id}"
-    return JobView.model_validate(new)
-
-
-def _retrain_request(job: Job, dataset_id: str, changes: Retraining) -> Json:
-    """The job's request, plus the resolved fields that keep the two models comparable."""
-    kept = {name: job.spec[name] for name in ("task", "classes", "init_from") if name in job.spec}
-    source = datasets.options_of(job.spec["dataset"]) | {
-        "id": dataset_id,
-        "revision": changes.revision,
-    }
-    request: Json = job.request | kept | {"name": changes.name or job.name}
-    request["dataset"] = {name: value for name, value in source.items() if value is not None}
-    if changes.max_minutes:
-        request["train"] = (request.get("train") or {}) | {"max_minutes": changes.max_minutes}
-    return request
