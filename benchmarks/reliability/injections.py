@@ -91,7 +91,7 @@ class Injector:
         target.runner.suspend()
         with self._at.service.database.read() as session:
             # A published job trains no more, so it could not write its last checkpoint again.
-            if has_published(session.get_one(Job, target.job.id)):
+            if has_published(session.get_one(Job, target.job.number)):
                 target.runner.resume()
                 return False
         try:
