@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from tercel_core.context import RunContext
-from tercel_core.data.readers.class_folders import read_class_folders
+from tercel_core.data.readers.classes.class_folders import read_class_folders
 from tercel_core.data.roots import locate
 from tercel_core.data.walk import list_files
 from tercel_core.errors import InvalidInput

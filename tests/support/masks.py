@@ -1,7 +1,7 @@
 """Reading and training on segmentation data without the service."""
 
 from tercel_core.context import RunContext
-from tercel_core.data.readers.registry import task_of
+from tercel_core.data.readers.choice import Layout
 from tercel_core.data.scans import read_mask, read_scan
 from tercel_core.data.walk import list_files
 from tercel_core.spec.job import parse_spec
@@ -20,7 +20,9 @@ def mask_spec(folder, network=None, train=None, **top):
 def read(folder, **fields):
     spec = parse_spec({**fields, "dataset": {"path": str(folder), **fields.get("dataset", {})}})
     files = list_files(folder, None)
-    return task_named(spec.task or task_of(files)).read(files, spec, RunContext(folder / ".out"))
+    return task_named(spec.task or Layout.of(files, spec.dataset).choose().task).read(
+        files, spec, RunContext(folder / ".out")
+    )
 
 
 def targets(manifest):

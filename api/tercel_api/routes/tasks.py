@@ -33,7 +33,7 @@ def list_tasks(paging: Paged) -> Page[TaskView]:
             description=schema.description,
             target=schema.target,
             architectures=list(architecture_modules(name)),
-            formats=[format for reader in readers_for(name) for format in reader.formats],
+            formats=[reader.format for reader in readers_for(name)],
             metrics=list(schema.metrics),
             lower_is_better=[metric for metric, higher in schema.metrics.items() if not higher],
             corrections=list(schema.corrections),

@@ -6,10 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tercel_core.data.images import read_picture
 from tercel_core.data.manifest import Manifest, Sample
+from tercel_core.errors import TercelError
 
 # A box may pass the edge by this many pixels unremarked, as rounding makes it do.
 ROUNDING = 1.0
+COMPARED_BOXES = 20
 
 
 class Box(NamedTuple):
@@ -74,6 +77,32 @@ def fit_to_images(manifest: Manifest[Boxes]) -> Manifest[Boxes]:
             resized,
             "Their boxes are taken as they are; check for resizing or an EXIF rotation.",
         )
+    )
+
+
+def are_alike(image: Path, first: Boxes, second: Boxes) -> bool:
+    """Whether two formats give one image the same boxes. Either may lack the classes' names."""
+    scale = [1, 1]
+    if first.are_relative or second.are_relative:
+        try:
+            picture = read_picture(image, at_least=1)
+        except TercelError:
+            return False
+        scale = [picture.width, picture.height]
+    ours, theirs = (
+        [(b.label, np.multiply(b[1:5], scale * 2 if t.are_relative else 1)) for b in t.boxes]
+        for t in (first, second)
+    )
+    fewer, more = sorted((ours, theirs), key=len)
+    if len(more) - len(fewer) > sum(box.ignored for box in first.boxes + second.boxes):
+        return False
+    return all(
+        any(
+            np.abs(corners - others).max() <= 2 * ROUNDING
+            and (label == other or label.isdecimal() or other.isdecimal())
+            for other, others in more
+        )
+        for label, corners in fewer[:COMPARED_BOXES]
     )
 
 

@@ -36,6 +36,8 @@ class Manifest(Generic[Target]):
     intensity: Range | None = None
     # The samples whose labels a reviewer has vouched for.
     settled: frozenset[str] = frozenset()
+    # Each class's code in the masks, where the format states them.
+    mask_codes: tuple[int, ...] = ()
 
     def of(self, split: str) -> list[Sample[Target]]:
         return [sample for sample in self.samples if split in (sample.split, "all")]

@@ -16,7 +16,8 @@ LITTER = {"__macosx", "thumbs.db", "desktop.ini", "__pycache__", "@eadir", "$rec
 NOT_IMAGES = {
     ".txt", ".md", ".rst", ".pdf", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".yaml", ".yml",
     ".html", ".py", ".ipynb", ".zip", ".tar", ".xlsx", ".docx", ".xmp", ".log", ".cache", ".names",
-    ".data", ".parquet", ".ndjson", ".tgz",
+    ".data", ".parquet", ".ndjson", ".tgz", ".sh", ".toml", ".ini", ".cfg", ".cff", ".bib",
+    ".geojson", ".xls", ".mat", ".pkl", ".pbtxt", ".tfrecord",
 }  # fmt: skip
 SPLIT_NAMES: dict[str, Split] = {
     "train": "train", "training": "train",
@@ -36,9 +37,15 @@ class File:
         return "/".join(self.parts)
 
     @cached_property
+    def suffix(self) -> str:
+        stem, dot, suffix = self.parts[-1].rpartition(".")
+        return f".{suffix.lower()}" if dot and stem else ""
+
+    @cached_property
     def is_document(self) -> bool:
         """Images are known by content, so only what is plainly something else is ruled out."""
-        stem, suffix = os.path.splitext(self.parts[-1].lower())  # noqa: PTH122
+        suffix = self.suffix
+        stem = self.parts[-1].lower().removesuffix(suffix)
         return (
             suffix in NOT_IMAGES
             or stem.endswith(".tar")

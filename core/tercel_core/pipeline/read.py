@@ -6,12 +6,13 @@ from typing import Any
 from tercel_core.context import RunContext
 from tercel_core.data.groups import apply_groups, note_parted_groups
 from tercel_core.data.manifest import Manifest
-from tercel_core.data.readers.registry import task_of
+from tercel_core.data.readers.choice import Layout
 from tercel_core.data.sources.opening import Contents, Source
 from tercel_core.data.split import SplitMemory, assign_splits
+from tercel_core.errors import InvalidInput
 from tercel_core.pipeline.corrections import corrected
 from tercel_core.pipeline.resolve import require_fit
-from tercel_core.spec.dataset import DatasetSpec, SplitSpec
+from tercel_core.spec.dataset import FIRST_MATCH, DatasetSpec, SplitSpec
 from tercel_core.spec.job import JobSpec
 from tercel_core.tasks.base import AnyTask
 from tercel_core.tasks.registry import task_named
@@ -22,8 +23,13 @@ def read_source(
 ) -> tuple[JobSpec, AnyTask, Manifest[Any]]:
     spec = spec.replace(dataset=source.dataset.with_defaults(split=SplitSpec()))
     contents = source.contents()
-    task = task_named(spec.task or task_of(contents.files))
+    if spec.task:
+        require_fit(spec, task_named(spec.task))
+    dataset = _for_table(spec.dataset, contents)
+    chosen = Layout.of(contents.files, dataset, spec.task, spec.classes).choose()
+    task = task_named(chosen.task)
     require_fit(spec, task)
+    spec = spec.replace(dataset=spec.dataset.replace(format=contents.format or chosen.format))
     manifest = task.read(contents.files, as_laid_out(spec, contents), context)
     manifest = split_up(manifest, contents, spec.dataset, memory)
     return spec, task, task.review(corrected(manifest, task, spec.dataset, context))
@@ -46,4 +52,9 @@ def split_up(
 def _for_table(dataset: DatasetSpec, contents: Contents) -> DatasetSpec:
     if contents.format is None:
         return dataset
-    return dataset.replace(table=None, image_column="file_name", label_column="label")
+    if dataset.format not in (None, FIRST_MATCH, contents.format):
+        raise InvalidInput(
+            "invalid_spec", f"dataset.format: these files are {contents.format}. Drop the field."
+        )
+    columns = {"image_column": "file_name", "label_column": "label"}
+    return dataset.replace(format=FIRST_MATCH, table=None, **columns)

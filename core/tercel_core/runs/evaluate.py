@@ -76,6 +76,7 @@ def plan_evaluation(
     source = open_source(spec.dataset, context)
     dataset, contents = source.dataset, source.contents()
     manifest = task.read_for(loaded.model, contents.files, as_laid_out(spec, contents), context)
+    dataset = dataset.replace(format=contents.format or manifest.format)
 
     split = spec.split or ("test" if manifest.of("test") else "all")
     if split != "all":

@@ -14,6 +14,8 @@ Colour = Annotated[str, Field(pattern=r"^#[0-9a-fA-F]{6}$")]
 Name = Annotated[Text, Field(max_length=256)]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 SOURCES = ("path", "id", "hub", "clearml")
+# The `format` of jobs that version 0.1 stored, which did not record the one that they had found.
+FIRST_MATCH = "first_match"
 PACKED = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz)|parquet)$", re.IGNORECASE)
 COMMIT = re.compile("[0-9a-f]{40}")
 HUB_NAME = re.compile(r"([A-Za-z0-9_][\w.-]*/)?[A-Za-z0-9_][\w.-]*", re.ASCII)
@@ -92,6 +94,11 @@ class DatasetSpec(SpecPart):
     )
     hub: HubSource | None = None
     clearml: ClearMLSource | None = None
+    format: Name | None = Field(
+        None,
+        description="How to read the files: a format from GET /tasks. Left out, it is inferred.",
+        examples=["coco"],
+    )
     split: SplitSpec | None = None
     table: Text | None = Field(None, description="The file that lists the images' classes.")
     image_column: Name | None = None

@@ -1,18 +1,24 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tercel_core.data.readers.mask_folders import read_mask_folders
-from tercel_core.data.readers.registry import task_of
+from tercel_core.data.readers.choice import Layout
+from tercel_core.data.readers.masks.mask_folders import read_mask_folders
 from tercel_core.data.walk import File
 from tercel_core.errors import InvalidInput
+from tercel_core.spec.dataset import DatasetSpec
 from testkit.drawn_masks import as_synapse, draw_images, draw_volumes, save_image, save_volume
 from tests.support.masks import findings, read, targets
 
 
 def files(*names):
-    return [File(name, tuple(name.split("/"))) for name in sorted(names)]
+    return [File(Path(name), tuple(name.split("/"))) for name in sorted(names)]
+
+
+def task_of(found):
+    return Layout.of(found, DatasetSpec(path=".")).choose().task
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""One reader for each layout. A reader looks at names only; checking opens the files."""
+"""One reader for each format, and the rule that chooses among them."""

@@ -13,6 +13,7 @@ import pyarrow.parquet
 
 from tercel_core.data.readers.columns import IMAGE_COLUMNS, LABEL_COLUMNS, choose, plain
 from tercel_core.data.readers.image_index import ImageIndex, parts_of
+from tercel_core.data.readers.inventory import Inventory
 from tercel_core.data.readers.text import read_text
 from tercel_core.data.walk import File
 from tercel_core.errors import InvalidInput, listing
@@ -24,6 +25,8 @@ SEPARATORS = ",;\t|"
 MOST_TABLES = 20
 SNIFFED_ROWS = 200
 LARGEST_TABLE = 2**28
+# A mask's run lengths can fill a cell far past the module's own limit.
+csv.field_size_limit(LARGEST_TABLE)
 Row = tuple[int, list[str]]
 
 
@@ -50,10 +53,20 @@ def table_files(files: list[File], spec: DatasetSpec) -> list[File]:
             "table_not_found",
             f"dataset.table: there is no {spec.table}. Found: {others or 'none'}.",
         )
-    found = [file for file in files if file.parts[-1].lower().endswith(SUFFIXES)]
+    found = [file for file in files if file.suffix in SUFFIXES]
     # A competition's sample submission lists the test images with made-up labels.
     found = [file for file in found if "submission" not in file.parts[-1].lower()]
     return found if len(found) <= MOST_TABLES else []
+
+
+def image_tables(files: Inventory, spec: DatasetSpec) -> list[Table]:
+    """The tables that name images."""
+    tables = (files.once(_read_once, file, spec.image_column) for file in table_files(files, spec))
+    return [table for table in tables if table]
+
+
+def _read_once(files: Inventory, file: File, named: str | None) -> Table | None:
+    return read_table(file, files.index, named)
 
 
 def read_table(file: File, index: ImageIndex, named: str | None) -> Table | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tercel_core.context import RunContext
 from tercel_core.data.cache_space import CacheSpace
+from tercel_core.data.readers.inventory import Inventory
 from tercel_core.data.roots import locate, require_dataset
 from tercel_core.data.sources import clearml, hub, parquet
 from tercel_core.data.sources.archives import unpack
@@ -28,7 +29,7 @@ UPLOAD_SIZE = ".packed-size"
 
 @dataclass(frozen=True)
 class Contents:
-    files: list[File]
+    files: Inventory
     # Set where the files are laid out by Tercel, so that their layout is not the user's format.
     format: str | None = None
 
@@ -90,7 +91,7 @@ class Source:
     def _without_shards(self, files: list[File], needs_labels: bool) -> Contents:
         shards = [f for f in _packed_among(files) if f.name.lower().endswith(".parquet")]
         if not (shards := [shard for shard in shards if parquet.holds_images(shard)]):
-            return Contents(files)
+            return Contents(Inventory(files))
         spec = self.dataset
         columns = [spec.image_column, spec.label_column, needs_labels]
         fill = partial(
@@ -102,7 +103,7 @@ class Source:
             context=self.context,
         )
         folder = self._derived(["parquet", columns], shards, fill)
-        return Contents(list_files(folder, [folder]), "parquet")
+        return Contents(Inventory(list_files(folder, [folder])), "parquet")
 
     def _allowance(self, packed: list[File]) -> Allowance:
         size = self.packed_bytes or sum(file.path.stat().st_size for file in packed)

@@ -12,7 +12,7 @@ from tercel_core.backbones.weights import starting_weights
 from tercel_core.context import Workspace
 from tercel_core.data.check import check_images
 from tercel_core.data.manifest import Manifest, Sample
-from tercel_core.data.readers.registry import read_as
+from tercel_core.data.readers.choice import read_as
 from tercel_core.data.walk import File
 from tercel_core.engine.precision import place
 from tercel_core.spec.review import Decision
@@ -33,14 +33,15 @@ class Classification(Task[str, ClassSpec]):
     review = staticmethod(labels.review_classes)
 
     def read(self, files: list[File], spec: ClassSpec, context: Workspace) -> Manifest[str]:
-        manifest = labels.name_classes(read_as(self.name, files, spec.dataset), spec.classes)
+        listed = read_as(self.name, files, spec.dataset, spec.classes)
+        manifest = labels.name_classes(listed, spec.classes)
         return labels.require_two_classes(check_images(manifest, context))
 
     def read_for(
         self, model: AnyModel, files: list[File], spec: ClassSpec, context: Workspace
     ) -> Manifest[str]:
         known = labels.keep_classes(
-            read_as(self.name, files, spec.dataset),
+            read_as(self.name, files, spec.dataset, model.classes),
             model.classes,
             "unknown_classes",
             "Classes that the model lacks",

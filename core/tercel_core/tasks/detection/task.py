@@ -8,7 +8,7 @@ import torch
 from tercel_core.context import Workspace
 from tercel_core.data.boxes import Box, Boxes, with_boxes
 from tercel_core.data.manifest import Manifest, Sample
-from tercel_core.data.readers.registry import read_as
+from tercel_core.data.readers.choice import read_as
 from tercel_core.data.walk import File
 from tercel_core.files import fingerprint
 from tercel_core.spec.review import Decision

@@ -9,8 +9,8 @@ from tercel_core.context import Workspace
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.mask_coding import MaskCoding, infer_coding
 from tercel_core.data.mask_images import code_of
+from tercel_core.data.readers.choice import read_as
 from tercel_core.data.readers.dataset_json import named_labels
-from tercel_core.data.readers.registry import read_as
 from tercel_core.data.walk import File
 from tercel_core.tasks.base import Setup, Task
 from tercel_core.tasks.model import AnyModel

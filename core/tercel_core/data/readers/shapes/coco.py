@@ -6,11 +6,18 @@ from typing import Any
 
 from tercel_core.data.boxes import Box, Boxes
 from tercel_core.data.manifest import Manifest
-from tercel_core.data.readers.annotated import Annotated
-from tercel_core.data.readers.image_index import ImageIndex
-from tercel_core.data.readers.text import class_name, read_text
+from tercel_core.data.readers.inventory import Inventory
+from tercel_core.data.readers.registry import Claim, Reader
+from tercel_core.data.readers.shapes.annotated import Annotated
+from tercel_core.data.readers.shapes.hazy import with_clean_partners
+from tercel_core.data.readers.text import (
+    class_name,
+    read_text,
+    start_of,
+)
 from tercel_core.data.walk import File, split_in
 from tercel_core.errors import InvalidInput
+from tercel_core.spec.dataset import DatasetSpec
 
 LARGEST_JSON = 2**30
 # More JSON files than this are a note for each image, and not COCO.
@@ -19,15 +26,20 @@ OTHER_KINDS = ("captions_", "person_keypoints_", "panoptic_", "stuff_")
 MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
 
 
-def coco_files(files: list[File]) -> list[File]:
-    found = [f for f in files if f.name.lower().endswith(".json")]
-    found = [f for f in found if not f.parts[-1].startswith(OTHER_KINDS)]
+def coco_files(files: Inventory) -> list[File]:
+    found = [f for f in files.ending(".json") if not f.parts[-1].startswith(OTHER_KINDS)]
+    if len(found) > MOST_FILES:
+        found = [file for file in found if not files.index.any_named(file.parts[-1])]
     return [f for f in found if len(found) <= MOST_FILES and _looks_like_coco(f)]
 
 
-def read_coco(files: list[File]) -> Manifest[Boxes]:
-    found, classes = Annotated("coco", ImageIndex(files)), []
-    for file in coco_files(files):
+def claim_coco(files: Inventory, _: DatasetSpec) -> Claim | None:
+    return Claim(found) if (found := files.once(coco_files)) else None
+
+
+def read_coco(files: Inventory) -> Manifest[Boxes]:
+    found, classes = Annotated("coco", files.index), []
+    for file in files.once(coco_files):
         try:
             classes += _read_file(file, json.loads(read_text(file, LARGEST_JSON)), found)
         except MALFORMED as error:
@@ -40,7 +52,7 @@ def read_coco(files: list[File]) -> Manifest[Boxes]:
 
 
 def _looks_like_coco(file: File) -> bool:
-    text = read_text(file, LARGEST_JSON)
+    text = start_of(file, LARGEST_JSON)
     return '"images"' in text and '"file_name"' in text and '"bbox"' in text
 
 
@@ -69,3 +81,12 @@ def _box(annotation: dict[str, Any], names: dict[str, str]) -> Box:
     x, y, width, height = map(float, annotation["bbox"])
     label = names.get(str(annotation["category_id"])) or class_name(annotation["category_id"])
     return Box(label, x, y, x + width, y + height, bool(int(annotation.get("iscrowd") or 0)))
+
+
+READER = Reader(
+    "coco",
+    "COCO JSON",
+    ("detection",),
+    claim_coco,
+    lambda files, *_: with_clean_partners(read_coco, files),
+)

@@ -4,21 +4,23 @@ import re
 from collections import defaultdict
 
 from tercel_core.data.manifest import Manifest, Sample
+from tercel_core.data.readers.inventory import Inventory
 from tercel_core.data.readers.pairs import Pair
-from tercel_core.data.readers.registry import Reader
+from tercel_core.data.readers.registry import Claim, Reader
 from tercel_core.data.readers.text import read_text
 from tercel_core.data.scans import Stack
 from tercel_core.data.walk import File, natural_order, split_in
 from tercel_core.errors import InvalidInput
-from tercel_core.spec.dataset import Split
+from tercel_core.spec.dataset import DatasetSpec, Split
 
 SUFFIX = re.compile(r"(\.npy)?\.(npz|h5|hdf5)$", re.IGNORECASE)
 SLICE = re.compile(r"(.+?)[-_]slice[-_]?([0-9]+)", re.IGNORECASE)
 
 
-def has_array_files(files: list[File]) -> bool:
-    candidates = [file for file in files if not file.is_document]
-    return 2 * sum(bool(SUFFIX.search(file.name)) for file in candidates) > len(candidates)
+def claim_synapse(files: Inventory, _: DatasetSpec) -> Claim | None:
+    arrays = files.ending(".npz", ".h5", ".hdf5")
+    lists = [file for file in files.ending(".txt") if split_in(file.parts[-1:])]
+    return Claim(arrays + lists) if 2 * len(arrays) > len(files.images) else None
 
 
 def read_synapse(files: list[File]) -> Manifest[Pair]:
@@ -81,4 +83,11 @@ def _case(name: str) -> str:
     return match[1] if (match := SLICE.fullmatch(name)) else name
 
 
-READER = Reader("segmentation", ("synapse",), has_array_files, lambda files, _: read_synapse(files))
+READER = Reader(
+    "synapse",
+    "arrays that each hold an image and its mask",
+    ("segmentation",),
+    claim_synapse,
+    lambda files, *_: read_synapse(files),
+    refines=("mask_folders",),
+)

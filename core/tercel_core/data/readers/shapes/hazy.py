@@ -1,4 +1,4 @@
-"""Chooses the reader for a detection data set, and pairs hazy images with clean ones by name."""
+"""Pairs the hazy images of a detection data set with clean ones, by name."""
 
 import re
 from collections.abc import Callable
@@ -6,38 +6,23 @@ from dataclasses import replace
 
 from tercel_core.data.boxes import Boxes
 from tercel_core.data.manifest import Manifest
-from tercel_core.data.readers import annotation_lines, coco, voc, yolo
 from tercel_core.data.readers.image_index import stem_of
-from tercel_core.data.readers.registry import Reader
+from tercel_core.data.readers.inventory import Inventory
 from tercel_core.data.walk import File, split_in
-from tercel_core.errors import InvalidInput
 
-Read = Callable[[list[File]], Manifest[Boxes]]
-FORMATS: list[tuple[Callable[[list[File]], list[File]], Read]] = [
-    (coco.coco_files, coco.read_coco),
-    (voc.voc_files, voc.read_voc),
-    (yolo.yolo_files, yolo.read_yolo),
-    (annotation_lines.line_files, annotation_lines.read_annotation_lines),
-]
 HAZY_WORDS = {"fog", "foggy", "haze", "hazy"}
 CLEAN_WORDS = {"clean", "clear"}
 
 
-def has_boxes(files: list[File]) -> bool:
-    return any(find(files) for find, _ in FORMATS)
-
-
-def read_boxes(files: list[File]) -> Manifest[Boxes]:
-    partners, unpaired = _clean_partners([file for file in files if not file.is_document])
+def with_clean_partners(
+    read: Callable[[Inventory], Manifest[Boxes]], files: Inventory
+) -> Manifest[Boxes]:
+    partners, unpaired = _clean_partners(files.images)
+    if not partners:
+        return read(files)
     cleans = set(partners.values())
-    inputs = [file for file in files if file not in cleans]
-    read = next((read for find, read in FORMATS if find(inputs)), None)
-    if read is None:
-        raise InvalidInput(
-            "no_annotations",
-            "There are no boxes. Add COCO JSON, Pascal VOC XML, YOLO text or annotation lines.",
-        )
-    manifest, clean_of = read(inputs), {hazy.path: clean.path for hazy, clean in partners.items()}
+    manifest = read(Inventory(file for file in files if file not in cleans))
+    clean_of = {hazy.path: clean.path for hazy, clean in partners.items()}
     samples = [
         replace(sample, target=replace(sample.target, clean=clean_of.get(sample.path)))
         for sample in manifest.samples
@@ -64,11 +49,3 @@ def _clean_partners(images: list[File]) -> tuple[dict[File, File], list[str]]:
         return {}, []
     unpaired = sorted((hazy | clean)[key].name for key in hazy.keys() ^ clean.keys())
     return {hazy[key]: clean[key] for key in hazy.keys() & clean.keys()}, unpaired
-
-
-READER = Reader(
-    "detection",
-    ("coco", "voc", "yolo", "annotation_lines"),
-    has_boxes,
-    lambda files, _: read_boxes(files),
-)

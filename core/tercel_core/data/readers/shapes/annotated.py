@@ -5,12 +5,9 @@ from dataclasses import dataclass, field, replace
 from tercel_core.data.boxes import Boxes
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.readers.image_index import ImageIndex
-from tercel_core.data.readers.text import class_name, read_text
 from tercel_core.data.walk import File, natural_order
 from tercel_core.errors import InvalidInput, listing
 from tercel_core.spec.dataset import SPLITS, Split
-
-CLASS_LISTS = ("classes.txt", "labels.txt", ".names")
 
 
 @dataclass
@@ -77,24 +74,6 @@ class Annotated:
                 "Keep one annotation of each.",
             )
         )
-
-
-def listed_classes(files: list[File]) -> list[str]:
-    """The names in a classes.txt or its like, one for each line."""
-    lists = [file for file in files if is_class_list(file)]
-    if not lists:
-        return []
-    file = min(lists, key=lambda file: len(file.parts))
-    try:
-        return [class_name(line) for line in read_text(file).splitlines() if line.strip()]
-    except ValueError as error:
-        raise InvalidInput(
-            "unreadable_annotations", f"In {file.name}, {error}. List one name on each line."
-        ) from None
-
-
-def is_class_list(file: File) -> bool:
-    return file.name.lower().endswith(CLASS_LISTS)
 
 
 def numbered_class(text: str, names: list[str]) -> str:

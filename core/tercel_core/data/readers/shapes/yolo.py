@@ -7,17 +7,25 @@ import yaml
 
 from tercel_core.data.boxes import Box, Boxes
 from tercel_core.data.manifest import Manifest
-from tercel_core.data.readers.annotated import (
+from tercel_core.data.readers.image_index import ImageIndex, parts_of
+from tercel_core.data.readers.inventory import Inventory, spread
+from tercel_core.data.readers.registry import Claim, Reader
+from tercel_core.data.readers.shapes.annotated import (
     Annotated,
-    is_class_list,
-    listed_classes,
     numbered_class,
 )
-from tercel_core.data.readers.image_index import ImageIndex, parts_of
-from tercel_core.data.readers.text import class_name, read_text
+from tercel_core.data.readers.shapes.hazy import with_clean_partners
+from tercel_core.data.readers.split_lists import split_lists
+from tercel_core.data.readers.text import (
+    class_name,
+    is_class_list,
+    listed_classes,
+    read_text,
+    start_of,
+)
 from tercel_core.data.walk import File, split_in, split_named
 from tercel_core.errors import InvalidInput
-from tercel_core.spec.dataset import Split
+from tercel_core.spec.dataset import DatasetSpec, Split
 
 LINE = re.compile(r"^\s*\d+(\.0*)?([ \t,;]+[-+.\deE]+){4,}\s*$", re.MULTILINE)
 SNIFFED_FILES = 50
@@ -26,16 +34,21 @@ LARGEST_YAML = 2**20
 LARGEST_SHARE = 2
 
 
-def yolo_files(files: list[File]) -> list[File]:
-    index = ImageIndex(files)
-    texts = [f for f in files if f.name.lower().endswith(".txt") and not is_class_list(f)]
-    found = [f for f in texts if "labels" in parts_of(f.name)[:-1] or index.find(f.parts[-1], f)]
-    sniffed = found[:: len(found) // SNIFFED_FILES + 1]
-    return found if any(LINE.search(read_text(file)) for file in sniffed) else []
+def yolo_files(files: Inventory) -> list[File]:
+    texts = [file for file in files.ending(".txt") if not is_class_list(file)]
+    found = [
+        f for f in texts if "labels" in parts_of(f.name)[:-1] or files.index.find(f.parts[-1], f)
+    ]
+    return found if any(LINE.search(start_of(f)) for f in spread(found, SNIFFED_FILES)) else []
 
 
-def read_yolo(files: list[File]) -> Manifest[Boxes]:
-    found = Annotated("yolo", ImageIndex(files))
+def claim_yolo(files: Inventory, _: DatasetSpec) -> Claim | None:
+    lists = [file for _, file in split_lists(files, ())]
+    return Claim([*found, *lists]) if (found := files.once(yolo_files)) else None
+
+
+def read_yolo(files: Inventory) -> Manifest[Boxes]:
+    found = Annotated("yolo", files.index)
     config_file, config = _config(files)
     names = _names(config_file, config) or listed_classes(files)
     splits, misdirected = _configured_splits(config, files, found.index)
@@ -43,7 +56,7 @@ def read_yolo(files: list[File]) -> Manifest[Boxes]:
     def split_of(image: File | None) -> Split | None:
         return (splits.get(image) or split_in(image.parts[:-1])) if image else None
 
-    for file in yolo_files(files):
+    for file in files.once(yolo_files):
         image = found.index.find(file.parts[-1], file)
         try:
             lines = (line.partition("#")[0].strip() for line in read_text(file).splitlines())
@@ -96,7 +109,7 @@ def _box(line: str, names: list[str]) -> Box:
     )
 
 
-def _config(files: list[File]) -> tuple[File | None, dict[str, Any]]:
+def _config(files: Inventory) -> tuple[File | None, dict[str, Any]]:
     candidates = [file for file in files if file.name.lower().endswith((".yaml", ".yml"))]
     for file in sorted(candidates, key=lambda f: (len(f.parts), "data" not in f.parts[-1])):
         text = read_text(file, LARGEST_YAML)
@@ -124,7 +137,7 @@ def _names(file: File | None, config: dict[str, Any]) -> list[str]:
 
 
 def _configured_splits(
-    config: dict[str, Any], files: list[File], index: ImageIndex
+    config: dict[str, Any], files: Inventory, index: ImageIndex
 ) -> tuple[dict[File, Split], list[str]]:
     splits: dict[File, Split] = {}
     misdirected = []
@@ -139,7 +152,7 @@ def _configured_splits(
     return splits if len(set(splits.values())) > 1 else {}, misdirected
 
 
-def _images_at(parts: tuple[str, ...], files: list[File], index: ImageIndex) -> list[File]:
+def _images_at(parts: tuple[str, ...], files: Inventory, index: ImageIndex) -> list[File]:
     """The images in the folder, or on the list, whose path ends most like this one."""
     for start in range(len(parts)):
         tail = "/" + "/".join(parts[start:])
@@ -161,3 +174,12 @@ def _unusable(file: File | None, error: Exception) -> InvalidInput:
         f"{file and file.name} cannot be used ({error!s:.200}). It must be YAML with `names` as a "
         "list, or as numbers from 0 with a name each.",
     )
+
+
+READER = Reader(
+    "yolo",
+    "YOLO text",
+    ("detection",),
+    claim_yolo,
+    lambda files, *_: with_clean_partners(read_yolo, files),
+)

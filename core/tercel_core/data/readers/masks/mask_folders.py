@@ -4,28 +4,33 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import takewhile
 
 from tercel_core.data.manifest import Manifest, Sample
+from tercel_core.data.readers.folder_names import IMAGE_WORDS, MASK_WORDS, spaced, words_of
+from tercel_core.data.readers.inventory import Inventory
+from tercel_core.data.readers.masks.looks import look_like_masks
 from tercel_core.data.readers.pairs import Pair
-from tercel_core.data.readers.registry import Reader
+from tercel_core.data.readers.registry import Claim, Reader
 from tercel_core.data.scans import Stack
 from tercel_core.data.walk import SPLIT_NAMES, File, split_named
 from tercel_core.errors import InvalidInput
-from tercel_core.spec.dataset import Split
+from tercel_core.spec.dataset import DatasetSpec, Split
 
-MASK_WORDS = {
-    "mask", "masks", "label", "labels", "seg", "segs", "segmentation", "segmentations",
-    "segmentationclass", "gt", "groundtruth", "annotation", "annotations", "ann", "trimaps",
-}  # fmt: skip
-IMAGE_WORDS = {
-    "image", "images", "img", "imgs", "imaging", "jpegimages", "volume", "volumes", "scan", "scans",
-    "photo", "photos", "frames", "raw", "input", "inputs", "dir",
-}  # fmt: skip
 DECATHLON_FOLDER = re.compile(r"(images|labels)(tr|ts|va)")
 DECATHLON_SPLITS = {"tr": "train", "ts": "test", "va": "val"}
 CHANNEL_SUFFIX = re.compile(r"_[0-9]{4}$")
 SLICE_SUFFIX = re.compile(r"(.+?)[-_ ]?slice[-_ ]?[0-9]+", re.IGNORECASE)
+MASK_WORD = re.compile("mask|label|seg|gt|truth|ann|trimaps")
+# Whether camel case parts a folder's words, and what an image and its mask must have in common.
+WAYS = (
+    (False, ("split", "place")),
+    (True, ("split", "place")),
+    (False, ("split",)),
+    (True, ("split",)),
+    (True, ("place",)),
+)
 EXPECTED = "Give each image a mask of the same name: images/1.png and masks/1.png, or 1_mask.png."
 
 
@@ -41,21 +46,23 @@ class _Entry:
 
     @property
     def bare_stem(self) -> tuple[str, ...]:
-        return tuple(word for word in _words(self.stem) if word not in MASK_WORDS | IMAGE_WORDS)
+        return tuple(word for word in words_of(self.stem) if word not in MASK_WORDS | IMAGE_WORDS)
 
 
 Match = tuple[list[_Entry], _Entry]
 
 
-def has_mask_pairs(files: list[File]) -> bool:
-    entries = _entries(files)
-    masks = sum(entry.is_mask for entry in entries)
-    return 2 * len(_match(entries, loosely=False)) > min(masks, len(entries) - masks) > 0
+def claim_mask_folders(files: Inventory, _: DatasetSpec) -> Claim | None:
+    entries, matches, is_by_plain_names = files.once(_pairing)
+    masks = [entry.file for entry in entries if entry.is_mask]
+    # Class folders such as "with_mask" and "bare" may also pair loosely.
+    if _covers(entries, matches) and (is_by_plain_names or look_like_masks(masks)):
+        return Claim(masks)
+    return None
 
 
 def read_mask_folders(files: list[File]) -> Manifest[Pair]:
-    entries = _entries(files)
-    matches = _match(entries, loosely=False) or _match(entries, loosely=True)
+    entries, matches, _ = Inventory.of(files).once(_pairing)
     if not matches:
         raise InvalidInput("no_mask_pairs", f"No image has a mask. {EXPECTED}")
     has_splits = any(mask.split or images[0].split for images, mask in matches)
@@ -69,6 +76,29 @@ def read_mask_folders(files: list[File]) -> Manifest[Pair]:
     )
 
 
+def named_as_masks(files: Inventory) -> list[File]:
+    return [entry.file for entry in files.once(_entries, True) if entry.is_mask]
+
+
+def _pairing(files: Inventory) -> tuple[list[_Entry], list[Match], bool]:
+    """The first way to pair that fits most files, and whether that is the plainest way."""
+    if not MASK_WORD.search("\n".join(file.name for file in files.images).lower()):
+        return [], [], False
+    tried = []
+    for by_case, heeded in WAYS:
+        entries = files.once(_entries, by_case)
+        matches = _match(entries, heeded) if any(entry.is_mask for entry in entries) else []
+        tried.append((entries, matches, not tried))
+        if _covers(entries, matches):
+            return tried[-1]
+    return next((way for way in tried if way[1]), tried[0])
+
+
+def _covers(entries: list[_Entry], matches: list[Match]) -> bool:
+    masks = sum(entry.is_mask for entry in entries)
+    return 2 * len(matches) > min(masks, len(entries) - masks) > 0
+
+
 def _sample(images: list[_Entry], mask: _Entry, has_splits: bool) -> Sample[Pair]:
     first = images[0]
     paths = tuple(image.file.path for image in images)
@@ -78,7 +108,7 @@ def _sample(images: list[_Entry], mask: _Entry, has_splits: bool) -> Sample[Pair
     return Sample(first.file.name, paths[0], pair, split, group=patient[1] if patient else None)
 
 
-def _match(entries: list[_Entry], loosely: bool) -> list[Match]:
+def _match(entries: list[_Entry], heeded: tuple[str, ...]) -> list[Match]:
     """Pair by the whole name first, then by ever less of it. What is ambiguous stays unpaired."""
     rules: list[Callable[[_Entry], Hashable]] = [
         lambda e: e.stem,
@@ -89,7 +119,7 @@ def _match(entries: list[_Entry], loosely: bool) -> list[Match]:
     for rule in rules:
         groups: dict[Hashable, list[_Entry]] = defaultdict(list)
         for entry in waiting:
-            groups[entry.split, () if loosely else entry.place, rule(entry)].append(entry)
+            groups[*(getattr(entry, name) for name in heeded), rule(entry)].append(entry)
         waiting = []
         for group in groups.values():
             images, masks = ([e for e in group if e.is_mask == role] for role in (False, True))
@@ -114,36 +144,38 @@ def _is_nifti(entry: _Entry) -> bool:
     return entry.file.name.lower().endswith((".nii", ".nii.gz"))
 
 
-def _entries(files: list[File]) -> list[_Entry]:
-    candidates = [file for file in files if not file.is_document]
+def _entries(files: Inventory, by_case: bool) -> list[_Entry]:
+    candidates = files.images
     # Folders that hold everything say nothing of roles, even if one is called "road masks".
     levels = zip(*(file.parts[:-1] for file in candidates), strict=False)
     shared = len(
         list(takewhile(lambda names: len(set(names)) == 1 and not split_named(names[0]), levels))
     )
-    return [_entry(file, file.parts[shared:-1]) for file in candidates]
+    return [_entry(file, file.parts[shared:-1], by_case) for file in candidates]
 
 
-def _entry(file: File, folders: tuple[str, ...]) -> _Entry:
-    words = [word for folder in folders for word in _folder_words(folder)]
+def _entry(file: File, folders: tuple[str, ...], by_case: bool) -> _Entry:
+    words = [word for folder in folders for word in _folder_words(folder, by_case)]
     stem = re.sub(r"(\.nii)?\.[^.]*$", "", file.parts[-1], flags=re.IGNORECASE)
     roles = [word in MASK_WORDS for word in words if word in MASK_WORDS | IMAGE_WORDS]
-    is_mask = any(roles) or bool(MASK_WORDS & set(_words(stem)))
+    is_mask = any(roles) or bool(MASK_WORDS & set(words_of(stem)))
     split = next((SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES), None)
     place = tuple(word for word in words if word not in MASK_WORDS | IMAGE_WORDS | set(SPLIT_NAMES))
     return _Entry(file, is_mask, split, place, stem)
 
 
-def _folder_words(folder: str) -> list[str]:
+@lru_cache(maxsize=4096)
+def _folder_words(folder: str, by_case: bool) -> list[str]:
     if match := DECATHLON_FOLDER.fullmatch(folder.lower()):
         return [match[1], DECATHLON_SPLITS[match[2]]]
-    return _words(re.sub("(?i)ground[-_ ]truth", "groundtruth", folder))
-
-
-def _words(name: str) -> list[str]:
-    return re.findall(r"[0-9]+|[^\W0-9_]+", name.lower())
+    folder = spaced(folder) if by_case else folder
+    return words_of(re.sub("(?i)ground[-_ ]truth", "groundtruth", folder))
 
 
 READER = Reader(
-    "segmentation", ("mask_folders",), has_mask_pairs, lambda files, _: read_mask_folders(files)
+    "mask_folders",
+    "a mask file for each image, whose values are classes",
+    ("segmentation",),
+    claim_mask_folders,
+    lambda files, *_: read_mask_folders(files),
 )

@@ -4,10 +4,18 @@ import re
 
 from tercel_core.data.boxes import Box, Boxes
 from tercel_core.data.manifest import Manifest
-from tercel_core.data.readers.annotated import Annotated, listed_classes, numbered_class
-from tercel_core.data.readers.image_index import ImageIndex
-from tercel_core.data.readers.text import class_name, read_text
+from tercel_core.data.readers.inventory import Inventory
+from tercel_core.data.readers.registry import Claim, Reader
+from tercel_core.data.readers.shapes.annotated import Annotated, numbered_class
+from tercel_core.data.readers.shapes.hazy import with_clean_partners
+from tercel_core.data.readers.text import (
+    class_name,
+    listed_classes,
+    read_text,
+    start_of,
+)
 from tercel_core.data.walk import File, split_in
+from tercel_core.errors import InvalidInput
 
 BOX = re.compile(r"\.\w{2,5}\"?[ \t]+(-?[\d.]+,){4}\S")
 # A path may have spaces, so it ends where the first of the comma-separated fields begins.
@@ -15,15 +23,20 @@ FIRST_BOX = re.compile(r"\s+(?=-?[\d.]+,)")
 MOST_FILES = 50
 
 
-def line_files(files: list[File]) -> list[File]:
-    found = [file for file in files if file.name.lower().endswith(".txt")]
-    found.sort(key=lambda file: len(file.parts))
-    return [file for file in found[:MOST_FILES] if BOX.search(read_text(file))]
+def line_files(files: Inventory) -> list[File]:
+    found = sorted(files.ending(".txt"), key=lambda file: len(file.parts))
+    return [file for file in found[:MOST_FILES] if BOX.search(start_of(file))]
 
 
-def read_annotation_lines(files: list[File]) -> Manifest[Boxes]:
-    found, names = Annotated("annotation_lines", ImageIndex(files)), listed_classes(files)
-    for file in line_files(files):
+def read_annotation_lines(files: Inventory) -> Manifest[Boxes]:
+    found, names = Annotated("annotation_lines", files.index), listed_classes(files)
+    if not (lists := line_files(files)):
+        raise InvalidInput(
+            "no_annotations",
+            "There are no boxes. Add them in a format that GET /tasks lists, such as COCO JSON, "
+            "Pascal VOC XML, YOLO text or annotation lines.",
+        )
+    for file in lists:
         for number, line in enumerate(read_text(file).splitlines(), 1):
             if not line.strip() or line.lstrip().startswith("#"):
                 continue
@@ -43,3 +56,12 @@ def _box(field: str, names: list[str]) -> Box:
     xmin, ymin, xmax, ymax = map(float, corners)
     name = numbered_class(label, names) if label.isdecimal() else class_name(label)
     return Box(name, xmin, ymin, xmax, ymax)
+
+
+READER = Reader(
+    "annotation_lines",
+    "lists of images with their boxes",
+    ("detection",),
+    lambda files, _: Claim(found) if (found := line_files(files)) else None,
+    lambda files, *_: with_clean_partners(read_annotation_lines, files),
+)

@@ -1,0 +1,179 @@
+"""Images anywhere, with their classes in one table or in one for each split."""
+
+import re
+
+from tercel_core.data.manifest import Manifest, Sample
+from tercel_core.data.readers.classes.class_folders import (
+    are_credible,
+    by_folders,
+    names_a_table,
+    note_similar_classes,
+)
+from tercel_core.data.readers.classes.table_rows import read_rows
+from tercel_core.data.readers.columns import (
+    LABEL_COLUMNS,
+    plain,
+)
+from tercel_core.data.readers.inventory import Inventory
+from tercel_core.data.readers.registry import Claim, Reader
+from tercel_core.data.readers.tables import SUFFIXES, Table, image_tables, table_files
+from tercel_core.data.readers.text import listed_classes
+from tercel_core.data.walk import natural_order
+from tercel_core.errors import InvalidInput, listing
+from tercel_core.spec.dataset import SPLITS, DatasetSpec
+
+WHOLE_NUMBER = re.compile(r"(-?[0-9]{1,18})([.,]0*)?")
+FRACTION = re.compile(r"-?[0-9]*[.,][0-9]*[1-9][0-9]*")
+FEW_CLASSES = 10
+LABEL_LIKE = re.compile("label|class|categor|diagnos|disease|defect|grade|breed|^dx$|^tags?$")
+
+
+def claim_label_table(files: Inventory, spec: DatasetSpec) -> Claim | None:
+    has_folders = are_credible(files) and not names_a_table(spec)
+    try:
+        tables = label_tables(files, spec)
+        manifest = _from_tables(tables, files, spec) if tables else None
+    except InvalidInput:
+        return None if has_folders else Claim(files.ending(*SUFFIXES))
+    if manifest is None:
+        return Claim() if names_a_table(spec) else None
+    folders = files.once(by_folders)
+    if has_folders and folders and 2 * len(manifest.samples) < len(folders.samples):
+        return None
+    doubt = "" if spec.label_column else _doubt(manifest)
+    if has_folders and not doubt and not any(map(_has_usual_label_column, tables)):
+        if not (folders and _crosses(manifest, folders)):
+            return None
+        doubt = "the folders give other classes"
+    return (
+        None if has_folders and _doubt(manifest) else Claim([t.file for t in tables], None, doubt)
+    )
+
+
+def read_label_table(files: Inventory, spec: DatasetSpec, _: str) -> Manifest[str]:
+    if not (tables := label_tables(files, spec) or image_tables(files, spec)):
+        names = listing(file.name for file in table_files(files, spec)) or "there is none"
+        raise InvalidInput(
+            "no_classes",
+            f"No table ({names}) has a column of the images' names. Put each class in a folder, "
+            "or list each image's file name and class in a CSV file; dataset.table names one.",
+        )
+    manifest, folders = _from_tables(tables, files, spec), files.once(by_folders)
+    is_checked = folders and len(folders.classes) > 1 and not names_a_table(spec)
+    filed = {s.name: s.target for s in folders.samples} if folders and is_checked else {}
+    classes = set(manifest.classes)
+    return note_similar_classes(manifest).noting(
+        "labels_differ_from_folders",
+        "Images lie in another class's folder than the table gives them; the table counts",
+        [s.name for s in manifest.samples if s.target != filed.get(s.name) in classes],
+        "Correct one of the two.",
+    )
+
+
+def label_tables(files: Inventory, spec: DatasetSpec) -> list[Table]:
+    """Beside class folders, a table of captions or of patients gives no classes."""
+    tables = image_tables(files, spec)
+    if names_a_table(spec) or not are_credible(files):
+        return tables
+    return list(filter(_has_usual_label_column, tables)) or [
+        table for table in tables if any(LABEL_LIKE.search(plain(name)) for name in table.columns)
+    ]
+
+
+def _doubt(manifest: Manifest[str]) -> str:
+    classes = manifest.classes
+    if any(name[0] in "{[" and name[-1] in "]}" for name in classes):
+        return "its labels are lists or records, not names"
+    if len(classes) > FEW_CLASSES and any(FRACTION.fullmatch(name) for name in classes):
+        return "its labels seem to be measurements, which need the task regression"
+    if len({sample.target for sample in manifest.samples}) > max(
+        FEW_CLASSES, 0.7 * len(manifest.samples)
+    ):
+        return "nearly every image has a label of its own"
+    return ""
+
+
+def _crosses(first: Manifest[str], second: Manifest[str]) -> bool:
+    """False where one's classes only subdivide the other's."""
+    theirs = {sample.name: sample.target for sample in second.samples}
+    pairs = {(s.target, theirs[s.name]) for s in first.samples if s.name in theirs}
+    return len(pairs) > max(len(first.classes), len(second.classes))
+
+
+def _from_tables(tables: list[Table], files: Inventory, spec: DatasetSpec) -> Manifest[str]:
+    rows, index = read_rows(tables, files, spec), files.index
+    labelled = {image: labels for image, labels in rows.labels.items() if len(labels) == 1}
+    listed = listed_classes(files)
+    names = _spellings({label for labels in labelled.values() for label in labels}, listed)
+    has_splits = any(rows.splits[image] for image in labelled)
+    samples = []
+    for image, (given,) in sorted(labelled.items(), key=lambda pair: pair[0].parts):
+        split = max(rows.splits[image], key=SPLITS.index, default="train" if has_splits else None)
+        samples.append(Sample(image.name, image.path, names[given], split, stratum=names[given]))
+    if not samples:
+        raise InvalidInput(
+            "no_classes",
+            f"No row of {listing(t.file.name for t in tables)} gives an image one class. If the "
+            "wrong column was read, set dataset.label_column.",
+        )
+    used = set(names.values())
+    classes = [*(listed if used & set(listed) else []), *sorted(used, key=natural_order)]
+    return (
+        Manifest("label_table", list(dict.fromkeys(classes)), samples)
+        .noting(
+            "unreadable_annotations",
+            "Rows with too many cells, or with no printable class, are left out",
+            rows.unreadable,
+            "Put quotes around a cell that holds the separator.",
+        )
+        .noting(
+            "missing_images",
+            "Listed images are absent, or their names are ambiguous",
+            rows.missing,
+            "Add them, or give their folders in the table.",
+        )
+        .noting(
+            "conflicting_labels",
+            "Images with more than one class in the table are left out",
+            [image.name for image, labels in rows.labels.items() if len(labels) > 1],
+            "Keep one class for each.",
+        )
+        .noting(
+            "overlapping_lists",
+            "Images are listed in more than one split; each is used in the most held-out one",
+            [image.name for image in labelled if len(rows.splits[image]) > 1],
+            "List each once.",
+        )
+        .noting(
+            "unlabelled_files",
+            "Images that the table gives no class are left out",
+            [image.name for image in index.images if not rows.labels.get(image)],
+            "Give each a row with its class.",
+        )
+    )
+
+
+def _has_usual_label_column(table: Table) -> bool:
+    return any(plain(name) in LABEL_COLUMNS for name in table.columns)
+
+
+def _spellings(labels: set[str], listed: list[str]) -> dict[str, str]:
+    """Numbered classes lose a spreadsheet's ".0", and take their names from a class list."""
+    numbers = {label: WHOLE_NUMBER.fullmatch(label) for label in labels}
+    if not all(numbers.values()):
+        return {label: label for label in labels}
+    whole = {label: match[1] for label, match in numbers.items() if match}
+    fit_the_list = all(0 <= int(number) < len(listed) for number in whole.values())
+    if fit_the_list and not set(whole.values()) <= set(listed):
+        return {label: listed[int(number)] for label, number in whole.items()}
+    return whole
+
+
+READER = Reader(
+    "label_table",
+    "a table that gives each image one class",
+    ("classification",),
+    claim_label_table,
+    read_label_table,
+    refines=("class_folders", "nested_folders", "name_prefixes"),
+)

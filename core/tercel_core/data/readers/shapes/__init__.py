@@ -1,0 +1,1 @@
+"""Formats that give boxes and outlines as numbers."""

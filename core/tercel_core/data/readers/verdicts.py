@@ -1,0 +1,110 @@
+"""What the user is told about a layout: why it is refused, or what its reading leaves unused."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from tercel_core.data.manifest import Manifest
+from tercel_core.data.readers.clues import Clue
+from tercel_core.data.readers.inventory import Inventory
+from tercel_core.data.readers.offers import Offer
+from tercel_core.data.readers.tables import SUFFIXES as TABLE_SUFFIXES
+from tercel_core.data.walk import File
+from tercel_core.errors import InvalidInput, listing
+from tercel_core.spec.tasks import task_packages
+
+SEEMS_TO_HOLD = {
+    "shapes": "boxes, outlines or points in an unknown format",
+    "labels": "labels in an unknown format",
+    "notes": "notes on the images",
+}
+
+
+def ambiguous(files: Inventory, offers: list[Offer], clues: list[Clue]) -> InvalidInput:
+    folders = dict.fromkeys("/".join(file.parts[:-1]) or "the top folder" for file in files.images)
+    seen = [f"{len(files.images)} images, in {listing(folders, 4)}"]
+    seen += [f"{o.reader.summary} ({_names(o.claim.files)})" for o in offers if o.claim.files]
+    seen += [f"{SEEMS_TO_HOLD[clue.kind]} ({_names(clue.files)})" for clue in clues[:4]]
+    readings = [
+        offer.describe() for offer in offers if len(offer.classes) != 1 or offer.claim.files
+    ]
+    tasks = sorted({offer.task for offer in offers} & task_packages().keys())
+    field = "dataset.format" + (f", or with task ({', '.join(tasks)})" if tasks[1:] else "")
+    choice = (
+        f"Possible readings: {'; '.join(readings)}. Choose one with {field}. If none is right,"
+        if readings
+        else "No reader fits, so dataset.format has none to choose. Instead,"
+    )
+    return InvalidInput(
+        "ambiguous_layout",
+        f"No single reading accounts for the data set. It has {'; '.join(seen)}. {choice} export "
+        "the labels in a format that GET /tasks lists, such as COCO JSON or a table of classes.",
+    )
+
+
+def needs_another_task(chosen: Offer, offers: list[Offer]) -> InvalidInput:
+    installed = task_packages()
+    today = [replace(chosen, task=task) for task in chosen.reader.tasks if task in installed]
+    today += [offer for offer in offers if offer.task in installed and offer is not chosen]
+    choices = [
+        offer.describe()
+        for offer in today
+        if (isinstance(offer.outcome, Manifest) and len(offer.classes) != 1)
+        or offer.format == "label_table"
+    ]
+    return InvalidInput(
+        "unsupported_layout",
+        f"The data set has {chosen.reader.summary} ({_names(chosen.claim.files or chosen.files)}). "
+        f"That needs the task {chosen.task}, which this Tercel does not have. "
+        + (f"What it can do: {'; '.join(choices)}." if choices else "Give each image one class."),
+    )
+
+
+def is_left_by(chosen: Offer, other: Offer) -> bool:
+    """Whether the other reading has labels that the chosen one does not use."""
+    is_refined = other.format in chosen.reader.refines
+    return not is_refined and not set(other.claim.files) <= set(chosen.claim.files)
+
+
+def with_leftovers(
+    manifest: Manifest[Any], chosen: Offer, offers: list[Offer], clues: list[Clue]
+) -> Manifest[Any]:
+    used = set(chosen.claim.files)
+    others = [offer for offer in offers if is_left_by(chosen, offer)]
+    finer = [o for o in offers if chosen.format in o.reader.refines and not o.claim.doubt]
+    left = {file: True for offer in others for file in offer.claim.files if file not in used}
+    left |= {file: clue.kind != "notes" for clue in clues for file in clue.files}
+    tables = [file for file in left if file.suffix in TABLE_SUFFIXES]
+    formats = listing(f"'{offer.format}'" for offer in others)
+    return (
+        manifest.noting(
+            "doubtful_layout",
+            f"The data set is read as {chosen.format}, as asked, but may be something else",
+            [chosen.format] * bool(chosen.claim.doubt) + [offer.format for offer in finer],
+            "; ".join(filter(None, [chosen.claim.doubt, *(o.describe() for o in finer)])) + ".",
+        )
+        .noting(
+            "unused_annotations",
+            f"Files that seem to label the images are not used by the format {chosen.format}",
+            [file.name for file, labels in left.items() if labels and file not in tables],
+            f"To read them, set dataset.format to {formats}."
+            if others
+            else "To use them, export them in a format that GET /tasks lists.",
+        )
+        .noting(
+            "table_not_used",
+            f"Tables of the images are not used by the format {chosen.format}",
+            [file.name for file in tables],
+            "To take classes from one, set dataset.table and dataset.label_column.",
+        )
+        .noting(
+            "unused_files",
+            "Lists and notes that name the images are not used",
+            [file.name for file, labels in left.items() if not labels and file not in tables],
+            "If they give splits or classes, put those in a table with the images' names.",
+        )
+    )
+
+
+def _names(files: Sequence[File]) -> str:
+    return listing((file.name for file in files), 2)
