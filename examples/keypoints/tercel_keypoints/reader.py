@@ -3,7 +3,7 @@
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
 from tercel_core.data.manifest import Manifest, Sample
-from tercel_core.data.readers.registry import Reader
+from tercel_core.data.readers.registry import Claim, Reader
 from tercel_core.data.walk import File
 from tercel_core.errors import InvalidInput
 from tercel_core.spec.dataset import DatasetSpec
@@ -12,7 +12,12 @@ Point = tuple[FiniteFloat, FiniteFloat]
 POINTS = "points.json"
 
 
-def read_points(files: list[File], dataset: DatasetSpec) -> Manifest[Point]:
+def claim_points(files: list[File], dataset: DatasetSpec) -> Claim | None:
+    found = [file for file in files if file.name == POINTS]
+    return Claim(found) if found else None
+
+
+def read_points(files: list[File], dataset: DatasetSpec, task: str) -> Manifest[Point]:
     by_name = {file.name: file for file in files}
     try:
         points = TypeAdapter(dict[str, Point]).validate_json(by_name[POINTS].path.read_bytes())
@@ -31,6 +36,4 @@ def read_points(files: list[File], dataset: DatasetSpec) -> Manifest[Point]:
     )
 
 
-READER = Reader(
-    "keypoint", ("points_file",), lambda files: any(f.name == POINTS for f in files), read_points
-)
+READER = Reader("points_file", "a file of points", ("keypoint",), claim_points, read_points)

@@ -11,7 +11,7 @@ from tercel_core.context import Workspace
 from tercel_core.data.cache import Record, cached
 from tercel_core.data.check import check_images
 from tercel_core.data.manifest import Manifest, Sample
-from tercel_core.data.readers.registry import read_as
+from tercel_core.data.readers.choice import read_as
 from tercel_core.data.walk import File
 from tercel_core.engine.workload import Batch, Workload
 from tercel_core.tasks.architecture import with_architecture

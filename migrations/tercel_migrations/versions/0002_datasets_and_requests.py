@@ -46,7 +46,7 @@ def upgrade() -> None:
             connection.execute(datasets.insert().values(_dataset(job)))
             changes = {"request": job.spec, "dataset_id": job.id, "samples": None}
         else:
-            changes = {"request": _request(job)}
+            changes = {"request": _request(job), "spec": _with_format(job)}
         connection.execute(jobs.update().filter_by(number=number).values(changes))
     if connection.dialect.name == "postgresql":  # Its sequence ignores numbers that were given.
         op.execute("SELECT setval('datasets_number_seq', max(number)) FROM datasets")
@@ -67,6 +67,14 @@ def _dataset(job: sa.Row[Any]) -> Json:
         "check_id": job.id,
         "checked_at": job.finished_at if job.report else None,
     }
+
+
+def _with_format(job: sa.Row[Any]) -> Json:
+    """A job that has read its data goes on reading it that way, which was not recorded."""
+    spec: Json = job.spec
+    if job.kind == "predict" or (job.classes is None and "id" not in spec["dataset"]):
+        return spec
+    return spec | {"dataset": spec["dataset"] | {"format": "first_match"}}
 
 
 def _request(job: sa.Row[Any]) -> Json:

@@ -48,9 +48,14 @@ def update_from_check(session: Session, job: Job, **results: object) -> None:
     session.execute(checked.values(reading(job.spec) | results))
 
 
-def with_stored_choices(session: Session, spec: JobSpec, reads_labels: bool) -> JobSpec:
+def with_stored_choices(
+    session: Session, spec: JobSpec, reads_labels: bool, task: str | None
+) -> JobSpec:
     """Fill the fields that a spec leaves open with those that its data set was posted with."""
     row = get(session, str(spec.dataset.id), lock=True)
+    if reads_labels and row.report and _reads_as_checked(row, spec.dataset, task):
+        # The rule that chose this format may have changed since, or files may have been added.
+        spec = spec.replace(dataset=spec.dataset.with_defaults(format=row.report["format"]))
     spec = spec.replace(dataset=spec.dataset.with_defaults(**options_of(row.source)))
     if reads_labels:  # Pinned now, as corrections may be added before the job starts.
         spec = spec.replace(
@@ -59,6 +64,13 @@ def with_stored_choices(session: Session, spec: JobSpec, reads_labels: bool) -> 
     if spec.kind != "train":
         return spec
     return spec.with_defaults(name=row.name, task=row.task, classes=row.classes)
+
+
+def _reads_as_checked(row: Dataset, dataset: DatasetSpec, task: str | None) -> bool:
+    fields = ("table", "image_column", "label_column", "mask_values")
+    return task in (None, (row.report or {})["task"]) and all(
+        getattr(dataset, field) in (None, row.source.get(field)) for field in fields
+    )
 
 
 def revision_of(row: Dataset, wanted: int | None) -> int:

@@ -75,9 +75,10 @@ def _enqueue(session: Session, job: Job, most_queued: int | None) -> Job:
 def _new_job(
     session: Session, spec: JobSpec, request: Json, dataset_id: str | None, reads_labels: bool
 ) -> Job:
-    if dataset_id:
-        spec = datasets.with_stored_choices(session, spec, reads_labels)
     source = registry.resolve(session, spec.model) if spec.model else None
+    if dataset_id:
+        task = source.task if source else spec.task
+        spec = datasets.with_stored_choices(session, spec, reads_labels, task)
     spec = spec.with_defaults(name=source.name if source else name_from_folder(spec.dataset.title))
     if spec.init_from:  # A name's champion may change before the job starts.
         spec = spec.replace(init_from=registry.resolve(session, spec.init_from).reference)
