@@ -109,7 +109,9 @@ def test_a_request_is_recovered_where_its_hash_proves_it(upgraded):
     with upgraded.read() as session:
         plain, tuned, waiting = (jobs.get(session, id_) for id_ in (PLAIN, TUNED, WAITING))
     assert plain.request == parsed({"path": "/leaves"}, train={"batch_size": 8, "max_minutes": 5})
-    assert [plain.spec, tuned.spec] == [ROWS[1]["spec"], ROWS[3]["spec"]]
+    for job, row in ((plain, ROWS[1]), (tuned, ROWS[3])):
+        dataset = row["spec"]["dataset"] | {"format": "first_match"}
+        assert job.spec == row["spec"] | {"dataset": dataset}
     assert tuned.request["train"]["epochs"] == 12
     assert tuned.spec["train"].keys() - tuned.request["train"] == {"precision", "loader_workers"}
     assert waiting.request == UNRESOLVED

@@ -34,7 +34,7 @@ class Inventory(list[File]):
         return [file for file in self.images if file.suffix in PICTURE_SUFFIXES]
 
     @cached_property
-    def index(self) -> ImageIndex:
+    def finder(self) -> ImageIndex:
         return ImageIndex(self)
 
     @cached_property

@@ -66,7 +66,7 @@ def image_tables(files: Inventory, spec: DatasetSpec) -> list[Table]:
 
 
 def _read_once(files: Inventory, file: File, named: str | None) -> Table | None:
-    return read_table(file, files.index, named)
+    return read_table(file, files.finder, named)
 
 
 def read_table(file: File, index: ImageIndex, named: str | None) -> Table | None:

@@ -101,7 +101,7 @@ def _crosses(first: Manifest[str], second: Manifest[str]) -> bool:
 
 
 def _from_tables(tables: list[Table], files: Inventory, spec: DatasetSpec) -> Manifest[str]:
-    rows, index = read_rows(tables, files, spec), files.index
+    rows, index = read_rows(tables, files, spec), files.finder
     labelled = {image: labels for image, labels in rows.labels.items() if len(labels) == 1}
     listed = listed_classes(files)
     names = _spellings({label for labels in labelled.values() for label in labels}, listed)

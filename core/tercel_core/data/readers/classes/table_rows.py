@@ -45,7 +45,7 @@ def read_rows(
     rows = Rows()
     # A list of test images with no labels stands beside many a competition's training table.
     for table in [table for table in tables if len(table.columns) > 1] or tables:
-        _read_rows(table, files.index, spec, rows, labels or labels_of)
+        _read_rows(table, files.finder, spec, rows, labels or labels_of)
     return rows
 
 

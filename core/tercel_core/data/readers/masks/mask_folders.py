@@ -84,7 +84,7 @@ def _pairing(files: Inventory) -> tuple[list[_Entry], list[Match], bool]:
     """The first way to pair that fits most files, and whether that is the plainest way."""
     if not MASK_WORD.search("\n".join(file.name for file in files.images).lower()):
         return [], [], False
-    tried = []
+    tried: list[tuple[list[_Entry], list[Match], bool]] = []
     for by_case, heeded in WAYS:
         entries = files.once(_entries, by_case)
         matches = _match(entries, heeded) if any(entry.is_mask for entry in entries) else []

@@ -29,7 +29,7 @@ def line_files(files: Inventory) -> list[File]:
 
 
 def read_annotation_lines(files: Inventory) -> Manifest[Boxes]:
-    found, names = Annotated("annotation_lines", files.index), listed_classes(files)
+    found, names = Annotated("annotation_lines", files.finder), listed_classes(files)
     if not (lists := line_files(files)):
         raise InvalidInput(
             "no_annotations",

@@ -29,7 +29,7 @@ MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError, Rec
 def coco_files(files: Inventory) -> list[File]:
     found = [f for f in files.ending(".json") if not f.parts[-1].startswith(OTHER_KINDS)]
     if len(found) > MOST_FILES:
-        found = [file for file in found if not files.index.any_named(file.parts[-1])]
+        found = [file for file in found if not files.finder.any_named(file.parts[-1])]
     return [f for f in found if len(found) <= MOST_FILES and _looks_like_coco(f)]
 
 
@@ -38,7 +38,7 @@ def claim_coco(files: Inventory, _: DatasetSpec) -> Claim | None:
 
 
 def read_coco(files: Inventory) -> Manifest[Boxes]:
-    found, classes = Annotated("coco", files.index), []
+    found, classes = Annotated("coco", files.finder), []
     for file in files.once(coco_files):
         try:
             classes += _read_file(file, json.loads(read_text(file, LARGEST_JSON)), found)

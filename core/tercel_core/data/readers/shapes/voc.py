@@ -37,7 +37,7 @@ def claim_voc(files: Inventory, _: DatasetSpec) -> Claim | None:
 
 
 def read_voc(files: Inventory) -> Manifest[Boxes]:
-    found = Annotated("voc", files.index)
+    found = Annotated("voc", files.finder)
     listed, overlapping = listed_splits(split_lists(files, OTHER_TASKS), found.index)
     unlisted = []
     for file in voc_files(files):

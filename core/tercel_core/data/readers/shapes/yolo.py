@@ -37,7 +37,7 @@ LARGEST_SHARE = 2
 def yolo_files(files: Inventory) -> list[File]:
     texts = [file for file in files.ending(".txt") if not is_class_list(file)]
     found = [
-        f for f in texts if "labels" in parts_of(f.name)[:-1] or files.index.find(f.parts[-1], f)
+        f for f in texts if "labels" in parts_of(f.name)[:-1] or files.finder.find(f.parts[-1], f)
     ]
     return found if any(LINE.search(start_of(f)) for f in spread(found, SNIFFED_FILES)) else []
 
@@ -48,7 +48,7 @@ def claim_yolo(files: Inventory, _: DatasetSpec) -> Claim | None:
 
 
 def read_yolo(files: Inventory) -> Manifest[Boxes]:
-    found = Annotated("yolo", files.index)
+    found = Annotated("yolo", files.finder)
     config_file, config = _config(files)
     names = _names(config_file, config) or listed_classes(files)
     splits, misdirected = _configured_splits(config, files, found.index)
