@@ -9,6 +9,7 @@ Schema = dict[str, Any]
 SCHEMAS = """
     Notice Finding Progress Neighbour BadCase CaseFilter LabelIssue WeakSlice ReviewSummary
     Promotion JobModel JobView MetricRow SampleView DatasetView Decision CorrectionView Revised
+    DecidedBox DecidedSample DecidedSamples
     VersionView ModelView Change ChangedSample Compared Prediction Predictions TaskView
 """.split()  # noqa: SIM905
 RENAMED = {"ReviewSummary": "Review", "Compared": "Comparison"}

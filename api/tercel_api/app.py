@@ -15,6 +15,7 @@ from tercel_api.routes import (
     corrections,
     dashboard,
     datasets,
+    decisions,
     exchange,
     health,
     job_outputs,
@@ -25,6 +26,7 @@ from tercel_api.routes import (
     predict,
     retrain,
     review,
+    suggestions,
     tasks,
 )
 from tercel_api.serving.pool import InferencePool
@@ -73,6 +75,8 @@ def create_app(service: Service, exposed: bool = False) -> FastAPI:
         job_outputs,
         review,
         corrections,
+        decisions,
+        suggestions,
         retrain,
         exchange,
         models,

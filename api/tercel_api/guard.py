@@ -63,7 +63,10 @@ class AccessMiddleware:
             # Overload is checked before the token, which costs a database query.
             if is_prediction(scope["path"]):
                 scope["app"].state.inference.admission.require_room(0)
-            await run_in_threadpool(self._authorize, scope["method"], scope["path"], headers)
+            access = await run_in_threadpool(
+                self._authorize, scope["method"], scope["path"], headers
+            )
+            scope.setdefault("state", {})["token_scope"] = access
             _require_within(int(headers.get("content-length", 0)), limit)
         except TercelError as error:
             await problem_for(error)(scope, receive, send)
@@ -81,7 +84,8 @@ class AccessMiddleware:
             return int(self._service.settings.max_dataset_gb * 2**30)
         return None
 
-    def _authorize(self, method: str, path: str, headers: Headers) -> None:
+    def _authorize(self, method: str, path: str, headers: Headers) -> str | None:
+        """Gives the token's scope, or None where no token is needed."""
         bearer = bearer_token(headers.get("authorization", ""))
         secret = bearer or cookie_parser(headers.get("cookie", "")).get(COOKIE)
         with self._service.database.read() as session:
@@ -89,7 +93,7 @@ class AccessMiddleware:
             scope = tokens.scope_of(session, secret) if needs_token and secret else None
         if not needs_token:
             self._refuse_web_pages(method, headers)
-            return
+            return None
         if scope is None:
             raise Unauthenticated(
                 "token_required",
@@ -99,12 +103,13 @@ class AccessMiddleware:
         if not bearer and method not in SAFE_METHODS and not _is_from_own_page(headers):
             raise Forbidden("origin_not_allowed", "The cookie works on the dashboard's pages only.")
         if path == "/session":
-            return
+            return scope
         needed = "read" if method in SAFE_METHODS else "predict" if is_prediction(path) else "write"
         if scope not in (needed, "write"):
             raise Forbidden(
                 "wrong_scope", f"This needs a '{needed}' token; yours is for '{scope}'."
             )
+        return scope
 
     def _refuse_web_pages(self, method: str, headers: Headers) -> None:
         """With no token, any page that a user opens could reach a service on their machine."""

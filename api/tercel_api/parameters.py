@@ -13,6 +13,7 @@ from tercel_core.state.tables import Job
 
 Item = TypeVar("Item")
 Row = TypeVar("Row")
+Revision = Annotated[int | None, Query(ge=0, lt=2**31, description="By default, the latest.")]
 
 
 class Page(BaseModel, Generic[Item]):

@@ -127,6 +127,7 @@ class ModelView(View):
     name: str = Field(examples=["leaves"])
     task: str = Field(description="The champion's.", examples=["classification"])
     champion: int = Field(description="The version that the bare name stands for.", examples=[3])
+    rollback_to: int | None = Field(description="The version that a rollback would bring back.")
     versions: list[VersionView]
     created_at: datetime
 

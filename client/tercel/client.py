@@ -91,22 +91,59 @@ class Client(Connection):
         """The data set that takes the job's corrections."""
         return cast(shapes.Dataset, self._call("POST", route("jobs", job_id, "dataset")))
 
-    def correct(self, dataset_id: str, decisions: Iterable[shapes.Decision]) -> shapes.Revised:
+    def correct(
+        self,
+        dataset_id: str,
+        decisions: Iterable[shapes.Decision],
+        expected_revision: int | None = None,
+        shown_revision: int | None = None,
+    ) -> shapes.Revised:
         """Each 2,000 decisions make a revision."""
         every, path = list(decisions), route("datasets", dataset_id, "corrections")
-        revised = shapes.Revised(revision=self.dataset(dataset_id)["revision"], corrections=[])
+        seen = {"expected_revision": expected_revision, "shown_revision": shown_revision}
+        revision = self.dataset(dataset_id)["revision"]
+        revised = shapes.Revised(revision=revision, corrections=[], unchanged=0)
         for start in range(0, len(every), DECISIONS_PER_REQUEST):
-            part = self._call("POST", path, json=every[start : start + DECISIONS_PER_REQUEST])
+            body = {"corrections": every[start : start + DECISIONS_PER_REQUEST], **seen}
+            part = self._call("POST", path, json=body)
             revised["revision"] = part["revision"]
             revised["corrections"] += part["corrections"]
+            revised["unchanged"] += part["unchanged"]
         return revised
+
+    def accept_suggestions(
+        self,
+        job_id: str,
+        min_score: float = 0,
+        samples: Sequence[str] | None = None,
+        expected_revision: int | None = None,
+    ) -> shapes.Revised:
+        """Accepts the job's suspect labels that are still undecided, as one revision."""
+        body = {"min_score": min_score, "samples": samples, "expected_revision": expected_revision}
+        path = route("jobs", job_id, "label-issues", "accept")
+        return cast(shapes.Revised, self._call("POST", path, json=body))
 
     def corrections(self, dataset_id: str) -> list[shapes.Correction]:
         return list(self._each(route("datasets", dataset_id, "corrections")))
 
-    def undo(self, dataset_id: str, correction_id: int) -> shapes.Revised:
+    def decisions(self, dataset_id: str) -> list[shapes.DecidedSample]:
+        """The present state of each corrected sample."""
+        return list(self._each(route("datasets", dataset_id, "decisions"), limit=10_000))
+
+    def undo(
+        self, dataset_id: str, correction_id: int, expected_revision: int | None = None
+    ) -> shapes.Revised:
         path = route("datasets", dataset_id, "corrections", correction_id)
-        return cast(shapes.Revised, self._call("DELETE", path))
+        query = {"expected_revision": expected_revision}
+        return cast(shapes.Revised, self._call("DELETE", path, params=query))
+
+    def undo_revision(
+        self, dataset_id: str, revision: int | None = None, expected_revision: int | None = None
+    ) -> shapes.Revised:
+        """Takes back all that one revision decided; by default the latest that still holds."""
+        body = {"revision": revision, "expected_revision": expected_revision}
+        path = route("datasets", dataset_id, "undo")
+        return cast(shapes.Revised, self._call("POST", path, json=body))
 
     def retrain(self, job_id: str, max_minutes: float | None = None) -> shapes.Job:
         return self._queue(route("jobs", job_id, "retrain"), {"max_minutes": max_minutes}, 0)
@@ -124,12 +161,15 @@ class Client(Connection):
         found = self._call("GET", route("models", name, "compare"), params={"a": a, "b": b})
         return cast(shapes.Comparison, found)
 
-    def promote(self, name: str, version: int) -> shapes.Model:
-        path = route("models", name, "promote")
-        return cast(shapes.Model, self._call("POST", path, json={"version": version}))
+    def promote(
+        self, name: str, version: int, expected_champion: int | None = None
+    ) -> shapes.Model:
+        body = {"version": version, "expected_champion": expected_champion}
+        return cast(shapes.Model, self._call("POST", route("models", name, "promote"), json=body))
 
-    def rollback(self, name: str) -> shapes.Model:
-        return cast(shapes.Model, self._call("POST", route("models", name, "rollback")))
+    def rollback(self, name: str, expected_champion: int | None = None) -> shapes.Model:
+        body = {"expected_champion": expected_champion}
+        return cast(shapes.Model, self._call("POST", route("models", name, "rollback"), json=body))
 
     def export(
         self,

@@ -17,13 +17,15 @@ from tercel_core.runs.train import train
 from tercel_core.spec.events import Resumed
 from tercel_core.spec.job import JobSpec, parse_spec
 from tercel_core.spec.report import Report
-from tercel_core.spec.results import SAMPLES_FILE
+from tercel_core.spec.results import SAMPLES_FILE, Notice
+from tercel_core.state.datasets import unused_corrections
 from tercel_core.state.datasets.datasets import update_from_check
 from tercel_core.state.jobs.claims import Claim, conclude
 from tercel_core.state.jobs.recording import artifact_url
 from tercel_core.state.models import registry
 from tercel_core.state.models.model_files import fetch_model
 from tercel_core.state.service import Service
+from tercel_core.state.tables import Job
 from tercel_worker.recorder import Recorder
 from tercel_worker.registration import VersionPublisher
 from tercel_worker.retries import RetryingSplits, retry_outages
@@ -64,7 +66,14 @@ def run_job(attempt: Attempt, has_gpus: bool) -> None:
         "check": _check,
         "dry_run": partial(_dry_run, torch.device("cuda" if has_gpus else "cpu")),
     }
+    if warning := retry_outages(partial(_ignored_corrections, attempt.service, job)):
+        attempt.context.warn(warning.code, warning.detail)
     kinds[job.kind](parse_spec(job.spec), attempt)
+
+
+def _ignored_corrections(service: Service, job: Job) -> Notice | None:
+    with service.database.read() as session:
+        return unused_corrections.warning_for(session, job)
 
 
 def _train(spec: JobSpec, attempt: Attempt) -> None:

@@ -98,7 +98,7 @@ def _context(service: Service, held: Claim, recorder: Recorder) -> RunContext:
         cache_limit_bytes=int(settings.cache_gb * 2**30),
         weights=settings.weights_dir,
         data_roots=settings.data_roots,
-        library=StoredDatasets(service),
+        library=StoredDatasets(service, held.job_id),
         largest_dataset_bytes=int(settings.max_dataset_gb * 2**30),
         checkpoint_seconds=settings.checkpoint_seconds,
         silence_seconds=settings.lease_seconds,

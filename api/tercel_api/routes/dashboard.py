@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Request, Response
+from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from tercel_api.guard import COOKIE, bearer_token
+from tercel_core.state.tables import Scope
 
 TYPES = {"html": "text/html", "js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
 HEADERS = {
@@ -24,6 +26,11 @@ COOKIE_SECONDS = 30 * 24 * 3600
 router = APIRouter(tags=["dashboard"])
 
 
+class Access(BaseModel):
+    scope: Scope
+    has_token: bool = Field(description="False for a service that asks for none.")
+
+
 @router.get("/", include_in_schema=False)
 @router.get("/static/{name:path}", include_in_schema=False)
 async def dashboard_file(request: Request) -> Response:
@@ -34,6 +41,13 @@ async def dashboard_file(request: Request) -> Response:
     if request.headers.get("if-none-match") == tag:
         return Response(status_code=304, headers=HEADERS | {"ETag": tag})
     return Response(content, 200, HEADERS | {"ETag": tag}, TYPES[name.rpartition(".")[2]])
+
+
+@router.get("/session")
+async def get_session(request: Request) -> Access:
+    """What the request's token or cookie allows."""
+    scope = request.state.token_scope
+    return Access(scope=scope or "write", has_token=scope is not None)
 
 
 @router.post("/session", status_code=204)

@@ -11,7 +11,6 @@ from tercel_api.parameters import Page, Paged, TheService
 from tercel_api.serving.messages import Wanted
 from tercel_api.views import ChangeView, ModelView, VersionView
 from tercel_core.analysis.comparison import Comparison
-from tercel_core.errors import Conflict
 from tercel_core.spec.base import SpecPart
 from tercel_core.state.models import champions, registry
 from tercel_core.state.models.versions import compare_versions
@@ -23,7 +22,19 @@ Version = Annotated[str | None, Query(pattern=r"^(.+@)?[0-9]{1,9}$", max_length=
 router = APIRouter(prefix="/models", tags=["models"])
 
 
-class ChosenVersion(SpecPart):
+class Expectation(SpecPart):
+    expected_champion: int | None = Field(
+        None, ge=1, lt=2**31, description="The champion that was seen. 409 if it is another now."
+    )
+
+
+class Rollback(Expectation):
+    version: int | None = Field(
+        None, ge=1, lt=2**31, description="The model's `rollback_to`. 409 if it is another now."
+    )
+
+
+class ChosenVersion(Expectation):
     version: int = Field(ge=1, lt=2**31, examples=[2])
 
 
@@ -67,18 +78,24 @@ def compare(name: str, service: TheService, a: Version = None, b: Version = None
 @router.post("/{name}/promote")
 async def promote(name: str, chosen: ChosenVersion, request: Request) -> ModelView:
     """Make a version the champion, whatever its scores. It is loaded first."""
-    return await _swap(request, name, chosen.version, "promotion")
+    return await _swap(request, name, chosen.version, "promotion", chosen.expected_champion)
 
 
 @router.post("/{name}/rollback")
-async def roll_back(name: str, request: Request, service: TheService) -> ModelView:
+async def roll_back(
+    name: str, request: Request, service: TheService, given: Rollback | None = None
+) -> ModelView:
     """Undo the latest promotion that has not been undone."""
+    wanted = given or Rollback()
 
-    def find() -> int:
+    def find() -> tuple[int, int]:
         with service.database.read() as session:
-            return champions.predecessor(session, registry.named(session, name).name)
+            model = registry.named(session, name)
+            champions.require_champion(model, wanted.expected_champion)
+            return model.champion, champions.rollback_target(session, model, wanted.version)
 
-    return await _swap(request, name, await run_in_threadpool(find), "rollback")
+    champion, version = await run_in_threadpool(find)
+    return await _swap(request, name, version, "rollback", champion)
 
 
 def model_view(session: Session, name: str) -> ModelView:
@@ -89,12 +106,15 @@ def model_view(session: Session, name: str) -> ModelView:
         name=model.name,
         task=task,
         champion=model.champion,
+        rollback_to=champions.predecessor(session, model.name),
         versions=versions,
         created_at=model.created_at,
     )
 
 
-async def _swap(request: Request, name: str, version: int, how: Change) -> ModelView:
+async def _swap(
+    request: Request, name: str, version: int, how: Change, expected: int | None
+) -> ModelView:
     """A version that does not load never becomes the champion."""
     service: Service = request.app.state.service
 
@@ -106,8 +126,9 @@ async def _swap(request: Request, name: str, version: int, how: Change) -> Model
     def commit() -> ModelView:
         with service.database.write() as session:
             model = registry.named(session, name, lock=True)
-            if how == "rollback" and champions.predecessor(session, model.name) != version:
-                raise Conflict("champion_changed", "The champion has just changed. Look again.")
+            champions.require_champion(model, expected)
+            if how == "rollback":
+                champions.rollback_target(session, model, version)
             champions.promote(session, model, version, how, "By hand.")
             return model_view(session, name)
 

@@ -94,6 +94,11 @@ def get_picture(
         return Response(review.picture(number), media_type="image/jpeg", headers=headers)
 
 
+def every_label_issue(job: Job, service: Service) -> list[LabelIssue]:
+    with _opener(job, service)() as review:
+        return list(_every(review.suspects))
+
+
 def _opener(job: Job, service: Service) -> Callable[[], AbstractContextManager[ReviewFile]]:
     """Each read opens the file anew, as a streamed answer moves from thread to thread."""
     if job.review:

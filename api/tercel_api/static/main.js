@@ -3,6 +3,8 @@
 import { call } from "./common/api.js";
 import { fill, h } from "./common/dom.js";
 import { action, attempt, field, heading, loading, state } from "./common/parts.js";
+import { canWrite, isSignedIn, loadSession } from "./common/session.js";
+import { holdingWrites, isRepeatedClick } from "./common/writes.js";
 import { datasetPage, datasetsPage } from "./pages/datasets.js";
 import { jobPage } from "./pages/job.js";
 import { curvesPage, jobsPage } from "./pages/jobs.js";
@@ -21,11 +23,12 @@ const PAGES = [
   [/^\/models\/([^/]+)$/, "models", modelPage],
 ];
 const SKELETON_AFTER_MILLISECONDS = 250;
-const SIGNED_IN = "tercel-signed-in";
 const main = document.querySelector("main");
 const signOut = document.getElementById("sign-out");
 let leaving = new AbortController();
 let shownAddress;
+
+const once = (name) => new Promise((resolve) => addEventListener(name, resolve, { once: true }));
 
 async function show() {
   leaving.abort();
@@ -37,7 +40,6 @@ async function show() {
   const page = { signal, fail, reload: show, query: Object.fromEntries(new URLSearchParams(query)) };
 
   document.getElementById("offline").hidden = true;
-  signOut.hidden = !localStorage.getItem(SIGNED_IN);
   for (const item of document.querySelectorAll("[data-section]")) {
     item.ariaCurrent = item.dataset.section === section ? "page" : null;
   }
@@ -45,7 +47,7 @@ async function show() {
   const waiting = isNew && setTimeout(() => present(loading()), SKELETON_AFTER_MILLISECONDS);
   try {
     const names = address.match(pattern).slice(1).map((name) => name && decodeURIComponent(name));
-    await loadTasks();
+    await Promise.all([loadSession().then(showAccess), loadTasks()]);
     present(h("div.stack", await build(page, ...names)));
   } catch (error) {
     fail(error);
@@ -58,22 +60,35 @@ async function show() {
   }
 }
 
+function showAccess() {
+  signOut.hidden = !isSignedIn();
+  document.body.classList.toggle("writer", canWrite());
+}
+
 function missingPage() {
   return state("Not found", "It may have been deleted, or the address may be cut short.", h("a.button", { href: "#/" }, "See the jobs"));
 }
 
 function failure(error) {
-  if (error.status === 401 || error.code === "wrong_scope") return signInPage(error);
   if (error.status === undefined) console.error(error);
   if (error.status === 404) return missingPage();
   return state("This page could not be loaded", error.message, action("Try again", show));
 }
 
+/** It stays as it is when a wrong token is typed, or when a request of the page that it replaced is refused too. */
+function showSignIn({ detail: error }) {
+  leaving.abort();
+  signOut.hidden = error.status === 401;
+  document.body.classList.remove("writer");
+  if (main.querySelector("input[type=password]")?.dataset.status !== `${error.status}`) fill(main, signInPage(error));
+}
+
 function signInPage(error) {
-  const token = h("input", { type: "password", required: true, autocomplete: "current-password", pattern: "\\s*[\\w\\-]+\\s*" });
+  const token = h("input", { type: "password", "data-status": error.status, required: true, autocomplete: "current-password", pattern: "\\s*[\\w\\-]+\\s*" });
   const onsubmit = attempt(async () => {
-    await call("POST", "/session", undefined, { Authorization: `Bearer ${token.value.trim()}` });
-    localStorage.setItem(SIGNED_IN, "yes");
+    await call("POST", "/session", undefined, { Authorization: `Bearer ${token.value.trim()}` }).catch((refused) => {
+      throw refused.status === 401 ? new Error("That token is unknown, or has been revoked.") : refused;
+    });
     await show();
   });
   const why = error.status === 401 ? "This service needs a token." : error.message;
@@ -88,11 +103,10 @@ function signInPage(error) {
   );
 }
 
-signOut.onclick = attempt(async () => {
-  localStorage.removeItem(SIGNED_IN);
-  await call("DELETE", "/session").finally(show);
-});
+signOut.onclick = attempt((event) => isRepeatedClick(event) || call("DELETE", "/session").then(show));
+addEventListener("refused", showSignIn);
 // A browser would leave the page to show a file that is dropped outside a drop zone.
 for (const name of ["dragover", "drop"]) addEventListener(name, (event) => event.preventDefault());
-addEventListener("hashchange", show);
+// The page that is being left stays in sight while the next one loads, so its buttons must not act again.
+addEventListener("hashchange", () => holdingWrites(() => Promise.race([show(), once("hashchange")])));
 show();

@@ -8,6 +8,7 @@ from typing import Generic, Self, TypeVar
 from tercel_core.data.images import Range
 from tercel_core.spec.dataset import SPLITS, Split
 from tercel_core.spec.results import Finding
+from tercel_core.spec.review import Correction
 
 Target = TypeVar("Target")
 
@@ -38,6 +39,7 @@ class Manifest(Generic[Target]):
     settled: frozenset[str] = frozenset()
     # Each class's code in the masks, where the format states them.
     mask_codes: tuple[int, ...] = ()
+    rejected_boxes: dict[str, list[Correction]] = field(default_factory=dict)
 
     def of(self, split: str) -> list[Sample[Target]]:
         return [sample for sample in self.samples if split in (sample.split, "all")]

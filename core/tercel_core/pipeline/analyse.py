@@ -20,6 +20,7 @@ from tercel_core.errors import TercelError
 from tercel_core.hardware import cpu_count
 from tercel_core.inference.scoring import score
 from tercel_core.parallel import map_ahead
+from tercel_core.pipeline.corrections import is_decided
 from tercel_core.spec.events import Reviewed
 from tercel_core.spec.results import MOST_BAD_CASES, Neighbour, Phase
 from tercel_core.spec.review import REVIEW_FILE, ReviewSummary
@@ -108,7 +109,7 @@ def _write(
     outcomes = list(scorer.outcomes())
     mistakes = [outcome for outcome in outcomes if outcome.case.kind != "correct"]
     suspects, checked = analyser.suspects(given, of_training)
-    suspects = [s for s in suspects if s.issue.sample not in manifest.settled]
+    suspects = [s for s in suspects if not is_decided(s.issue, manifest)]
 
     pictures.draw(_pictures_of(mistakes[:MOST_BAD_CASES]), lambda: True)
     explained = _explain(pictures, given.model, analyser, mistakes[:MOST_BAD_CASES])

@@ -1,15 +1,20 @@
 """Lays a revision's corrections over a manifest. The files stay as they are."""
 
-from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
+import torch
+from torchvision.ops import box_iou
+
+from tercel_core.analysis.corrections import SampleIndex, fold
 from tercel_core.context import RunContext
 from tercel_core.data.manifest import Manifest
 from tercel_core.errors import InvalidInput
 from tercel_core.spec.dataset import DatasetSpec
-from tercel_core.spec.review import Correction
+from tercel_core.spec.review import Correction, LabelIssue
 from tercel_core.tasks.base import AnyTask
+
+SAME_OBJECT_IOU = 0.5
 
 
 def corrected(
@@ -25,31 +30,43 @@ def corrected(
 def apply_corrections(
     manifest: Manifest[Any], task: AnyTask, corrections: list[Correction]
 ) -> Manifest[Any]:
-    """In their order. A correction follows its file when that is renamed, but not when changed."""
     samples = {sample.name: sample for sample in manifest.samples}
-    names_by_digest = defaultdict(list)
-    for sample in manifest.samples:
-        names_by_digest[sample.digest].append(sample.name)
-    excluded, settled, stale = set[str](), set[str](), []
-    for correction in corrections:
-        alike = names_by_digest[correction.digest]
-        name = correction.sample if correction.sample in alike or len(alike) != 1 else alike[0]
-        if name not in alike or correction.label not in (None, *manifest.classes):
-            stale.append(correction.sample)
+    index = SampleIndex({name: s.digest for name, s in samples.items()}, manifest.classes)
+    folded = fold(corrections, index)
+    stale = [correction.sample for correction in folded.stale]
+    for name, state in folded.states.items():
+        if state.is_excluded:
+            del samples[name]
             continue
-        (excluded.add if correction.action == "exclude" else excluded.discard)(name)
-        if correction.action in ("confirm", "relabel"):
-            settled.add(name)
-        if correction.label:
+        for correction in (c for c in state.in_force if c.label):
+            if correction.action == "confirm":
+                correction = correction.replace(action="relabel")
             if (changed := task.correct(samples[name], correction)) is None:
                 stale.append(correction.sample)
             samples[name] = changed or samples[name]
-    kept = [sample for name, sample in samples.items() if name not in excluded]
-    if not kept:
+    if not samples:
         raise InvalidInput("empty_dataset", "The corrections exclude every sample. Undo some.")
-    return replace(manifest, samples=kept, settled=frozenset(settled)).noting(
+    settled = frozenset(name for name, state in folded.states.items() if state.verdict)
+    rejected = {
+        name: [c for c in state.boxes if c.action == "reject_box"]
+        for name, state in folded.states.items()
+        if state.boxes
+    }
+    kept = list(samples.values())
+    return replace(manifest, samples=kept, settled=settled, rejected_boxes=rejected).noting(
         "stale_corrections",
         "Corrections are not applied, as their files or classes have changed or gone",
         stale,
         "Review these samples again.",
     )
+
+
+def is_decided(issue: LabelIssue, manifest: Manifest[Any]) -> bool:
+    """Whether a reviewer has vouched for the sample, or has rejected much the same box."""
+    rejected = manifest.rejected_boxes.get(issue.sample, [])
+    boxes = [c.box for c in rejected if c.box and c.label == issue.suggested]
+    if issue.box and boxes:
+        overlaps = box_iou(torch.tensor([issue.box]), torch.tensor(boxes))
+        if overlaps.max() >= SAME_OBJECT_IOU:
+            return True
+    return issue.sample in manifest.settled

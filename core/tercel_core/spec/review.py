@@ -1,13 +1,14 @@
 """What a job says of its mistakes and its labels, and what a reviewer decides about them."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
 from tercel_core.spec.base import SpecPart, Text
 
 REVIEW_FILE = "review.sqlite"
-Action = Literal["confirm", "relabel", "exclude", "accept_box"]
+Action = Literal["confirm", "relabel", "exclude", "accept_box", "reject_box"]
+BOX_ACTIONS = ("accept_box", "reject_box")
 Corners = Annotated[list[Annotated[float, Field(ge=0, lt=1e7)]], Field(min_length=4, max_length=4)]
 
 
@@ -44,13 +45,16 @@ class ReviewSummary(BaseModel):
 class Decision(SpecPart):
     sample: Text = Field(examples=["train/blight/12.jpg"])
     action: Action
-    label: Text | None = Field(None, description="For `relabel` and `accept_box`.")
-    box: Corners | None = Field(None, description="For `accept_box`: [xmin, ymin, xmax, ymax].")
+    label: Text | None = Field(None, description="For `relabel`, `accept_box` and `reject_box`.")
+    box: Corners | None = Field(None, description="For a box: [xmin, ymin, xmax, ymax].")
+
+    _may_have_label: ClassVar[tuple[str, ...]] = ()
 
     @model_validator(mode="after")
     def _fields_agree(self) -> Self:
-        for field, actions in {"label": ("relabel", "accept_box"), "box": ("accept_box",)}.items():
-            if (getattr(self, field) is None) == (self.action in actions):
+        for field, actions in {"label": ("relabel", *BOX_ACTIONS), "box": BOX_ACTIONS}.items():
+            is_optional = field == "label" and self.action in self._may_have_label
+            if (getattr(self, field) is None) == (self.action in actions) and not is_optional:
                 verb = "needs one" if self.action in actions else "takes none"
                 raise ValueError(f"{field}: '{self.action}' {verb}")
         if self.box and not (self.box[0] < self.box[2] and self.box[1] < self.box[3]):
@@ -62,3 +66,6 @@ class Correction(Decision):
     """A decision about the content that the sample had when it was made."""
 
     digest: str
+
+    # A `confirm` has the label that the reviewer saw, where an earlier correction had given it.
+    _may_have_label = ("confirm",)

@@ -55,6 +55,38 @@ def upgrade() -> None:
         table.alter_column("request_hash", nullable=True)
         table.drop_column("revision")
         table.drop_column("report")
+    _label_confirmations(connection)
+
+
+def _label_confirmations(connection: sa.Connection) -> None:
+    """A `confirm` without a label now means the one in the files. One that was made after a job
+    had trained on a `relabel` meant that label, so it gets it.
+    """
+    log, jobs, versions = (
+        sa.Table(name, sa.MetaData(), autoload_with=connection)
+        for name in ("corrections", "jobs", "model_versions")
+    )
+    # A version outlives its job.
+    readings = connection.execute(
+        sa.select(jobs.c.created_at, jobs.c.spec).where(jobs.c.samples.is_not(None))
+    ).all()
+    readings = [*readings, *connection.execute(sa.select(versions.c.created_at, versions.c.spec))]
+    relabels: dict[tuple[str, str], list[sa.Row[Any]]] = {}
+    for row in connection.execute(log.select().order_by(log.c.id)).all():
+        earlier = relabels.setdefault((row.dataset_id, row.digest), [])
+        if row.action == "relabel":
+            earlier.append(row)
+        elif row.action == "confirm" and earlier:
+            sources = [spec["dataset"] for time, spec in readings if time < row.time]
+            read = [s.get("revision") or 0 for s in sources if s.get("id") == row.dataset_id]
+            shown = [
+                relabel.label
+                for relabel in earlier
+                if relabel.revision <= max(read, default=0)
+                and (relabel.undone_in is None or relabel.undone_in > row.revision)
+            ]
+            if shown:
+                connection.execute(log.update().filter_by(id=row.id).values(label=shown[-1]))
 
 
 def _dataset(job: sa.Row[Any]) -> Json:

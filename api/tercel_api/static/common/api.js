@@ -8,6 +8,13 @@ export class Problem extends Error {
   }
 }
 
+/** Whichever request finds that the token is refused, the event leads to the sign-in page. */
+function refusal(status, body) {
+  const problem = new Problem(status, body);
+  if (status === 401 || problem.code === "wrong_scope") dispatchEvent(new CustomEvent("refused", { detail: problem }));
+  return problem;
+}
+
 /** A tag for paths, which escapes what is put into them. */
 export const path = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));
 
@@ -24,7 +31,7 @@ export async function call(method, address, body, headers = {}) {
   const response = await fetch(address, { method, ...options }).catch(() => {
     throw new Problem(0);
   });
-  if (!response.ok) throw new Problem(response.status, await response.json().catch(() => null));
+  if (!response.ok) throw refusal(response.status, await response.json().catch(() => null));
   if (response.status === 204) return null;
   return response.headers.get("Content-Type")?.includes("json") ? response.json() : response.text();
 }
@@ -58,7 +65,7 @@ export function upload(address, file, onProgress) {
     request.onerror = () =>
       reject(new Problem(0, { detail: "The upload broke off. If this is a folder, zip it first." }));
     request.onload = () =>
-      request.status < 300 ? resolve(request.response) : reject(new Problem(request.status, request.response));
+      request.status < 300 ? resolve(request.response) : reject(refusal(request.status, request.response));
     request.send(formWith("file", file));
   });
 }
@@ -74,8 +81,9 @@ export async function poll(page, refresh, milliseconds = 1000) {
       isWanted = await refresh();
       offline.hidden = true;
     } catch (error) {
+      if (page.signal.aborted) return;
       if (!(error.status === 0 || error.status >= 500)) return page.fail(error);
-      offline.hidden = page.signal.aborted;
+      offline.hidden = false;
     }
   }
 }

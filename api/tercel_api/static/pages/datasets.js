@@ -2,15 +2,18 @@
 
 import { call, everything, get, path, poll, post } from "../common/api.js";
 import { h } from "../common/dom.js";
+import { followed } from "../common/follow.js";
 import { count, stage, title, when, words } from "../common/format.js";
-import { action, attempt, badge, bar, card, field, figure, heading, link, note, select, state, table } from "../common/parts.js";
+import { badge, bar, card, field, figure, heading, link, note, select, state, table } from "../common/parts.js";
+import { canWrite } from "../common/session.js";
+import { writeButton, writeForm } from "../common/writes.js";
 import { decisionWords } from "../review/decisions.js";
 import { targetOf, tasks } from "../tasks.js";
 
 const MOST_ROWS = 200;
 
-export async function datasetsPage() {
-  const items = await everything("/datasets");
+export async function datasetsPage(page) {
+  const items = await followed(page, () => everything("/datasets"), (sets) => sets.map(steady));
   const columns = [
     ["Data set", (set) => [link(path`#/datasets/${set.id}`, h("strong", set.name)), h("div.soft.small", set.task ? title(set.task) : "")], "name"],
     ["Status", (set) => badge(set.status)],
@@ -18,15 +21,15 @@ export async function datasetsPage() {
     ["Findings", (set) => count(set.findings.length), "number.wide-only"],
     ["Added", (set) => h("span.soft.small", when(set.created_at)), "number.wide-only"],
   ];
-  const add = h("a.button.primary", { href: "#/new" }, "Add a data set");
+  const add = h("a.button.primary.for-writers", { href: "#/new" }, "Add a data set");
   const none = state("No data sets yet", "Uploads and checked folders appear here, with their corrections.", add);
   return [heading("Data sets"), items.length ? card(null, table(columns, items)) : none];
 }
 
 export async function datasetPage(page, id) {
   const address = path`/datasets/${id}`;
-  const set = await get(address);
-  const remove = action("Delete", async () => {
+  const set = await followed(page, () => get(address), steady);
+  const remove = writeButton("Delete", async () => {
     if (!confirm("Delete this data set's upload and corrections? Models and your own folders stay.")) return;
     await call("DELETE", address);
     location.hash = "#/datasets";
@@ -37,7 +40,7 @@ export async function datasetPage(page, id) {
   if (set.status === "checking") return [top, checking(page, address, set)];
   if (set.status === "failed") return [top, note("bad", set.error?.detail ?? "The check was cancelled."), readAgain(set)];
   const [corrections, models] = await Promise.all([everything(`${address}/corrections`), everything("/models")]);
-  return [top, report(set), startForm(set, models), corrections.length > 0 && correctionList(page, set, corrections)];
+  return [top, report(set), canWrite() && startForm(set, models), corrections.length > 0 && correctionList(page, set, corrections)];
 }
 
 function checking(page, address, set) {
@@ -57,11 +60,11 @@ function checking(page, address, set) {
 
 function readAgain(set) {
   const task = select(tasks.map(({ name }) => [name, title(name)]));
-  const onsubmit = attempt(async () => {
+  const check = async () => {
     location.hash = path`#/datasets/${(await post("/datasets", { id: set.id, task: task.value })).id}`;
-  });
-  const other = h("a.button", { href: "#/new" }, "Give other data");
-  return card("Read it another way", h("form.row", { onsubmit }, field("Task", task), h("button.primary", "Check again"), other));
+  };
+  const other = h("p", link("#/new", "Give other data"));
+  return canWrite() && card("Read it another way", writeForm(field("Task", task), "Check again", check, "primary"), other);
 }
 
 function report(set) {
@@ -101,24 +104,24 @@ function startForm(set, models) {
   const start = async (spec) => {
     location.hash = path`#/jobs/${(await post("/jobs", { ...spec, dataset: { ...spec.dataset, id: set.id } })).id}`;
   };
-  const train = attempt(() => {
+  const train = () => {
     const extra = parsed(more.value || "{}");
     return start({ name: name.value.trim(), ...extra, train: { max_minutes: minutes.valueAsNumber || null, ...extra.train } });
-  });
+  };
   const fields = [field("Model name", name), field("Minutes", minutes), field("More of the spec, as JSON", more)];
   const fitting = models.filter((model) => model.task === set.task);
   const model = select(fitting.map((each) => [each.name, each.name]));
-  const evaluate = attempt(() => start({ kind: "evaluate", model: model.value }));
+  const evaluate = () => start({ kind: "evaluate", model: model.value });
   return card(
     "Start a job",
-    h("form.row", { onsubmit: train }, fields, h("button.primary", "Start training")),
-    fitting.length > 0 && h("form.row", { onsubmit: evaluate }, field("Or score a model on this data", model), h("button", "Evaluate")),
+    writeForm(fields, "Start training", train, "primary"),
+    fitting.length > 0 && writeForm(field("Or score a model on this data", model), "Evaluate", evaluate),
   );
 }
 
 function correctionList(page, set, corrections) {
   const address = path`/datasets/${set.id}/corrections`;
-  const undo = (correction) => action("Undo", () => call("DELETE", `${address}/${correction.id}`).then(page.reload));
+  const undo = (correction) => writeButton("Undo", () => call("DELETE", `${address}/${correction.id}?expected_revision=${set.revision}`).finally(page.reload));
   return card(
     null,
     h("div.row.apart", h("h2", `${count(corrections.length, "correction")} in revision ${set.revision}`), h("a.button", { href: `${address}?format=csv` }, "Export CSV")),
@@ -135,5 +138,6 @@ function parsed(text) {
   }
 }
 
+const steady = ({ progress, ...set }) => set;
 const total = (splits) => Object.values(splits).reduce((a, b) => a + b);
 const rest = (rows) => rows.length > MOST_ROWS && h("p.soft.small", `And ${count(rows.length - MOST_ROWS)} more.`);

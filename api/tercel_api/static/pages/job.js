@@ -3,7 +3,8 @@
 import { call, get, path, poll, post } from "../common/api.js";
 import { h, slot } from "../common/dom.js";
 import { UNFINISHED, count, duration, stage, title, when } from "../common/format.js";
-import { action, badge, bar, card, heading, link, note } from "../common/parts.js";
+import { badge, bar, card, heading, link, note } from "../common/parts.js";
+import { writeButton } from "../common/writes.js";
 import { mistakesTab, suspectsTab } from "../review/gallery.js";
 import { overviewTab } from "./job_overview.js";
 
@@ -28,16 +29,29 @@ export async function jobPage(page, id, tab) {
     progress.show(job.status, progressed, job.status === "queued" ? job.warnings.at(-1) : null);
     tabs.show(job.kind, job.review);
     await content.update?.(job);
-    return UNFINISHED.includes(job.status);
   };
-  if (await show(opened)) poll(page, async () => show(await get(address)));
+  await show(opened);
+  keepShowing(page, opened, () => get(address), show);
   return [top, progress, tabs, content.element];
+}
+
+/** A job that has ended may still be resumed or deleted elsewhere, so it is read on, but less often. */
+function keepShowing(page, job, read, show) {
+  const isUnfinished = UNFINISHED.includes(job.status);
+  const refresh = async () => {
+    const now = await read();
+    if (isUnfinished || JSON.stringify(now) !== JSON.stringify(job)) await show((job = now));
+    if (UNFINISHED.includes(job.status) === isUnfinished) return true;
+    keepShowing(page, job, read, show);
+    return false;
+  };
+  poll(page, refresh, isUnfinished ? 1000 : 3000);
 }
 
 function header(page, job) {
   const address = path`/jobs/${job.id}`;
-  const control = (label, verb, classes) => action(label, () => post(`${address}/${verb}`).then(page.reload), classes);
-  const remove = action("Delete", async () => {
+  const control = (label, verb, classes) => writeButton(label, () => post(`${address}/${verb}`).finally(page.reload), classes);
+  const remove = writeButton("Delete", async () => {
     if (!confirm("Delete this job with its log and pictures? A model version that it added stays.")) return;
     await call("DELETE", address);
     location.hash = "#/";
@@ -46,7 +60,7 @@ function header(page, job) {
     job.status === "running" && job.kind === "train" && control("Stop and keep", "stop"),
     ["queued", "running"].includes(job.status) && control("Cancel", "cancel"),
     ["failed", "cancelled"].includes(job.status) && control("Resume", "resume", "primary"),
-    job.model?.version && h("a.button", { href: path`#/models/${job.model.name}?try=${job.model.version}` }, "Try the model"),
+    job.model?.version && h("a.button.for-writers", { href: path`#/models/${job.model.name}?try=${job.model.version}` }, "Try the model"),
     !UNFINISHED.includes(job.status) && remove,
   ];
   const revision = job.spec.dataset.revision;

@@ -26,7 +26,7 @@ export async function jobsPage(page) {
   const list = slot(({ items, next }) => {
     overlay.hidden = items.length < 2;
     if (!items.length) {
-      const start = h("a.button.primary", { href: "#/new" }, "Train a model");
+      const start = h("a.button.primary.for-writers", { href: "#/new" }, "Train a model");
       return state("No jobs yet", "Give Tercel a folder of labelled images. It trains a model, serves it, and shows where it is wrong.", start);
     }
     const older = next && action("Show older jobs", () => refresh((limit += PAGE)));

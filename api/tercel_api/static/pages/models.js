@@ -2,8 +2,11 @@
 
 import { everything, get, path, post, withQuery } from "../common/api.js";
 import { h } from "../common/dom.js";
+import { followed } from "../common/follow.js";
 import { change, count, score, title, when, words } from "../common/format.js";
-import { action, card, field, figure, heading, link, note, select, state, table, toast } from "../common/parts.js";
+import { card, field, figure, heading, link, note, select, state, table, toast } from "../common/parts.js";
+import { canWrite } from "../common/session.js";
+import { writeButton } from "../common/writes.js";
 import { metricsOf, taskOf } from "../tasks.js";
 import { tryIt } from "./try_it.js";
 
@@ -14,26 +17,26 @@ const mainMetric = (version) => metricsOf(version.task, version.metrics.val)[0];
 const mainScore = (version, split) => score(version.metrics[split]?.[mainMetric(version)]);
 const championOf = (model) => model.versions.find((version) => version.version === model.champion);
 
-export async function modelsPage() {
-  const models = await everything("/models");
+export async function modelsPage(page) {
+  const models = await followed(page, () => everything("/models"));
   const columns = [
     ["Model", (model) => [link(path`#/models/${model.name}`, h("strong", model.name)), h("div.soft.small", title(model.task))], "name"],
     ["Champion", (model) => `Version ${model.champion} of ${model.versions.length}`],
     ["Validation", (model) => [h("strong", mainScore(championOf(model), "val")), h("div.soft.small", words(mainMetric(championOf(model))))], "number"],
     ["Updated", (model) => h("span.soft.small", when(model.versions.at(-1).created_at)), "number.wide-only"],
   ];
-  const start = h("a.button.primary", { href: "#/new" }, "Train a model");
+  const start = h("a.button.primary.for-writers", { href: "#/new" }, "Train a model");
   return [heading("Models"), models.length ? card(null, table(columns, models)) : state("No models yet", "Each training job that succeeds adds a version here.", start)];
 }
 
 export async function modelPage(page, name) {
   const address = path`/models/${name}`;
-  const [model, { items: changes }] = await Promise.all([get(address), get(`${address}/history`, { limit: 20 })]);
-  const changeChampion = (verb, body) => async () => {
-    toast(`Version ${(await post(`${address}/${verb}`, body)).champion} is the champion.`);
-    await page.reload();
+  const [model, { items: changes }] = await Promise.all([followed(page, () => get(address)), get(`${address}/history`, { limit: 20 })]);
+  const changeChampion = (verb, version) => async () => {
+    const changed = await post(`${address}/${verb}`, { version, expected_champion: model.champion }).finally(page.reload);
+    toast(`Version ${changed.champion} is the champion.`);
   };
-  const rollback = changes.length > 1 && action("Roll back", changeChampion("rollback"));
+  const rollback = model.rollback_to && writeButton("Roll back", changeChampion("rollback", model.rollback_to), "", { title: `To version ${model.rollback_to}` });
   const facts = [title(model.task), `version ${model.champion} answers for this name`];
   const history = [
     ["Champion", (row) => `Version ${row.version}`],
@@ -41,9 +44,9 @@ export async function modelPage(page, name) {
     ["When", (row) => h("span.soft.small", when(row.time)), "number.wide-only"],
   ];
   const parts = [
-    card("Versions", versions(model, address, (version) => changeChampion("promote", { version }))),
+    card("Versions", versions(model, address, (version) => changeChampion("promote", version))),
     model.versions.length > 1 && (await comparison(page, model, address, changes)),
-    card("Try it", tryIt(model, page.query.try)),
+    canWrite() && card("Try it", tryIt(model, page.query.try)),
   ];
   return [heading(model.name, { facts, actions: rollback }), page.query.try ? [parts.pop(), parts] : parts, card("History", table(history, changes))];
 }
@@ -61,7 +64,7 @@ function versions(model, address, promote) {
     [`Test ${metric}`, (row) => mainScore(row, "test"), "number"],
     ["Corrections", (row) => (row.spec.dataset.revision ? `Revision ${row.spec.dataset.revision}` : "None"), "number.wide-only"],
     ["Added", (row) => h("span.soft.small", when(row.created_at)), "number.wide-only"],
-    ["", (row) => (row.version === model.champion ? h("span.badge.good", "Champion") : action("Promote", promote(row.version))), "number"],
+    ["", (row) => (row.version === model.champion ? h("span.badge.good", "Champion") : writeButton("Promote", promote(row.version))), "number"],
   ];
   return table(columns, model.versions.toReversed());
 }

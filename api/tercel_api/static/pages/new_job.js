@@ -3,9 +3,12 @@
 import { path, post, upload } from "../common/api.js";
 import { fill, h } from "../common/dom.js";
 import { percent } from "../common/format.js";
-import { attempt, bar, card, dropZone, field, heading, link, note } from "../common/parts.js";
+import { bar, card, dropZone, field, heading, link, note, state } from "../common/parts.js";
+import { canWrite } from "../common/session.js";
+import { writeForm } from "../common/writes.js";
 
 export function newJobPage(page) {
+  if (!canWrite()) return state("Your token only reads", "To start a job, sign out and give a token that may write.");
   const [sending, refusal] = [h("div.slot"), h("div.slot")];
   const check = async (place, request) => {
     fill(place);
@@ -13,7 +16,6 @@ export function newJobPage(page) {
       const { id } = await request();
       if (!page.signal.aborted) location.hash = path`#/datasets/${id}`;
     } catch (error) {
-      if (error.status === 401) return page.fail(error);
       fill(place, note("bad", error.message));
     }
   };
@@ -22,7 +24,7 @@ export function newJobPage(page) {
       fill(sending, h("div.stack.tight", h("span.small", `Uploading ${file.name}: ${percent(share)}`), bar(share, "Upload"))),
     );
   const folder = h("input", { required: true, placeholder: "/data/leaves", spellcheck: "false" });
-  const onsubmit = attempt(() => check(refusal, () => post("/datasets", { path: folder.value.trim() })));
+  const checkFolder = () => check(refusal, () => post("/datasets", { path: folder.value.trim() }));
   return h(
     "div.stack.narrow-page",
     heading("New job", { facts: ["You get a report on the data before anything is trained."] }),
@@ -34,7 +36,7 @@ export function newJobPage(page) {
     ),
     card(
       "Or name a folder that the service can read",
-      h("form.row", { onsubmit }, field("Path", folder), h("button", "Check the data")),
+      writeForm(field("Path", folder), "Check the data", checkFolder),
       refusal,
     ),
     h("p.soft", "Or train on ", link("#/datasets", "a data set that is already here"), "."),

@@ -29,15 +29,35 @@ def history(session: Session, name: str, before: int | None, limit: int) -> list
     return list(session.scalars(query.limit(limit)))
 
 
-def predecessor(session: Session, name: str) -> int:
+def predecessor(session: Session, name: str) -> int | None:
     """A rollback undoes a promotion, so a second one goes further back and not forth again."""
     line: list[int] = []
     changes = select(ChampionChange.how, ChampionChange.version).filter_by(name=name)
     for how, version in session.execute(changes.order_by(ChampionChange.number)):
         line = line[:-1] if how == "rollback" else [*line, version]
-    if len(line) < 2:
+    return line[-2] if len(line) > 1 else None
+
+
+def require_champion(model: NamedModel, expected: int | None) -> None:
+    if expected not in (None, model.champion):
+        raise Conflict(
+            "champion_changed",
+            f"Nothing was changed, as the champion of {model.name!r} is now version "
+            f"{model.champion}, not {expected}. Look again.",
+        )
+
+
+def rollback_target(session: Session, model: NamedModel, expected: int | None) -> int:
+    version = predecessor(session, model.name)
+    if version is None:
         raise Conflict(
             "nothing_to_roll_back",
-            f"No version of {name!r} served before this one. Promote the one that you want.",
+            f"No version of {model.name!r} served before this one. Promote the one that you want.",
         )
-    return line[-2]
+    if expected not in (None, version):
+        raise Conflict(
+            "champion_changed",
+            f"Nothing was changed, as a rollback now leads to version {version}, not {expected}. "
+            "Look again.",
+        )
+    return version

@@ -50,6 +50,6 @@ SCHEMA = TaskSchema(
     BoxSpec,
     BoxPrediction,
     metrics={"map": True, "map50": True},
-    corrections=("accept_box",),
+    corrections=("accept_box", "reject_box"),
     recipes=RECIPES,
 )

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import torch
 
+from tercel_core.analysis.corrections import is_same_box
 from tercel_core.context import Workspace
 from tercel_core.data.boxes import Box, Boxes, with_boxes
 from tercel_core.data.manifest import Manifest, Sample
@@ -51,10 +52,16 @@ class Detection(Task[Boxes, BoxSpec]):
         if left >= right or top >= bottom:
             return None
         box = Box(str(decision.label), left, top, right, bottom)
-        if box in sample.target.boxes:
+        given = sample.target.boxes
+        if decision.action == "reject_box":
+            boxes = tuple(b for b in given if b[0] != box[0] or not is_same_box(b[1:5], box[1:5]))
+            change: object = ["without", box]
+        else:
+            boxes, change = given if box in given else (*given, box), box
+        if boxes == given:
             return sample
-        boxed = with_boxes(sample, (*sample.target.boxes, box), are_relative=False)
-        return replace(boxed, target_digest=fingerprint([sample.target_digest, box]))
+        boxed = with_boxes(sample, boxes, are_relative=False)
+        return replace(boxed, target_digest=fingerprint([sample.target_digest, change]))
 
     def count_classes(
         self, manifest: Manifest[Boxes], samples: list[Sample[Boxes]]

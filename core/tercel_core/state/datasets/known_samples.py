@@ -1,0 +1,108 @@
+"""The samples and classes of a data set, as its checks and its latest jobs have read them."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from sqlalchemy import or_, select
+
+from tercel_core.analysis.corrections import SampleIndex
+from tercel_core.errors import Conflict, InvalidInput, NotFound, did_you_mean, listing
+from tercel_core.spec.review import Correction, Decision
+from tercel_core.spec.tasks import schemas
+from tercel_core.state.datasets import datasets
+from tercel_core.state.service import Service
+from tercel_core.state.tables import Dataset, Job
+
+JOBS_SEARCHED = 5
+ACTIONS_OF_EVERY_TASK = ("confirm", "exclude")
+
+
+@dataclass(frozen=True)
+class KnownSamples:
+    dataset_id: str
+    index: SampleIndex
+    tasks: set[str]
+    lists: tuple[Path, ...]
+    # The revision whose labels the newest job shows.
+    shown_revision: int
+
+    def checked(self, decision: Decision) -> Correction:
+        if not self.lists:
+            raise Conflict(
+                "dataset_not_ready", "The data set's samples are known once it is ready."
+            )
+        # A job from before a renaming shows a name that the index no longer has.
+        lists = (_digests(path) for path in self.lists)
+        digest = next((each[decision.sample] for each in lists if decision.sample in each), None)
+        if digest is None:
+            raise InvalidInput(
+                "unknown_sample",
+                f"sample: the data set has no {decision.sample!r}. Give its path inside the data "
+                "set, as `label-issues` and `bad-cases` do.",
+            )
+        takers = [task for task, its in schemas().items() if decision.action in its.corrections]
+        if decision.action not in ACTIONS_OF_EVERY_TASK and self.tasks.isdisjoint(takers):
+            raise InvalidInput(
+                "invalid_request",
+                f"action: '{decision.action}' is for {listing(takers)}, and this data set is for "
+                f"{listing(sorted(self.tasks))}. Confirm or exclude the sample.",
+            )
+        classes = self.index.classes
+        if decision.label is not None and decision.label not in classes:
+            hint = did_you_mean(decision.label, classes) or f" Use {listing(list(classes))}."
+            raise InvalidInput(
+                "unknown_classes", f"label: there is no class {decision.label!r}.{hint}"
+            )
+        return Correction(**dict(decision), digest=digest)
+
+
+def known_samples(service: Service, dataset_id: str, job: Job | None = None) -> KnownSamples:
+    """Samples have their newest names, or those that they had in `job`."""
+    with service.database.read() as session:
+        row = datasets.get(session, dataset_id)
+        its_jobs = select(Job).filter_by(dataset_id=row.id).where(Job.samples.is_not(None))
+        jobs = session.scalars(its_jobs.order_by(Job.number.desc()).limit(JOBS_SEARCHED)).all()
+        checked = select(Dataset).where(or_(Dataset.id == row.id, Dataset.parent_id == row.id))
+        checks = session.scalars(checked.where(Dataset.samples.is_not(None))).all()
+    sources: list[Job | Dataset] = [*jobs, *checks]
+    sources.sort(key=lambda s: getattr(s, "checked_at", None) or s.created_at, reverse=True)
+    if job and job.samples:
+        sources.insert(0, job)
+    # A job may read the files as another task, or give the classes names of its own.
+    readings = [
+        getattr(source, "report", None) or {"task": source.task, "classes": source.classes}
+        for source in sources
+    ]
+    classes = tuple(dict.fromkeys(name for reading in readings for name in reading["classes"]))
+    fetched = []
+    for source in sources:
+        with suppress(NotFound):  # A job may be deleted at this moment.
+            fetched.append(service.store.fetch(str(source.samples)))
+    lists = tuple(dict.fromkeys(fetched))
+    shown = job or next(iter(jobs), None)
+    return KnownSamples(
+        row.id,
+        _index(lists, classes),
+        {reading["task"] for reading in readings},
+        lists,
+        shown_revision=(shown and shown.spec["dataset"].get("revision")) or 0,
+    )
+
+
+@lru_cache(maxsize=4)
+def _index(lists: tuple[Path, ...], classes: tuple[str, ...]) -> SampleIndex:
+    """Later lists add what the first ones lack, such as excluded samples, but no former name."""
+    digests: dict[str, str] = {}
+    for other in map(_digests, lists):
+        renamed = {digest for name, digest in digests.items() if name not in other}
+        digests = {name: d for name, d in other.items() if d not in renamed} | digests
+    return SampleIndex(digests, classes)
+
+
+@lru_cache(maxsize=JOBS_SEARCHED + 3)
+def _digests(samples: Path) -> dict[str, str]:
+    rows = map(json.loads, samples.read_text().splitlines())
+    return {row["sample"]: row["digest"] for row in rows}
