@@ -180,7 +180,7 @@ class Dataset(TypedDict):
 
 class Decision(TypedDict):
     sample: str
-    action: Literal["confirm", "relabel", "exclude", "accept_box"]
+    action: Literal["confirm", "relabel", "exclude", "accept_box", "reject_box"]
     label: NotRequired[str | None]
     box: NotRequired[list[float] | None]
 
@@ -190,7 +190,7 @@ class Correction(TypedDict):
     revision: int
     undone_in: int | None
     sample: str
-    action: Literal["confirm", "relabel", "exclude", "accept_box"]
+    action: Literal["confirm", "relabel", "exclude", "accept_box", "reject_box"]
     label: str | None
     box: list[float] | None
     time: str
@@ -199,6 +199,29 @@ class Correction(TypedDict):
 class Revised(TypedDict):
     revision: int
     corrections: list[Correction]
+    unchanged: int
+
+
+class DecidedBox(TypedDict):
+    status: Literal["accepted", "rejected"]
+    label: str
+    box: list[float]
+
+
+class DecidedSample(TypedDict):
+    sample: str
+    status: Literal["confirmed", "relabelled", "excluded"] | None
+    label: str | None
+    boxes: list[DecidedBox]
+    revisions: list[int]
+
+
+class DecidedSamples(TypedDict):
+    items: list[DecidedSample]
+    next: str | None
+    dataset_id: str | None
+    revision: int
+    corrected_elsewhere: str | None
 
 
 class Version(TypedDict):
@@ -219,6 +242,7 @@ class Model(TypedDict):
     name: str
     task: str
     champion: int
+    rollback_to: int | None
     versions: list[Version]
     created_at: str
 
