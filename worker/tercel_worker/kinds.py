@@ -59,6 +59,8 @@ class Attempt:
 
 def run_job(attempt: Attempt, has_gpus: bool) -> None:
     job = retry_outages(lambda: attempt.held.renew(attempt.service.settings.lease_seconds))
+    if job.stop_requested:  # The supervisor's signal could come after the loop has gone on.
+        attempt.context.stop.set()
     kinds: dict[str, Callable[[JobSpec, Attempt], None]] = {
         "train": _train,
         "evaluate": _evaluate,

@@ -29,6 +29,12 @@ MOST_FOR_CLOSING = 0.6
 STEPS_TO_COMPILE, MINUTES_TO_COMPILE = 20_000, 20
 
 
+def without_stop(state: State) -> State:
+    """The state from which a run that was stopped trains on. Any other is left as it is."""
+    is_stopped = state["is_last"] and state["fraction"] < 1
+    return state | {"ended": False, "is_last": False} if is_stopped else state
+
+
 class Trainer:
     def __init__(
         self,
@@ -92,6 +98,11 @@ class Trainer:
         self._ranking = Ranking.model_validate_json(state["ranking"])
         self._meter.load_state_dict(state["meter"])
         set_random_state(state["random"], self._device)
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether a request to stop has ended the loop before its schedule did."""
+        return self._is_last and not self.position.finished
 
     @property
     def _epoch(self) -> int:

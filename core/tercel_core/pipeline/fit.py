@@ -6,7 +6,7 @@ from tercel_core.context import RunContext
 from tercel_core.engine.checkpoints import load_state
 from tercel_core.engine.process_group import SINGLE_PROCESS, ProcessGroup
 from tercel_core.engine.settings import LoopSettings
-from tercel_core.engine.trainer import Trainer
+from tercel_core.engine.trainer import Trainer, without_stop
 from tercel_core.hardware import reuse_freed_memory
 from tercel_core.pipeline.records import Fitted, Plan
 from tercel_core.pipeline.validation import SplitValidator
@@ -30,9 +30,12 @@ def fit(
     validator = SplitValidator(setup, manifest, spec, context, group)
     parts = (setup.workload, validator, LoopSettings.of(spec.train), context, plan.identity)
     trainer = Trainer(*parts, group)
-    best = trainer.run(load_state(plan.checkpoint) if plan.checkpoint else None)
+    state = load_state(plan.checkpoint) if plan.checkpoint else None
+    best = trainer.run(without_stop(state) if state and not plan.stays_stopped else state)
     if not group.is_main:
         return None
-    context.report("verifying", fraction=1.0, eta_seconds=None)
+    done = trainer.position.fraction if trainer.is_stopped else 1.0
+    context.report("verifying", fraction=done, eta_seconds=None)
     resumes = resume_loads(trainer, Trainer(*parts))
-    return Fitted(best, initial, resumes, validator.review_seconds(), setup.analyser)
+    seconds = validator.review_seconds()
+    return Fitted(best, initial, resumes, seconds, setup.analyser, trainer.is_stopped)

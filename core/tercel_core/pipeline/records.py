@@ -24,6 +24,8 @@ class Plan:
     identity: dict[str, Any]
     checkpoint: Path | None
     is_fitted: bool
+    # Whether the run was asked to stop before it began, so that a stopped checkpoint stays final.
+    stays_stopped: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Fitted:
     review_seconds: float
     # It holds open files, so it cannot come back from another process.
     analyser: Analyser | None
+    is_stopped: bool = False
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tercel_core.context import Reporter
+from tercel_core.context import Reporter, RunContext
 from tercel_core.data.manifest import Manifest
 from tercel_core.engine.checkpoints import Checkpoints, State, load_state
 from tercel_core.engine.ranking import Ranking
+from tercel_core.engine.trainer import without_stop
 from tercel_core.errors import Conflict, NotFound, RunFailed, listing
 from tercel_core.files import fingerprint
 from tercel_core.inference.bundle import Bundle, load_bundle
@@ -26,7 +27,7 @@ def plan_run(
     resolve: Callable[[JobSpec], JobSpec],
     manifest: Manifest[Any],
     earlier_model: Path | None,
-    context: Reporter,
+    context: RunContext,
 ) -> Plan:
     """A run that has a checkpoint keeps that one's settings, whatever today's defaults are."""
     data = data_revision(manifest)
@@ -41,7 +42,9 @@ def plan_run(
         )
     given = sorted(dotted(_settings_of(asked, exclude_defaults=True)))
     identity = {"data": data, "settings": _settings_of(spec), "given": given}
-    return Plan(spec, manifest, earlier_model, identity, path, state.get("ended", False))
+    stays_stopped = context.stop.is_set()
+    is_fitted = bool(state) and (state if stays_stopped else without_stop(state))["ended"]
+    return Plan(spec, manifest, earlier_model, identity, path, is_fitted, stays_stopped)
 
 
 def data_revision(manifest: Manifest[Any]) -> str:

@@ -22,6 +22,11 @@ from tercel_core.tasks.model import AnyModel
 
 SMALLEST_MOVE = 1e-7
 SCORE_TOLERANCE = 2e-3
+IF_STOPPED = "Training was stopped before its end; resume the job to train on."
+IF_ENDED = (
+    "Training has ended, so a resume would take no step. Look at the bad cases, or post a new job "
+    "that trains longer or requires less."
+)
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ def verify(plan: Plan, fitted: Fitted, device: torch.device, context: Reporter) 
         weights_moved(fitted.initial_weights, model.network),
         best_reloads(fitted.best.scores, scores, fitted.best.best.metric),
         fitted.resume_loads,
-        meets_require(plan.spec.require, scores),
+        meets_require(plan.spec.require, scores, IF_STOPPED if fitted.is_stopped else IF_ENDED),
     ]
     verification = conclude(checks, context)
     announce_warnings(scored.scorer, context, is_validation=True)
@@ -99,7 +104,9 @@ def resume_loads(finished: Trainer, fresh: Trainer) -> Check:
     return Check(name="resume_loads", passed=True, detail=detail)
 
 
-def meets_require(require: dict[str, float], scores: Scores) -> Check:
+def meets_require(
+    require: dict[str, float], scores: Scores, remedy: str = "Look at the bad cases."
+) -> Check:
     missed = [
         f"{metric} is {scores.get(metric)}, and must be "
         f"{'at least' if HIGHER_IS_BETTER[metric] else 'at most'} {bound}"
@@ -107,7 +114,7 @@ def meets_require(require: dict[str, float], scores: Scores) -> Check:
         if merit(metric, scores.get(metric)) < merit(metric, bound)
     ]
     if missed:
-        detail = f"{'; '.join(missed)}. Look at the bad cases, train longer, or relax `require`."
+        detail = f"{'; '.join(missed)}. {remedy}"
         return Check(name="meets_require", passed=False, detail=detail)
     detail = f"Met: {', '.join(require)}." if require else "The spec requires no score."
     return Check(name="meets_require", passed=True, detail=detail)

@@ -14,6 +14,7 @@ from tercel_core.state.storage.keys import attempt_key, job_key
 from tercel_core.state.tables import Job, Json
 
 METRIC_SLOTS = {"train": "train", "val": "latest_val"}
+POSITION = ("epoch", "epochs", "step", "steps", "fraction")
 
 
 def record(session: Session, job: Job, event: events.Event) -> None:
@@ -33,7 +34,7 @@ def record(session: Session, job: Job, event: events.Event) -> None:
         case events.Resumed() if not has_published(job):  # Else the history is final.
             history.forget_after(session, job, event.step)
         case events.Progressed():
-            job.progress = data["progress"]
+            job.progress = data["progress"] = _with_position(job, data["progress"])
         case events.Measured():
             # A checkpoint replays rows that were in doubt, as does a commit that seemed to fail.
             if history.has_measured(session, job, event.step, event.split):
@@ -79,6 +80,13 @@ def _with_urls(job: Job, cases: list[BadCase]) -> list[Json]:
 
 def _picture_url(job: Job, path: str | None) -> str:
     return artifact_url(job.id, f"attempt-{job.attempt}/{path}")
+
+
+def _with_position(job: Job, progress: Json) -> Json:
+    """Until an attempt's loop reports, training stands where the attempt before left it."""
+    if progress["steps"] is not None or job.progress.get("steps") is None:
+        return progress
+    return progress | {name: job.progress[name] for name in POSITION}
 
 
 def _note_progress(job: Job, step: int) -> None:
