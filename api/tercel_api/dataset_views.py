@@ -7,10 +7,11 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from tercel_core.errors import InvalidInput
 from tercel_core.spec.base import Text
+from tercel_core.spec.class_values import split_class_map
 from tercel_core.spec.dataset import DatasetSpec
 from tercel_core.spec.job import JobSpec, TaskName, model_name, parse_spec
 from tercel_core.spec.report import Report, Sizes
-from tercel_core.spec.results import Finding, Notice, Progress
+from tercel_core.spec.results import ClassValues, Finding, Notice, Progress
 from tercel_core.state.tables import FINISHED, Dataset
 
 JOB_FIELDS = {"name", "task", "classes"}
@@ -30,7 +31,11 @@ class NewDataset(DatasetSpec):
     @model_validator(mode="before")
     @classmethod
     def _unwrap(cls, given: Any) -> Any:
-        return flattened(given)
+        match given := flattened(given):
+            case {"classes": dict(classes)}:
+                names, values = split_class_map(classes, given)
+                return given | {"classes": names, "mask_values": values}
+        return given
 
     def as_job(self) -> JobSpec:
         if self.revision is not None:
@@ -55,6 +60,7 @@ class DatasetView(BaseModel):
     task: str | None = Field(None, examples=["classification"])
     format: str | None = Field(None, examples=["class_folders"])
     classes: list[str] | None = None
+    class_values: ClassValues = None
     splits: dict[str, int] | None = None
     class_counts: dict[str, dict[str, int]] | None = None
     sizes: Sizes | None = None

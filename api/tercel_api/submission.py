@@ -48,6 +48,9 @@ def dataset_of_job(service: Service, job: Job) -> Dataset:
         if dataset_id := job.dataset_id or spec.dataset.id:
             return datasets.get(session, dataset_id)
         row = datasets.with_source(session, spec.dataset)
+    asked = parse_spec(job.request)
+    if not (asked.classes or asked.dataset.mask_values):  # Inferred values would hide a new class.
+        spec = spec.replace(dataset=spec.dataset.replace(mask_values=None))
     row = row or start_check(service, JobSpec(dataset=spec.dataset, task=spec.task), "check")
     with service.database.write() as session:
         own = jobs.get(session, job.id, lock=True)

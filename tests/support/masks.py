@@ -1,11 +1,15 @@
 """Reading and training on segmentation data without the service."""
 
+import numpy as np
+from PIL import Image, ImageColor
+
 from tercel_core.context import RunContext
 from tercel_core.data.readers.choice import Layout
 from tercel_core.data.scans import read_mask, read_scan
 from tercel_core.data.walk import list_files
 from tercel_core.spec.job import parse_spec
 from tercel_core.tasks.registry import task_named
+from testkit.drawn_masks import draw_images, save_image
 
 
 def mask_spec(folder, network=None, train=None, **top):
@@ -15,6 +19,13 @@ def mask_spec(folder, network=None, train=None, **top):
         "train": {"epochs": 30, "lr": 0.02, **(train or {})},
         **top,
     }
+
+
+def draw_colour_masks(folder, count, colours):
+    palette = np.array([ImageColor.getrgb(colour) for colour in ("black", *colours)], np.uint8)
+    for path in (draw_images(folder, count, classes=len(palette)) / "masks").iterdir():
+        save_image(path, palette[np.asarray(Image.open(path))])
+    return folder
 
 
 def read(folder, **fields):

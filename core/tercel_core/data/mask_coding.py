@@ -79,7 +79,7 @@ def infer_coding(census: Census, class_count: int | None) -> MaskCoding:
     found = [code for code in found if code != VOC_VOID]
     if any(code >= code_of("#000001") for code in found):
         background = 0 if 0 in found else max(found, key=census.pixels.__getitem__)
-        found.sort(key=lambda code: (code != background, _palette_position(code)))
+        found = [background, *_in_colour_order([code for code in found if code != background])]
     elif len(found) == 1 and found[0]:
         found.insert(0, 0)
     if len(found) >= IGNORE:
@@ -121,6 +121,18 @@ def _are_indices(small: list[int], found: list[int], census: Census, classes: in
         return True
     packed = max(small) <= max(3 * len(small), 8)
     return max(small) < IGNORE - 1 and (packed or (census.storages == {"indices"} and not classes))
+
+
+def _in_colour_order(codes: list[int]) -> list[int]:
+    """Pascal VOC's colours go as in its palette, and any others by their strongest channels."""
+
+    def hue(code: int) -> int:
+        channels = channels_of(np.array(code))
+        return int((2 * channels > channels.max()) @ [1, 2, 4])
+
+    ordered = sorted(codes, key=_palette_position)
+    is_voc = all(_palette_position(code) <= IGNORE for code in codes)
+    return ordered if is_voc else sorted(ordered, key=hue)
 
 
 def _palette_position(code: int) -> int:

@@ -31,6 +31,12 @@ def compare_with_champion(
     manifest, monitor = trained.manifest, trained.best.metric
     try:
         files = BundleFile(champion), BundleFile(trained.bundle)
+        if (task := files[0].record["task"]) != trained.spec.task:
+            detail = (
+                f"The champion is a {task} model, so this one cannot serve under its name. Use it "
+                "by its version, or export it and import it under another name."
+            )
+            return PromotionDecision(Promotion(promoted=False, detail=detail))
         if reason := _unlike(files[0], trained):
             return _refused(reason)
         used = set().union(*(file.digests(split) for file in files for split in ("train", "test")))
@@ -56,10 +62,14 @@ def compare_with_champion(
 
 
 def _unlike(champion: BundleFile, trained: Trained) -> str | None:
-    if (task := champion.record["task"]) != trained.spec.task:
-        return f"The champion is a {task} model."
-    if differing := set(champion.record["classes"]) ^ set(trained.manifest.classes):
+    theirs, ours = champion.record["classes"], trained.manifest.classes
+    if differing := set(theirs) ^ set(ours):
         return f"It and the champion do not have the same classes: {listing(sorted(differing))}."
+    values = champion.record["spec"]["dataset"].get("mask_values", [])
+    before = dict(zip(values, theirs, strict=False))
+    now = zip(trained.spec.dataset.mask_values or [], ours, strict=False)
+    if rebound := [value for value, name in now if before.get(value, name) != name]:
+        return f"It and the champion give other names to the mask values {listing(rebound)}."
     return None
 
 

@@ -79,6 +79,7 @@ def report_on(manifest: Manifest[Any], task: AnyTask) -> Report:
         task=task.name,
         format=manifest.format,
         classes=manifest.classes,
+        class_values=task.class_values(manifest),
         splits=manifest.counts(),
         class_counts={s: {name: counts[s][name] for name in manifest.classes} for s in SPLITS},
         sizes=sizes,

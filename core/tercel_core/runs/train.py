@@ -20,6 +20,7 @@ from tercel_core.pipeline.budget import time_to_review, warn_of_overrun
 from tercel_core.pipeline.distributed.launch import fit_on_ranks
 from tercel_core.pipeline.export import export
 from tercel_core.pipeline.fit import fit
+from tercel_core.pipeline.learnable import require_learnable
 from tercel_core.pipeline.optional import warning_on_failure
 from tercel_core.pipeline.publish import Publisher, package
 from tercel_core.pipeline.read import read_source
@@ -93,6 +94,7 @@ def read_for_training(
     spec, task, manifest = read_source(spec, open_source(spec.dataset, context), context, memory)
     announce_findings(manifest, context)
     require_trainable(manifest)
+    require_learnable(manifest, task)
     return spec, task, manifest
 
 

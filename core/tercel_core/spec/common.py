@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from tercel_core.spec.base import SpecPart, Text
+from tercel_core.spec.class_values import split_class_map
 from tercel_core.spec.dataset import DatasetSpec
 from tercel_core.spec.serving import Mode
 from tercel_core.spec.trackers import TrackersSpec
@@ -51,11 +52,13 @@ class CommonSpec(SpecPart):
     recipe: Annotated[str | None, OnlyFor("train")] = Field(
         None, description="A preset; explicit fields override it."
     )
-    classes: Annotated[list[Text] | None, OnlyFor("train")] = Field(
+    classes: Annotated[list[Text] | None, OnlyFor("train", "evaluate")] = Field(
         None,
         min_length=1,
         max_length=100_000,
-        description="The class names in order; for segmentation, the background first.",
+        description="The class names in order; for segmentation, the background first. For masks, "
+        'also written as a map from name to value or colour: {"road": "#ff0000"}. An evaluation '
+        "takes only that.",
     )
     init_from: Annotated[Text | None, OnlyFor("train")] = Field(
         None,
@@ -79,6 +82,15 @@ class CommonSpec(SpecPart):
         None, description="As for /predict."
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_class_map(cls, given: Any) -> Any:
+        match given:
+            case {"classes": dict(classes), "dataset": dict(dataset)}:
+                names, values = split_class_map(classes, dataset)
+                return given | {"classes": names, "dataset": dataset | {"mask_values": values}}
+        return given
+
     @model_validator(mode="after")
     def _fields_agree(self) -> Self:
         for field, kinds in self._for_other_kinds().items():
@@ -89,6 +101,8 @@ class CommonSpec(SpecPart):
             raise ValueError(
                 f"model: name the model to {self.kind} with: name, name@3 or a job's id"
             )
+        if self.classes and self.kind == "evaluate" and not self.dataset.mask_values:
+            raise ValueError("classes: an evaluation takes only a map of mask values; drop it")
         if self.classes and len(set(self.classes)) < len(self.classes):
             raise ValueError("classes: a name appears twice; list each class once")
         if self.train.batch_size and self.train.batch_size < self.train.devices:

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from tercel_core.spec.results import Finding
+from tercel_core.spec.results import ClassValues, Finding
 
 
 class Sizes(BaseModel):
@@ -18,6 +18,7 @@ class Report(BaseModel):
     task: str = Field(examples=["classification"])
     format: str = Field(examples=["class_folders"])
     classes: list[str] = Field(examples=[["blight", "healthy"]])
+    class_values: ClassValues = None
     splits: dict[str, int] = Field(examples=[{"train": 700, "val": 150, "test": 150}])
     class_counts: dict[str, dict[str, int]] = Field(
         description="By split and class: images, boxes, or masks that have the class.",

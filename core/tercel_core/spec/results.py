@@ -34,6 +34,13 @@ Scores = Annotated[
         examples=[{"loss": 0.2, "accuracy": 0.97, "macro_f1": 0.96}],
     ),
 ]
+ClassValues = Annotated[
+    dict[str, int | str] | None,
+    Field(
+        description="Where labels are masks: the value or colour that was read as each class.",
+        examples=[{"background": 0, "road": "#ff0000"}],
+    ),
+]
 Phase = Literal[
     "queued", "starting", "downloading", "unpacking", "checking", "caching", "fitting_head",
     "training", "validating", "verifying", "exporting", "scoring", "reviewing", "predicting",

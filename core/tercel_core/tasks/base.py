@@ -34,6 +34,8 @@ class Task(ABC, Generic[Target, Spec]):
     """A task's package has one as `TASK`, in its `task` module."""
 
     model: ClassVar[type[AnyModel]]
+    # With fewer in the training split, as `count_classes` counts them, training is refused.
+    fewest_classes: ClassVar[int] = 0
 
     @property
     def name(self) -> str:
@@ -72,6 +74,10 @@ class Task(ABC, Generic[Target, Spec]):
         self, manifest: Manifest[Target], samples: list[Sample[Target]]
     ) -> Counter[str]:
         """How much of each class these samples hold."""
+
+    def class_values(self, manifest: Manifest[Target]) -> dict[str, int | str] | None:
+        """Where labels are stored as values or colours, the one that was read as each class."""
+        return None
 
     def review(self, manifest: Manifest[Target]) -> Manifest[Target]:
         """Add the findings that depend on the split."""

@@ -61,6 +61,10 @@ def with_stored_choices(
         spec = spec.replace(
             dataset=spec.dataset.replace(revision=revision_of(row, spec.dataset.revision))
         )
+    if spec.kind == "evaluate" and (values := row.source.get("mask_values")):
+        return (
+            spec.with_defaults(classes=row.classes) if spec.dataset.mask_values == values else spec
+        )
     if spec.kind != "train":
         return spec
     return spec.with_defaults(name=row.name, task=row.task, classes=row.classes)

@@ -22,6 +22,7 @@ from tercel_core.tasks.classification.analyser import ClassAnalyser, ClassExplai
 from tercel_core.tasks.classification.architectures.linear import LinearClassifier
 from tercel_core.tasks.classification.model import ClassModel
 from tercel_core.tasks.classification.network import Classifier
+from tercel_core.tasks.classification.one_class import or_one_class
 from tercel_core.tasks.classification.schema import ClassSpec
 from tercel_core.tasks.classification.workload import ClassWorkload
 from tercel_core.tasks.model import AnyModel
@@ -29,6 +30,7 @@ from tercel_core.tasks.model import AnyModel
 
 class Classification(Task[str, ClassSpec]):
     model = ClassModel
+    fewest_classes = 2
     resolve = staticmethod(defaults.resolve)
     review = staticmethod(labels.review_classes)
 
@@ -40,8 +42,9 @@ class Classification(Task[str, ClassSpec]):
     def read_for(
         self, model: AnyModel, files: list[File], spec: ClassSpec, context: Workspace
     ) -> Manifest[str]:
+        read = partial(read_as, self.name, files, spec.dataset, model.classes)
         known = labels.keep_classes(
-            read_as(self.name, files, spec.dataset, model.classes),
+            or_one_class(read, files, model.classes),
             model.classes,
             "unknown_classes",
             "Classes that the model lacks",

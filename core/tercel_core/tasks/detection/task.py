@@ -23,6 +23,7 @@ from tercel_core.tasks.model import AnyModel
 
 class Detection(Task[Boxes, BoxSpec]):
     model = BoxModel
+    fewest_classes = 1
     resolve = staticmethod(defaults.resolve)
     review = staticmethod(labels.review_classes)
 

@@ -14,7 +14,7 @@ from tercel_core.data.readers.dataset_json import named_labels
 from tercel_core.data.walk import File
 from tercel_core.tasks.base import Setup, Task
 from tercel_core.tasks.model import AnyModel
-from tercel_core.tasks.segmentation import defaults, labels
+from tercel_core.tasks.segmentation import binding, defaults, labels
 from tercel_core.tasks.segmentation.model import MaskModel
 from tercel_core.tasks.segmentation.profile import Profile
 from tercel_core.tasks.segmentation.schema import MaskSpec
@@ -24,6 +24,8 @@ from tercel_core.tasks.segmentation.workload import MaskWorkload
 
 class Segmentation(Task[Truth, MaskSpec]):
     model = MaskModel
+    fewest_classes = 2
+    class_values = staticmethod(binding.class_values)
     resolve = staticmethod(defaults.resolve)
     review = staticmethod(labels.review_classes)
 
@@ -31,9 +33,8 @@ class Segmentation(Task[Truth, MaskSpec]):
         named = {} if spec.classes else named_labels(files)
         coding = _coding(spec.dataset.mask_values or list(named))
         names = spec.classes or list(named.values())
-        return labels.require_foreground(
-            labels.label(survey(read_as(self.name, files, spec.dataset), context), names, coding)
-        )
+        surveyed = survey(read_as(self.name, files, spec.dataset), context)
+        return labels.require_foreground(binding.bound(surveyed, names, coding))
 
     def read_for(
         self, model: AnyModel, files: list[File], spec: MaskSpec, context: Workspace
@@ -44,17 +45,16 @@ class Segmentation(Task[Truth, MaskSpec]):
             survey(read_as(self.name, files, spec.dataset), context),
         )
         coding = _coding(spec.dataset.mask_values or list(named))
-        if named:
-            return labels.keep_known(
-                labels.label(manifest, list(named.values()), coding), model.classes
-            )
+        if names := spec.classes or list(named.values()):
+            return labels.keep_known(labels.label(manifest, names, coding), model.classes)
         # Masks that are coded as in training need not show every class to be understood.
         census, trained = labels.total_census(manifest), _coding(model.config.mask_values)
         assert trained
         seen = set(infer_coding(census, None).codes) & set(census.pixels)
         if coding is None and seen <= set(trained.codes):
             coding = trained
-        return labels.label(manifest, model.classes, coding)
+        labelled = labels.label(manifest, model.classes, coding)
+        return labelled if coding else binding.note_guessed_colours(labelled)
 
     def count_classes(
         self, manifest: Manifest[Truth], samples: list[Sample[Truth]]
