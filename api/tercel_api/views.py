@@ -10,6 +10,7 @@ from tercel_core.spec.predictions import BatchOutput
 from tercel_core.spec.results import (
     BadCase,
     Best,
+    ClassValues,
     Finding,
     Notice,
     Progress,
@@ -38,7 +39,10 @@ class JobModel(View):
     """The version that a training job added, or the model that another kind ran."""
 
     name: str = Field(examples=["leaves"])
-    version: int | None = Field(examples=[3])
+    version: int | None = Field(
+        description="None for a job's checkpoint, or until the job takes a name's champion.",
+        examples=[3],
+    )
     job_id: str | None = None
     promotion: Promotion | None = None
 
@@ -58,9 +62,13 @@ class JobView(View):
     request: dict[str, Any] = Field(description="The spec as it was sent.")
     spec: dict[str, Any] = Field(description="Once the job has started, with every choice made.")
     dataset_id: str | None = Field(description="The data set that takes its corrections.")
+    dataset_name: str = Field("", examples=["field-photos"])
     classes: list[str] | None = Field(examples=[["healthy", "blight"]])
+    class_values: ClassValues = None
     splits: dict[str, int] | None = Field(examples=[{"train": 700, "val": 150, "test": 150}])
     progress: Progress
+    stop_requested: bool
+    ended_early: Notice | None = Field(None, description="`stopped`, or `early_stopping`.")
     metrics: Metrics
     best: Best | None
     bad_cases: list[BadCase]
@@ -129,6 +137,7 @@ class ModelView(View):
     champion: int = Field(description="The version that the bare name stands for.", examples=[3])
     rollback_to: int | None = Field(description="The version that a rollback would bring back.")
     versions: list[VersionView]
+    warnings: list[Notice] = Field(description="Why the versions' scores do not compare.")
     created_at: datetime
 
 

@@ -27,9 +27,12 @@ class Client(Connection):
     def job(self, job_id: str) -> shapes.Job:
         return cast(shapes.Job, self._call("GET", route("jobs", job_id), timeout=POLL_TIMEOUT))
 
-    def jobs(self) -> shapes.Page[shapes.Job]:
-        """The newest hundred."""
-        return cast(shapes.Page[shapes.Job], self._call("GET", "/jobs"))
+    def jobs(
+        self, kind: str | None = None, model: str | None = None, dataset: str | None = None
+    ) -> shapes.Page[shapes.Job]:
+        """The newest hundred; of a kind, of a model's name, or on a data set's id."""
+        wanted = {"kind": kind, "model": model, "dataset": dataset}
+        return cast(shapes.Page[shapes.Job], self._call("GET", "/jobs", params=wanted))
 
     def watch(
         self, job_id: str, interval: float = 0.5, patience: float = 600
@@ -157,8 +160,12 @@ class Client(Connection):
     def models(self) -> shapes.Page[shapes.Model]:
         return {"items": list(self._each("/models")), "next": None}
 
-    def compare(self, name: str, a: int | None = None, b: int | None = None) -> shapes.Comparison:
-        found = self._call("GET", route("models", name, "compare"), params={"a": a, "b": b})
+    def compare(
+        self, name: str, a: int | None = None, b: int | None = None, on: str | None = None
+    ) -> shapes.Comparison:
+        """`on` is the id of an evaluation of either version."""
+        query = {"a": a, "b": b, "on": on}
+        found = self._call("GET", route("models", name, "compare"), params=query)
         return cast(shapes.Comparison, found)
 
     def promote(

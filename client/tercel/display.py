@@ -40,8 +40,29 @@ def scores(task: Task | None, values: Json | None, most: int | None = None) -> s
 
 
 def scored_splits(job: Job) -> dict[str, Json]:
+    """With `unseen`, where an evaluation's samples include some that the model was trained on."""
     splits = ("val", "test") if job["kind"] == "train" else ("train", "val", "test", "all")
-    return {split: values for split in splits if (values := job["metrics"][split])}
+    found = {split: values for split in splits if (values := job["metrics"][split])}
+    unseen = next((values.get("unseen") for values in found.values()), None)
+    return found | {"unseen": unseen} if unseen else found
+
+
+def subject(job: Job) -> str:
+    """What the job trains or runs, and on what."""
+    data, revision = job["dataset_name"], job["spec"]["dataset"].get("revision")
+    data += f" (revision {revision})" if revision else ""
+    if (split := job["spec"].get("split", "all")) != "all":
+        data = f"the {split} split of {data}"
+    model = job["model"]
+    if model and model["version"]:
+        return f"{model['name']}@{model['version']} on {data}"
+    if model and model["job_id"]:
+        return f"a checkpoint of job {model['job_id']} on {data}"
+    return f"{model['name'] if model else job['name']} on {data}"
+
+
+def status(job: Job) -> str:
+    return job["status"] + ", ended early" * bool(job["ended_early"])
 
 
 def show_tasks(page: shapes.Page[Task]) -> None:
@@ -51,17 +72,26 @@ def show_tasks(page: shapes.Page[Task]) -> None:
 
 
 def show_jobs(page: shapes.Page[Job]) -> None:
-    rows = ([j["id"], j["kind"], j["name"], j["status"], j["created_at"]] for j in page["items"])
-    table(("id", "kind", "name", "status", "created_at"), rows)
+    rows = (
+        [j["id"], j["kind"], j["name"], status(j), j["created_at"], subject(j)]
+        for j in page["items"]
+    )
+    table(("id", "kind", "name", "status", "created_at", "model and data"), rows)
 
 
 def show_job(client: Client, job: Job) -> None:
     task = task_of(client, job["task"])
     say(f"Job {job['id']} ({job['kind']} {job['name']}): {job['status']}")
+    say(f"Model and data: {subject(job)}")
+    if values := job["class_values"]:
+        say(f"Mask values: {', '.join(f'{name} {value}' for name, value in values.items())}")
+    if job["ended_early"]:
+        say(job["ended_early"]["detail"])
     if job["error"]:
         say(f"Error ({job['error']['code']}): {job['error']['detail']}")
     for split, values in scored_splits(job).items():
-        say(f"{split:>5}: {scores(task, values)}")
+        on = f"  on {values['samples']} samples" if "samples" in values else ""
+        say(f"{split:>6}: {scores(task, values)}{on}")
     if job["bad_cases"]:
         say(f"\nThe worst mistakes; their pictures are at {client.url}/#/jobs/{job['id']}/mistakes")
         show_bad_cases(task, job["bad_cases"][:MISTAKES_SHOWN])
@@ -110,16 +140,33 @@ def show_models(client: Client, models: list[shapes.Model]) -> None:
         for version in model["versions"]
     )
     table(("model", "champion", "task", "validation"), rows)
+    for model in models:
+        for warning in model["warnings"]:
+            say(f"\n{model['name']}: {warning['detail']}")
+
+
+def show_evaluations(client: Client, jobs: list[Job]) -> None:
+    def scored(job: Job) -> str:
+        task, splits = task_of(client, job["task"]), scored_splits(job)
+        words = [f"{split}: {scores(task, values, 1)}" for split, values in splits.items()]
+        return "  ".join(words) or job["status"]
+
+    table(
+        ("evaluation", "model and data", "score"), ((j["id"], subject(j), scored(j)) for j in jobs)
+    )
 
 
 def show_comparison(found: shapes.Comparison) -> None:
-    say(f"{found['metric']} on the same {found['samples']} samples and labels:")
+    samples = f"the same {found['samples']} samples and labels"
+    say(f"{found['metric']} on {samples}, from {found['scored_on']}:")
     changes = [("all", found), *found["per_class"].items()]
     rows = ((n, *map(_figure, (c["a"], c["b"])), _figure(c["difference"], "+")) for n, c in changes)
     table(("class", *(f"version {number}" for number in found["versions"]), "change"), rows)
     if interval := found["interval"]:
         say(f"The change lies between {interval[0]:+.4f} and {interval[1]:+.4f} (95%).")
     say(f"Fixed: {found['fixed_count']}. Broken: {found['broken_count']}.")
+    for warning in found["warnings"]:
+        say(warning["detail"])
 
 
 def show_predictions(answer: shapes.Predictions) -> None:

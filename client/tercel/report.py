@@ -8,14 +8,20 @@ from itertools import islice
 
 from tercel.client import Client
 from tercel.connection import ApiError
-from tercel.display import scored_splits
+from tercel.display import scored_splits, subject
 from tercel.markup import Markup, table, tag
 from tercel.shapes import Job, Json, MetricRow, Task
 from tercel.tasks import caption, headline_scores, task_of
 
 MOST_PICTURES, LARGEST_MATRIX = 24, 30
 WIDTH, HEIGHT, MARGIN = 420, 200, 44
-SPLIT_NAMES = {"val": "Validation", "test": "Test", "train": "Training", "all": "All samples"}
+SPLIT_NAMES = {
+    "val": "Validation",
+    "test": "Test",
+    "train": "Training",
+    "all": "All samples",
+    "unseen": "Of those, not trained on",
+}
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 STYLE = """
 :root { color-scheme: light dark }
@@ -55,6 +61,9 @@ def _summary(task: Task | None, job: Job) -> Iterator[Markup]:
     yield tag("h1", job["name"])
     facts = (job["task"], f"{job['kind']} job {job['id']}", job["status"], job["created_at"][:10])
     yield tag("small", " · ".join(filter(None, facts)))
+    yield tag("p", tag("strong", "Model and data: "), subject(job))
+    if job["ended_early"]:
+        yield tag("p", job["ended_early"]["detail"])
     if job["error"]:
         yield tag("p", tag("strong", "Error: "), job["error"]["detail"])
     if job["model"] and (promotion := job["model"]["promotion"]):
@@ -66,6 +75,9 @@ def _summary(task: Task | None, job: Job) -> Iterator[Markup]:
         yield tag("h2", "Scores")
         yield table(["", *names], ([SPLIT_NAMES[s], *map(v.get, names)] for s, v in splits.items()))
         yield from _details(first, SPLIT_NAMES[next(iter(splits))].lower())
+    if job["class_values"]:
+        yield tag("h2", "Mask values")
+        yield table(["Class", "Value"], job["class_values"].items())
     if job["warnings"]:
         yield tag("h2", "Warnings")
         yield tag("ul", *(tag("li", warning["detail"]) for warning in job["warnings"]))

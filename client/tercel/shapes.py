@@ -125,9 +125,13 @@ class Job(TypedDict):
     request: Json
     spec: Json
     dataset_id: str | None
+    dataset_name: str
     classes: list[str] | None
+    class_values: dict[str, int | str] | None
     splits: dict[str, int] | None
     progress: Progress
+    stop_requested: bool
+    ended_early: Notice | None
     metrics: Json
     best: Json | None
     bad_cases: list[BadCase]
@@ -168,6 +172,7 @@ class Dataset(TypedDict):
     task: str | None
     format: str | None
     classes: list[str] | None
+    class_values: dict[str, int | str] | None
     splits: dict[str, int] | None
     class_counts: dict[str, dict[str, int]] | None
     sizes: Json | None
@@ -244,6 +249,7 @@ class Model(TypedDict):
     champion: int
     rollback_to: int | None
     versions: list[Version]
+    warnings: list[Notice]
     created_at: str
 
 
@@ -273,6 +279,9 @@ class Comparison(TypedDict):
     fixed: list[ChangedSample]
     broken: list[ChangedSample]
     versions: list[int]
+    scored_on: str
+    evaluations: list[str] | None
+    warnings: list[Finding | Notice]
 
 
 class Prediction(TypedDict):

@@ -2,6 +2,7 @@ import signal
 
 import pytest
 
+from tests.support.data import quick_spec
 from tests.support.servers import eventually
 from tests.support.service import have_ended, past, problem, running_tercel
 
@@ -31,6 +32,34 @@ def test_a_running_job_serves_and_can_be_cancelled_resumed_and_stopped(tercel, c
     )
     assert all(tercel.get(case["image_url"]).is_success for case in stopped["bad_cases"])
     assert tercel.job(waiting)["attempt"] == 0
+    assert f"stopped at step {stopped['progress']['step']} of" in stopped["ended_early"]["detail"]
+
+
+def test_a_job_that_was_stopped_and_missed_require_trains_on_when_resumed(tercel, endless):
+    def stopped_past(step):
+        tercel.until(job_id, past(step))
+        tercel.post(f"/jobs/{job_id}/stop").raise_for_status()
+        return tercel.wait(job_id)
+
+    job_id = tercel.submit(endless | {"require": {"accuracy": 1}})
+    first = stopped_past(0)
+    assert (first["status"], first["ended_early"]["code"]) == ("failed", "stopped")
+    assert "resume the job" in first["error"]["detail"]
+    assert first["progress"]["fraction"] < 0.5
+    assert tercel.post(f"/jobs/{job_id}/resume").json()["ended_early"] is None
+    step = first["progress"]["step"]
+    assert stopped_past(step + 1)["progress"]["step"] > step + 1
+
+
+def test_a_job_that_ended_and_missed_require_says_so_and_keeps_its_progress(tercel, colours):
+    train = {"epochs": 10**4, "patience": 1}
+    first = tercel.run(quick_spec(colours, train=train, require={"accuracy": 1}))
+    assert "a resume would take no step" in first["error"]["detail"]
+    assert first["ended_early"]["code"] == "early_stopping"
+    tercel.post(f"/jobs/{first['id']}/resume").raise_for_status()
+    second = tercel.wait(first["id"])
+    assert (second["attempt"], second["ended_early"]) == (2, first["ended_early"])
+    assert second["progress"]["step"] == first["progress"]["step"] > 0
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "kill"])

@@ -1,6 +1,7 @@
 """Models leaving and arriving as files."""
 
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import quote
@@ -102,6 +103,7 @@ def _add(service: Service, path: Path, version: registry.NewVersion) -> Imported
     def commit() -> ImportedView:
         with service.database.write() as session:
             is_first = registry.champion(session, version.name, lock=True) is None
+            registry.require_same_task(session, version.name, version.task)
             detail = (
                 "It is the first version." if is_first else "It was imported, and not compared."
             )
@@ -113,6 +115,9 @@ def _add(service: Service, path: Path, version: registry.NewVersion) -> Imported
 
     service.store.put(path, version.bundle)
     try:
+        with suppress(IntegrityError):  # Another has just made the name's first version.
+            return commit()
         return commit()
-    except IntegrityError:  # Another has just made the name's first version.
-        return commit()
+    except Conflict:
+        service.store.remove(f"models/{version.job_id}")
+        raise

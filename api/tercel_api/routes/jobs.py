@@ -1,10 +1,7 @@
 """Posting, reading and controlling jobs."""
 
 import json
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, BackgroundTasks, Header, Query, Request, Response
 from pydantic import BaseModel
@@ -12,14 +9,15 @@ from starlette.concurrency import run_in_threadpool
 
 from tercel_api import submission
 from tercel_api.dataset_views import DatasetView, DryRun
+from tercel_api.job_views import job_viewer
 from tercel_api.parameters import Page, Paged, TheJob, TheService
 from tercel_api.views import JobView
-from tercel_core.errors import Unavailable
 from tercel_core.spec.job import JobSpec
-from tercel_core.state.jobs import jobs, workers
-from tercel_core.state.service import Service
+from tercel_core.state.datasets import datasets
+from tercel_core.state.jobs import jobs, subjects
+from tercel_core.state.models import registry
 from tercel_core.state.storage.keys import job_key
-from tercel_core.state.tables import Job, Status, Worker
+from tercel_core.state.tables import Job, Status
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
@@ -53,20 +51,32 @@ async def post_job(
     request = json.loads(await sent.body())
     job = await run_in_threadpool(submission.submit_job, service, request, idempotency_key)
     afterwards.add_task(service.broker.publish, job.id)
-    return _answer(await run_in_threadpool(_viewer(service), job), 202, f"/jobs/{job.id}")
+    return _answer(await run_in_threadpool(job_viewer(service), job), 202, f"/jobs/{job.id}")
 
 
 @router.get("")
-def list_jobs(service: TheService, paging: Paged, status: Status | None = None) -> Page[JobView]:
+def list_jobs(
+    service: TheService,
+    paging: Paged,
+    status: Status | None = None,
+    kind: Literal["train", "evaluate", "predict"] | None = None,
+    model: Annotated[str | None, Query(description="A name: jobs that made or ran it.")] = None,
+    dataset: Annotated[str | None, Query(description="An id: jobs on it, or on its path.")] = None,
+) -> Page[JobView]:
     """The newest first."""
     with service.database.read() as session:
-        rows = jobs.newest(session, paging.position, paging.limit + 1, status)
-    return paging.keyed(rows, lambda job: job.number, _viewer(service))
+        wanted = [Job.kind == kind] if kind else []
+        if model:
+            wanted.append(subjects.is_of_model(registry.named(session, model).name))
+        if dataset:
+            wanted.append(subjects.is_on_dataset(datasets.get(session, dataset)))
+        rows = jobs.newest(session, paging.position, paging.limit + 1, status, *wanted)
+    return paging.keyed(rows, lambda job: job.number, job_viewer(service))
 
 
 @router.get("/{job_id}")
 def get_job(job: TheJob, service: TheService) -> JobView:
-    return _viewer(service)(job)
+    return job_viewer(service)(job)
 
 
 @router.delete("/{job_id}", status_code=204)
@@ -82,41 +92,25 @@ def delete_job(job_id: str, service: TheService) -> None:
 def cancel_job(job_id: str, service: TheService) -> JobView:
     """End the job now. It adds no model version, and can be resumed."""
     with service.database.write() as session:
-        return JobView.model_validate(jobs.cancel(session, job_id))
+        job = jobs.cancel(session, job_id)
+    return job_viewer(service)(job)
 
 
 @router.post("/{job_id}/stop", status_code=202)
 def stop_job(job_id: str, service: TheService) -> JobView:
     """End training after this step, then check and keep the best model."""
     with service.database.write() as session:
-        return JobView.model_validate(jobs.stop(session, job_id))
+        job = jobs.stop(session, job_id)
+    return job_viewer(service)(job)
 
 
 @router.post("/{job_id}/resume", status_code=202)
 def resume_job(job_id: str, service: TheService, afterwards: BackgroundTasks) -> JobView:
-    """Queue a failed or cancelled job again. It goes on from its last checkpoint."""
+    """Queue a failed or cancelled job again. It goes on from its last checkpoint, past a stop."""
     with service.database.write() as session:
         job = jobs.resume(session, job_id)
     afterwards.add_task(service.broker.publish, job.id)
-    return _viewer(service)(job)
-
-
-def _viewer(service: Service) -> Callable[[Job], JobView]:
-    """A queued job that no live worker could take says so."""
-
-    @cache
-    def live() -> list[Worker]:
-        with service.database.read() as session:
-            return workers.alive(session, service.settings.lease_seconds)
-
-    def view(job: Job) -> JobView:
-        shown = JobView.model_validate(job)
-        with suppress(Unavailable):  # A job that was just accepted must not be answered 503.
-            if job.status == "queued" and (notice := workers.why_it_waits(job, live())):
-                shown.warnings.append(notice)
-        return shown
-
-    return view
+    return job_viewer(service)(job)
 
 
 def _answer(body: BaseModel, status: int, location: str | None = None) -> Response:

@@ -10,10 +10,9 @@ from starlette.concurrency import run_in_threadpool
 from tercel_api.parameters import Page, Paged, TheService
 from tercel_api.serving.messages import Wanted
 from tercel_api.views import ChangeView, ModelView, VersionView
-from tercel_core.analysis.comparison import Comparison
 from tercel_core.spec.base import SpecPart
+from tercel_core.state.comparisons import Compared, compare_versions, incomparable_scores
 from tercel_core.state.models import champions, registry
-from tercel_core.state.models.versions import compare_versions
 from tercel_core.state.service import Service
 from tercel_core.state.tables import Change
 
@@ -38,10 +37,6 @@ class ChosenVersion(Expectation):
     version: int = Field(ge=1, lt=2**31, examples=[2])
 
 
-class Compared(Comparison):
-    versions: tuple[int, int] = Field(description="a and b.")
-
-
 @router.get("")
 def list_models(service: TheService, paging: Paged) -> Page[ModelView]:
     with service.database.read() as session:
@@ -64,7 +59,13 @@ def list_changes(name: str, service: TheService, paging: Paged) -> Page[ChangeVi
 
 
 @router.get("/{name}/compare")
-def compare(name: str, service: TheService, a: Version = None, b: Version = None) -> Compared:
+def compare(
+    name: str,
+    service: TheService,
+    a: Version = None,
+    b: Version = None,
+    on: Annotated[str | None, Query(description="The id of an evaluation of either.")] = None,
+) -> Compared:
     """How version `b` differs from `a`. By default `b` is the latest, and `a` the champion."""
     with service.database.read() as session:
         model = registry.named(session, name)
@@ -72,7 +73,7 @@ def compare(name: str, service: TheService, a: Version = None, b: Version = None
         usual = model.champion if model.champion != second else max(1, second - 1)
         first = int(a.rpartition("@")[2]) if a else usual
         rows = [registry.version_of(session, name, number) for number in (first, second)]
-    return Compared(**dict(compare_versions(service.store, *rows)), versions=(first, second))
+    return compare_versions(service, rows[0], rows[1], on)
 
 
 @router.post("/{name}/promote")
@@ -100,7 +101,8 @@ async def roll_back(
 
 def model_view(session: Session, name: str) -> ModelView:
     model = registry.named(session, name)
-    versions = [VersionView.model_validate(row) for row in registry.versions(session, model.name)]
+    rows = registry.versions(session, model.name)
+    versions = [VersionView.model_validate(row) for row in rows]
     task = next(row.task for row in versions if row.version == model.champion)
     return ModelView(
         name=model.name,
@@ -108,6 +110,7 @@ def model_view(session: Session, name: str) -> ModelView:
         champion=model.champion,
         rollback_to=champions.predecessor(session, model.name),
         versions=versions,
+        warnings=incomparable_scores(rows),
         created_at=model.created_at,
     )
 
@@ -120,8 +123,10 @@ async def _swap(
 
     def find() -> Wanted:
         with service.database.read() as session:
-            key = registry.version_of(session, name, version).bundle
-        return Wanted(service.store.fetch(key))
+            row = registry.version_of(session, name, version)
+            if how == "promotion":
+                registry.require_same_task(session, name, row.task)
+        return Wanted(service.store.fetch(row.bundle))
 
     def commit() -> ModelView:
         with service.database.write() as session:

@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, BackgroundTasks, Header, Response
 from pydantic import AfterValidator, Field
 
+from tercel_api.job_views import job_viewer
 from tercel_api.parameters import TheJob, TheService
 from tercel_api.submission import dataset_of_job, submit_job
 from tercel_api.views import JobView
@@ -41,7 +42,7 @@ def retrain(
     new = submit_job(service, request, idempotency_key)
     afterwards.add_task(service.broker.publish, new.id)
     response.headers["Location"] = f"/jobs/{new.id}"
-    return JobView.model_validate(new)
+    return job_viewer(service)(new)
 
 
 def _retrain_request(job: Job, dataset: Dataset, changes: Retraining) -> Json:

@@ -38,10 +38,14 @@ def train(
 
 @app.command()
 def evaluate(
-    model: Reference, path: Folder, upload: Upload = False, as_json: AsJson = False
+    model: Reference,
+    path: Folder,
+    split: Literal["train", "val", "test", "all"] | None = None,
+    upload: Upload = False,
+    as_json: AsJson = False,
 ) -> None:
-    """Score a model on a labelled folder: on its test split if it has one, else on all."""
-    _run({"kind": "evaluate", "model": model}, path, upload, as_json)
+    """Score a model on a labelled folder; by default on its test split if it has one, else all."""
+    _run({"kind": "evaluate", "model": model, "split": split}, path, upload, as_json)
 
 
 @app.command()

@@ -37,10 +37,13 @@ def predict(
 
 @app.command()
 def models(name: Annotated[str | None, typer.Argument()] = None, as_json: AsJson = False) -> None:
-    """List the versions of every model, or of one."""
+    """List the versions of every model, or those of one with its evaluations."""
     client = Client()
     if name:
         print_as(as_json, client.model(name), lambda model: display.show_models(client, [model]))
+        if not as_json and (evaluations := client.jobs("evaluate", name)["items"]):
+            display.say("")
+            display.show_evaluations(client, evaluations)
     else:
         print_as(as_json, client.models(), lambda page: display.show_models(client, page["items"]))
 
@@ -52,9 +55,15 @@ def tasks(as_json: AsJson = False) -> None:
 
 
 @app.command()
-def compare(name: str, a: Number = None, b: Number = None, as_json: AsJson = False) -> None:
+def compare(
+    name: str,
+    a: Number = None,
+    b: Number = None,
+    on: Annotated[str | None, typer.Option(help="The id of an evaluation of either.")] = None,
+    as_json: AsJson = False,
+) -> None:
     """How version B differs from A; by default the latest from the champion."""
-    print_as(as_json, Client().compare(name, a, b), display.show_comparison)
+    print_as(as_json, Client().compare(name, a, b, on), display.show_comparison)
 
 
 @app.command()

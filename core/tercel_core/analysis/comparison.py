@@ -40,10 +40,10 @@ class Comparison(Change):
 
 
 def shared_samples(a: Results, b: Results) -> list[tuple[SampleResult, SampleResult]]:
-    theirs = {(row.digest, row.labelled): row for row in a.samples}
-    return [
-        (theirs[key], row) for row in b.samples if (key := (row.digest, row.labelled)) in theirs
-    ]
+    """Those that both were scored on, against the same labels, and that neither has learnt."""
+    theirs = {(row.digest, row.labelled): row for row in a.samples if not row.is_seen}
+    ours = (row for row in b.samples if not row.is_seen)
+    return [(theirs[key], row) for row in ours if (key := (row.digest, row.labelled)) in theirs]
 
 
 def compare(a: Results, b: Results) -> Comparison:

@@ -20,6 +20,7 @@ from tercel_core.pipeline.corrections import corrected
 from tercel_core.pipeline.optional import warning_on_failure
 from tercel_core.pipeline.read import as_laid_out, split_up
 from tercel_core.pipeline.resolve import require_fit
+from tercel_core.pipeline.results import keep_results
 from tercel_core.spec.dataset import SplitSpec
 from tercel_core.spec.events import Scored
 from tercel_core.spec.job import JobSpec, parse_spec
@@ -56,6 +57,7 @@ def evaluate(
         scores.setdefault("conditions", {})[name] = score(
             model, manifest, altered, context
         ).scores()
+    keep_results(scorer.results(), bundle, context.output)
     result = Evaluated(split, scores, draw_bad_cases(scorer, split, context))
     context.emit(Scored(split=split, scores=result.scores, bad_cases=result.bad_cases))
     analyser = task.analyser(partial(_training_samples, loaded, context))

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from tercel_core.spec.results import Scores
 
+RESULTS_FILE = "results.json"
 Mode = Literal["exact", "fast"]
 
 
@@ -44,6 +45,8 @@ class SampleResult(BaseModel):
     # From 0 to 1.
     quality: float
     tallies: dict[str, ClassTally]
+    # Whether the model was trained on it, which only an evaluation's samples can be.
+    is_seen: bool = False
 
 
 class Results(BaseModel):

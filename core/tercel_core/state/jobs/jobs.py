@@ -3,7 +3,7 @@
 import uuid
 from datetime import datetime
 
-from sqlalchemy import delete, func, select
+from sqlalchemy import ColumnElement, delete, func, select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
@@ -87,6 +87,7 @@ def _new_job(
         kind=spec.kind,
         name=spec.name,
         task=source.task if source else spec.task,
+        model=source and _model_to_run(source, str(spec.model)),
         status="queued",
         request=request,
         spec=spec.as_json(),
@@ -94,6 +95,13 @@ def _new_job(
         devices=spec.train.devices,
         dataset_id=dataset_id,
     )
+
+
+def _model_to_run(source: registry.ModelSource, reference: str) -> Json:
+    """Which version a bare name stands for is settled when the job starts."""
+    if "@" in reference or JOB_ID.fullmatch(reference):
+        return {"name": source.name, "version": source.version, "job_id": source.job_id}
+    return {"name": source.name, "version": None}
 
 
 def get(session: Session, job_id: str, lock: bool = False) -> Job:
@@ -105,8 +113,14 @@ def get(session: Session, job_id: str, lock: bool = False) -> Job:
     raise NotFound("job_not_found", f"There is no job {job_id!r}. GET /jobs lists them.")
 
 
-def newest(session: Session, before: int | None, limit: int, status: Status | None) -> list[Job]:
-    query = select(Job).where(IS_SHOWN).order_by(Job.number.desc()).limit(limit)
+def newest(
+    session: Session,
+    before: int | None,
+    limit: int,
+    status: Status | None,
+    *conditions: ColumnElement[bool],
+) -> list[Job]:
+    query = select(Job).where(IS_SHOWN, *conditions).order_by(Job.number.desc()).limit(limit)
     if before is not None:
         query = query.where(Job.number < before)
     return list(session.scalars(query.filter_by(status=status) if status else query))
@@ -150,6 +164,8 @@ def resume(session: Session, job_id: str) -> Job:
             f"Only a failed or cancelled job resumes; this one is {job.status}.",
         )
     job.crashes, job.stop_requested, job.verification = 0, False, None
+    if job.kind == "evaluate":  # It starts over, perhaps with a name's new champion.
+        job.metrics, job.bad_cases, job.review = {}, [], None
     history.set_status(session, job, "queued")
     return job
 

@@ -112,6 +112,20 @@ def champion(session: Session, name: str, lock: bool = False) -> ModelVersion | 
     return session.get(ModelVersion, (name, model.champion)) if model else None
 
 
+def require_same_task(session: Session, name: str, task: str) -> None:
+    """Programs that use a name rely on the fields of its task's answers.
+
+    The first version's task is allowed too, so that a name that has changed task can be put right.
+    """
+    serving = champion(session, unicodedata.normalize("NFC", name))
+    if serving and task not in (serving.task, version_of(session, name, 1).task):
+        raise Conflict(
+            "task_differs",
+            f"{serving.name!r} is a {serving.task} model, and this one is for {task}. Import its "
+            "bundle under another name.",
+        )
+
+
 def add_version(session: Session, new: NewVersion, promotion: Promotion) -> ModelVersion:
     model = session.get(NamedModel, new.name, with_for_update=True)
     if model is None:
