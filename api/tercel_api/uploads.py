@@ -3,6 +3,8 @@
 from fastapi import Request
 from starlette.datastructures import UploadFile
 
+from tercel_core.data.decoding.channels import channel_of
+from tercel_core.data.decoding.signatures import format_of
 from tercel_core.errors import InvalidInput
 
 MOST_FILES = 1000
@@ -29,6 +31,11 @@ async def read_uploads(request: Request) -> list[tuple[str, bytes]]:
         if not parts:
             raise _no_files("The form holds no file")
         return [(part.filename or "", await part.read()) for part in parts]
+
+
+def may_be_one_scan(files: list[tuple[str, bytes]]) -> bool:
+    """Whether some may belong together. The inference process, which has the model, decides."""
+    return sum(bool(channel_of(name)) or format_of(file) == "dicom" for name, file in files) > 1
 
 
 def _no_files(cause: str) -> InvalidInput:

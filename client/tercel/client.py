@@ -16,7 +16,13 @@ FINISHED = ("succeeded", "failed", "cancelled")
 FILES_PER_REQUEST, BYTES_PER_REQUEST = 64, 2**24
 DECISIONS_PER_REQUEST = 2000
 FILE_ERRORS = ("unreadable", "image_", "volume_")
+# What a part of a series, or a part of a case's channels, is refused with.
+PART_ERRORS = ("irregular_series", "wrong_input_kind")
 POLL_TIMEOUT = 30
+
+
+class _ScanWasCut(Exception):
+    """The service has joined files, and others of their scan may be in another request."""
 
 
 class Client(Connection):
@@ -199,9 +205,26 @@ class Client(Connection):
         min_score: float | None = None,
         mode: Literal["exact", "fast"] = "exact",
     ) -> shapes.Predictions:
-        """Any number of files; they are sent in several requests, all to the same model."""
-        answer = shapes.Predictions(model={}, predictions=[])
+        """Any number of files; they are sent in several requests, all to the same model.
+
+        Files that turn out to be parts of one scan, as a DICOM series' are, go in one request.
+        """
         groups = list(_batches(map(Path, files)))
+        if groups[1:]:
+            try:
+                return self._predict(model, groups, min_score, mode)
+            except ApiError as error:
+                if error.code not in PART_ERRORS:
+                    raise
+            except _ScanWasCut:
+                pass
+            groups = [[path for paths in groups for path in paths]]
+        return self._predict(model, groups, min_score, mode)
+
+    def _predict(
+        self, model: str, groups: list[list[Path]], min_score: float | None, mode: str
+    ) -> shapes.Predictions:
+        answer = shapes.Predictions(model={}, predictions=[])
         for paths in groups:
             pinned = answer["model"].get("job_id", model)
             query = {"model": pinned, "min_score": min_score, "mode": mode}
@@ -215,6 +238,8 @@ class Client(Connection):
                 failure = shapes.Notice(code=error.code, detail=error.detail)
                 failed = [shapes.Prediction(filename=path.name, error=failure) for path in paths]
                 part = {"model": answer["model"], "predictions": failed}
+            if groups[1:] and len(part["predictions"]) < len(paths):
+                raise _ScanWasCut
             answer["model"] = part["model"]
             answer["predictions"] += part["predictions"]
         return answer

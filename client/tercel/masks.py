@@ -13,7 +13,10 @@ SUFFIXES = {"mask_png": ".png", "mask_nifti": ".nii.gz"}
 def save_masks(answer: Predictions, files: Sequence[Path], folder: Path) -> None:
     """`scan.nii.gz` gives `scan_predicted.nii.gz`. A file that exists is never replaced."""
     folder.mkdir(parents=True, exist_ok=True)
-    for file, prediction in zip(files, answer["predictions"], strict=True):
+    predictions = answer["predictions"]
+    if len(predictions) < len(files):  # A scan of several files is named after its first.
+        files = [Path(prediction["filename"]) for prediction in predictions]
+    for file, prediction in zip(files, predictions, strict=True):
         stem = f"{file.stem.removesuffix('.nii')}_predicted"
         for field, suffix in SUFFIXES.items():
             if isinstance(mask := prediction.get(field), str):

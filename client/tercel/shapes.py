@@ -297,6 +297,7 @@ class Prediction(TypedDict):
     classes: NotRequired[list[str]]
     mask_png: NotRequired[str | None]
     mask_nifti: NotRequired[str | None]
+    files: NotRequired[list[str] | None]
     error: NotRequired[Notice]
 
 

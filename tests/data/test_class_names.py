@@ -2,14 +2,14 @@ import json
 
 import pytest
 
-from tercel_core.data.readers.dataset_json import named_labels
+from tercel_core.data.readers.dataset_json import read_legend
 from tercel_core.data.walk import list_files
 from tercel_core.errors import InvalidInput
 
 
 def read_as_a_name(folder, given):
     (folder / "dataset.json").write_text(json.dumps({"labels": {"1": given}}))
-    return named_labels(list_files(folder, None))[1]
+    return read_legend(list_files(folder, None)).names[1]
 
 
 @pytest.mark.parametrize(

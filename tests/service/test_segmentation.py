@@ -1,11 +1,15 @@
 from io import BytesIO
 
 import nibabel
+import numpy as np
 import pytest
 from PIL import Image
 
+from tercel import Client
+from tercel.masks import save_masks
 from testkit.drawn_masks import draw_volumes
-from tests.support import trackers
+from testkit.reference_dice import nifti_mask
+from tests.support import scans, trackers
 from tests.support.masks import dice, mask_spec
 from tests.support.service import problem
 
@@ -67,3 +71,38 @@ def test_previews_reach_both_trackers(tercel, job):
     history = trackers.wandb_history(states["wandb"]["location"])
     assert [image.step for image in shown] == [40, 80]
     assert [row["step"] for row in history if "preview.filenames" in row] == [40, 80]
+
+
+def test_a_dicom_series_gets_one_answer_with_its_nifti_twins_mask(tercel, job, folder, tmp_path):
+    drawn = nibabel.load(folder / "images/case_4.nii.gz")
+    twin = nibabel.Nifti1Image(drawn.get_fdata().round().astype("i2"), drawn.affine)
+    slices = scans.series(twin.as_reoriented([[2, -1], [0, 1], [1, -1]]))
+    series = {f"IM{7 * n % len(slices)}": content for n, content in enumerate(slices)}
+    others = {
+        "a.nii": twin.to_bytes(),
+        "b.zip": scans.zipped(series),
+        "c.nrrd": scans.as_nrrd(twin),
+    }
+    scans.write(tmp_path, series | others | {"d.mhd": scans.as_metaimage(twin, "a.nii")[0]})
+    first, *rest = sorted(series)
+    names = ["a.nii", first, "b.zip", *rest, "d.mhd", "c.nrrd"]
+    answers = tercel.predict("organs", *(tmp_path / name for name in names)).json()["predictions"]
+    assert [answer["filename"] for answer in answers] == [*names[:3], *names[-2:]]
+    assert [answer.get("files") for answer in answers] == [None, sorted(series), None, None, None]
+    assert "send a .mha" in answers.pop(3)["error"]["detail"]
+    masks = [nibabel.as_closest_canonical(nifti_mask(answer["mask_nifti"])) for answer in answers]
+    assert masks[0].get_fdata().any()
+    assert all(np.array_equal(mask.dataobj, masks[0].dataobj) for mask in masks)
+    assert all(np.allclose(mask.affine, masks[0].affine) for mask in masks)
+    gapped = [tmp_path / name for name in series if name != "IM7"]
+    assert problem(tercel.predict("organs", *gapped), 422) == "irregular_series"
+
+
+@pytest.mark.parametrize("seed", [None, 0])
+def test_the_client_sends_a_long_series_whole(tercel, job, tmp_path, seed):
+    slices = scans.series(nibabel.Nifti1Image(np.zeros((8, 8, 70), "i2"), np.eye(4)))
+    order = range(70) if seed is None else np.random.default_rng(seed).permutation(70)
+    scans.write(tmp_path, {f"{n}.dcm": content for n, content in enumerate(slices)})
+    paths = [tmp_path / f"{n}.dcm" for n in order]
+    save_masks(Client(tercel.url).predict("organs", paths), paths, tmp_path / "out")
+    assert [nibabel.load(path).shape for path in (tmp_path / "out").iterdir()] == [(8, 8, 70)]

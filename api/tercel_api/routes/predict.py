@@ -43,10 +43,15 @@ async def predict(
         float | None, Query(ge=0, le=1, description="Detection: replaces the model's thresholds.")
     ] = None,
 ) -> Response:
-    """One answer for each file, in order. An unreadable file gets an `error` in its place."""
+    """One answer for each file, in order. An unreadable file gets an `error` in its place.
+
+    To a model of volumes, the slices of a DICOM series or the channels of a case are one scan. It
+    gets one answer, in its first file's place.
+    """
 
     async def read(request: Request) -> tuple[Files, requests.Options]:
-        return await uploads.read_uploads(request), (mode, min_score)
+        files = await uploads.read_uploads(request)
+        return files, (mode, min_score, uploads.may_be_one_scan(files))
 
     source, answers = await requests.answer(request, model, read)
     served = ServedModel(

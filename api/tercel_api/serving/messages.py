@@ -19,12 +19,14 @@ class Wanted:
     bundle: Path
     mode: Mode = "exact"
     min_score: float | None = None
+    # Several of its files may be one scan, so they cannot be mixed with another request's.
+    joins_files: bool = False
 
 
 @dataclass(frozen=True)
 class Answers:
     runtime: str
-    # Each file's answer as JSON, which the API passes on unread, and its error if it is one.
+    # Each answer as JSON, which the API passes on unread, and its error if it is one.
     items: list[tuple[str, Notice | None]]
 
 

@@ -5,6 +5,7 @@ import math
 import time
 from collections import deque
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from tercel_api.serving.admission import Admission
 from tercel_api.serving.handle import Handle, ProcessLost
@@ -52,7 +53,7 @@ class InferencePool:
 
     async def warm(self, wanted: Wanted) -> None:
         """Load a model on a spare lane, so that loaded models go on answering meanwhile."""
-        wanted = replace(wanted, min_score=None)
+        wanted = replace(wanted, min_score=None, joins_files=False)
         self._process()
         if wanted not in self._warmed:
             if len(self._warmed) >= MOST_REMEMBERED:
@@ -113,7 +114,8 @@ class InferencePool:
     def _next_batch(self) -> list[Call]:
         """Batch only requests that are already waiting, and at most this lane's share of them."""
         batch = [first := self._waiting.popleft()]
-        if first.is_retry or self._seconds_per_file.get(first.wanted, 1) > QUICK_SECONDS:
+        is_slow = self._seconds_per_file.get(first.wanted, 1) > QUICK_SECONDS
+        if first.is_retry or first.wanted.joins_files or is_slow:
             return batch
         room = min(self._batch_files, math.ceil((1 + len(self._waiting)) / self._lanes))
         room -= len(first.files)
@@ -138,7 +140,7 @@ class InferencePool:
             self._seconds_per_file[wanted] = seconds / len(files)
         items = iter(answers.items)
         for call in batch:
-            own = [next(items) for _ in call.files]
+            own = list(islice(items, len(call.files)))
             if not call.result.done():
                 call.result.set_result(Answers(answers.runtime, own))
 

@@ -34,7 +34,11 @@ def answer(models: "ModelCache", wanted: Wanted, files: Files) -> Answers:
         models.trim()
         return Answers(runtime.name, [])
     with models.calls:
-        found = predictor.predict(files, wanted.min_score, wanted.mode)
+        if wanted.joins_files:
+            cases = predictor.model.cases(files)
+            found = predictor.predict_cases(cases, wanted.min_score, wanted.mode)
+        else:
+            found = predictor.predict(files, wanted.min_score, wanted.mode)
     errors = (each.error if isinstance(each, FailedPrediction) else None for each in found)
     return Answers(
         runtime.name, [(a.model_dump_json(), e) for a, e in zip(found, errors, strict=True)]

@@ -16,8 +16,8 @@ from tercel_core.state.models import registry
 from tercel_core.state.models.model_files import fetch_model
 from tercel_core.state.service import Service
 
-# The mode, and the least score of a box.
-Options = tuple[Mode, float | None]
+# The mode, the least score of a box, and whether several files may be one scan.
+Options = tuple[Mode, float | None, bool]
 
 
 async def answer(
@@ -36,7 +36,7 @@ async def answer(
             source, bundle = await run_in_threadpool(_choose, service, reference)
             answers = await _while_connected(request, pool.predict(Wanted(bundle, *options), files))
     failures = [error for _, error in answers.items if error]
-    if len(failures) == len(files):
+    if len(failures) == len(answers.items):
         refusal = TooLarge if failures[0].code.endswith("too_large") else InvalidInput
         raise refusal(failures[0].code, listing((failure.detail for failure in failures), most=3))
     return source, answers

@@ -4,18 +4,13 @@ import zipfile
 from collections.abc import Container
 from typing import IO
 
-import h5py
 import numpy as np
 
-from tercel_core.data.volume_limit import require_bearable, unreadable
+from tercel_core.data.decoding.limits import require_bearable, unreadable
 
 IMAGE_KEYS = ("image", "data")
 LABEL_KEYS = ("label", "seg")
-ZIP_MAGIC, HDF5_MAGIC = b"PK\x03\x04", b"\x89HDF"
-
-
-def is_array_file(start: bytes) -> bool:
-    return start.startswith((ZIP_MAGIC, HDF5_MAGIC))
+ZIP_MAGIC = b"PK\x03\x04"
 
 
 def read_array(file: IO[bytes], keys: tuple[str, ...]) -> np.ndarray:
@@ -40,6 +35,8 @@ def _from_npz(file: IO[bytes], keys: tuple[str, ...]) -> np.ndarray:
 
 
 def _from_hdf5(file: IO[bytes], keys: tuple[str, ...]) -> np.ndarray:
+    import h5py
+
     with h5py.File(file, "r") as archive:
         key = _first_of(keys, list(archive))
         # HDF5 has three ways to point at other files on this machine.

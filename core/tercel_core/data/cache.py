@@ -21,7 +21,7 @@ from tercel_core.parallel import map_ahead
 Item = TypeVar("Item")
 Record = tuple[np.ndarray, ...]
 # Raise this when decoding or the file's layout changes, so that old files are not used.
-CACHE_VERSION = 2
+CACHE_VERSION = 3
 ALIGNMENT = 8
 INDEX_LENGTH = struct.Struct("<Q")
 INDEX_BYTES_PER_ARRAY = 64

@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from tercel_core.context import Workspace
-from tercel_core.data.images import Range, read_picture
+from tercel_core.data.decoding.intensity import Range
+from tercel_core.data.images import read_picture
 from tercel_core.data.manifest import Manifest, Sample, Target
 from tercel_core.data.stamps import Memo, stamp_of
 from tercel_core.errors import InvalidInput, TercelError, listing
@@ -28,6 +29,16 @@ LEFT_OUT = {
     "image_too_large": "Images past the size limit are left out",
     "volume_too_large": "Volumes past the size limit are left out",
 }
+
+
+class PictureFacts(NamedTuple):
+    deep_range: Range | None = None
+    has_more_frames: bool = False
+    has_extra_bands: bool = False
+
+
+# Most images share this one, which keeps the memo of a large data set small.
+PLAIN = PictureFacts()
 
 
 def digest_of(path: Path) -> str:
@@ -103,13 +114,36 @@ def _inspected(
 
 
 def check_images(manifest: Manifest[Target], context: Workspace) -> Manifest[Target]:
-    def inspect(sample: Sample[Target]) -> Inspected[Range | None]:
+    def inspect(sample: Sample[Target]) -> Inspected[PictureFacts]:
         digest = digest_of(sample.path)
         picture = read_picture(sample.path, at_least=1)
-        return {"digest": digest, "shape": (picture.height, picture.width)}, picture.deep_range
+        facts = PictureFacts(picture.deep_range, picture.has_more_frames, picture.has_extra_bands)
+        fields = {"digest": digest, "shape": (picture.height, picture.width)}
+        return fields, PLAIN if facts == PLAIN else facts
 
-    checked, ranges = inspect_all(manifest, inspect, lambda sample: [sample.path], context)
-    return note_leaks(replace(checked, intensity=shared_range(ranges)))
+    checked, facts = inspect_all(manifest, inspect, lambda sample: [sample.path], context)
+    return note_leaks(with_picture_facts(checked, facts))
+
+
+def with_picture_facts(manifest: Manifest[Target], facts: list[PictureFacts]) -> Manifest[Target]:
+    named = [(s.name, f) for s, f in zip(manifest.samples, facts, strict=True) if f != PLAIN]
+    return (
+        replace(manifest, intensity=shared_range([found.deep_range for found in facts]))
+        .noting(
+            "several_frames",
+            "Files hold several frames, of which only the first is used",
+            [name for name, found in named if found.has_more_frames],
+            "Save each frame as a file. To segment a TIFF or DICOM file as a volume, give it a "
+            "mask with as many frames.",
+        )
+        .noting(
+            "extra_bands",
+            "Images have bands beyond grey or red, green and blue that do not look like "
+            "transparency, such as near infrared. These are not used",
+            [name for name, found in named if found.has_extra_bands],
+            "To choose the bands, save them as the first three. If one is transparency, save PNGs.",
+        )
+    )
 
 
 def shared_range(ranges: list[Range | None]) -> Range | None:

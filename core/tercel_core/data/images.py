@@ -1,30 +1,41 @@
 """The one image decoder that checking, training and serving share."""
 
+import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
-from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps, UnidentifiedImageError
 
-from tercel_core.errors import InvalidInput, TercelError, TooLarge
+from tercel_core.data.decoding.bands import Bands
+from tercel_core.data.decoding.beyond_pillow import (
+    has_several_frames,
+    orientation_of,
+    read_if_misread,
+    read_without_pillow,
+)
+from tercel_core.data.decoding.intensity import Range
+from tercel_core.data.decoding.limits import MAX_PIXELS, too_many_pixels
+from tercel_core.data.decoding.signatures import Source, format_of
+from tercel_core.errors import InvalidInput, TercelError
 
-Source = Path | bytes
-Range = tuple[float, float]
-
-MAX_PIXELS = 100_000_000
+# A model stores the version that it learnt with, and is served by it. Version 1 keeps the high byte
+# of 16-bit colour, and takes a TIFF's fourth band for alpha whenever the file says so.
+DECODER = 2
 # Pillow knows many more, some of which it hands to outside programs.
 FORMATS: tuple[str, ...] = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM", "JPEG2000")
-HEIF_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
 BACKGROUND = (255, 255, 255)
 DEEP_MODES = ("I", "I;16", "I;16B", "I;16L", "I;16N", "F")
 SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
 
+
 # Our own, stricter limit applies; Pillow's warning would only repeat it in the log.
 warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+# Pillow logs an error for each TIFF of many bands, which tifffile then reads.
+logging.getLogger("PIL.TiffImagePlugin").setLevel(logging.CRITICAL)
 
 try:
     from pi_heif import register_heif_opener
@@ -43,22 +54,28 @@ class Picture:
     width: int
     height: int
     deep_range: Range | None = None
+    # What the file holds beyond these pixels.
+    has_more_frames: bool = False
+    has_extra_bands: bool = False
 
 
 @contextmanager
 def opened(source: Source) -> Iterator[Image.Image]:
     """The undecoded image. Whatever goes wrong while it is open becomes one of our errors."""
+    with _our_errors(source), _open(source) as image:
+        yield image
+
+
+@contextmanager
+def _our_errors(source: Source) -> Iterator[None]:
     try:
-        with Image.open(_as_file(source), formats=FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise _too_many_pixels()
-            yield image
+        yield
     except (TercelError, MemoryError):
         raise
     except Image.DecompressionBombError:
-        raise _too_many_pixels() from None
+        raise too_many_pixels() from None
     except UnidentifiedImageError:
-        if "HEIF" not in FORMATS and _start(source)[4:12] in HEIF_BRANDS:
+        if "HEIF" not in FORMATS and format_of(source) == "heif":
             raise InvalidInput(
                 "unreadable_image", "it is HEIC; install 'tercel[heic]', or save it as JPEG"
             ) from None
@@ -74,60 +91,84 @@ def opened(source: Source) -> Iterator[Image.Image]:
 
 
 def read_picture(
-    source: Source, intensity: Range | None = None, at_least: int | None = None
+    source: Source,
+    intensity: Range | None = None,
+    at_least: int | None = None,
+    decoder: int = DECODER,
 ) -> Picture:
-    """Decode a whole file.
+    """Decode a whole file, or the first of its frames.
 
     `intensity` is the range of 16-bit or float values that maps to black and white. With
     `at_least`, a JPEG may be decoded at a reduced size no smaller than that, which is far quicker.
     """
-    with opened(source) as image:
-        width, height = image.size
-        if at_least:
-            image.draft(None, (at_least, at_least))
-        reduced = image.size != (width, height)
-        sideways = reduced and _orientation(image) in SIDEWAYS_ORIENTATIONS
-        upright = turned_upright(image)
-        if not reduced:
-            width, height = upright.size
-        elif sideways:
-            width, height = height, width
-        if upright.mode not in DEEP_MODES:
-            return Picture(_as_rgb(upright), width, height)
-        values = np.nan_to_num(np.asarray(upright, np.float32), posinf=0, neginf=0)
-        grey = to_bytes(values, intensity or _nominal_range(values, upright.mode))
-        return Picture(Image.fromarray(grey).convert("RGB"), width, height, _used_range(values))
+    with _our_errors(source):
+        try:
+            image = _open(source)
+        except UnidentifiedImageError:
+            return _of_bands(read_without_pillow(source), intensity)
+        with image:
+            if decoder > 1 and (bands := read_if_misread(source, image)):
+                return _of_bands(bands, intensity)
+            width, height = image.size
+            if at_least:
+                image.draft(None, (at_least, at_least))
+            reduced = image.size != (width, height)
+            sideways = reduced and orientation_of(image) in SIDEWAYS_ORIENTATIONS
+            upright = turned_upright(image)
+            if not reduced:
+                width, height = upright.size
+            elif sideways:
+                width, height = height, width
+            has_more = has_several_frames(source, image)
+            if upright.mode in DEEP_MODES:
+                return _of_bands(_bands_of(upright, has_more), intensity)
+            return Picture(_as_rgb(upright), width, height, has_more_frames=has_more)
+
+
+def read_bands(source: Source) -> Bands:
+    """The values as they are stored, for a picture that is a channel of a scan."""
+    with _our_errors(source):
+        try:
+            image = _open(source)
+        except UnidentifiedImageError:
+            return read_without_pillow(source)
+        with image:
+            return read_if_misread(source, image) or _bands_of(
+                turned_upright(image), has_several_frames(source, image)
+            )
 
 
 def turned_upright(image: Image.Image) -> Image.Image:
     image.load()
-    if _orientation(image) in (None, 1):
+    if orientation_of(image) in (None, 1):
         return image.copy()
     return ImageOps.exif_transpose(image)
 
 
-def to_bytes(values: np.ndarray, intensity: Range) -> np.ndarray:
-    low, high = intensity
-    scaled = (values - low) * (255 / max(high - low, 1e-12))
-    return np.asarray(scaled.clip(0, 255).round(), np.uint8)
+def _open(source: Source) -> Image.Image:
+    image = Image.open(BytesIO(source) if isinstance(source, bytes) else source, formats=FORMATS)
+    if image.width * image.height > MAX_PIXELS:
+        image.close()
+        raise too_many_pixels()
+    return image
 
 
-def _as_file(source: Source) -> Path | BytesIO:
-    return BytesIO(source) if isinstance(source, bytes) else source
+def _bands_of(image: Image.Image, has_more_frames: bool) -> Bands:
+    is_grey = image.mode in ("1", "L")
+    if image.mode not in DEEP_MODES:
+        image = image.convert("L") if is_grey else _as_rgb(image)
+    return Bands(
+        np.atleast_3d(np.asarray(image)),
+        has_more_frames=has_more_frames,
+        is_float=image.mode == "F",
+    )
 
 
-def _start(source: Source) -> bytes:
-    if isinstance(source, bytes):
-        return source[:32]
-    with source.open("rb") as file:
-        return file.read(32)
-
-
-def _orientation(image: Image.Image) -> int | None:
-    try:
-        return image.getexif().get(ExifTags.Base.Orientation)
-    except (SyntaxError, ValueError, TypeError):  # Damaged metadata need not cost the pixels.
-        return None
+def _of_bands(bands: Bands, intensity: Range | None) -> Picture:
+    image, deep_range = bands.rendered(intensity)
+    return Picture(
+        _as_rgb(image), *image.size, deep_range, bands.has_more_frames, bands.has_extra_bands
+    )
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
@@ -135,22 +176,3 @@ def _as_rgb(image: Image.Image) -> Image.Image:
         return image if image.mode == "RGB" else image.convert("RGB")
     background = Image.new("RGBA", image.size, BACKGROUND)
     return Image.alpha_composite(background, image.convert("RGBA")).convert("RGB")
-
-
-def _nominal_range(values: np.ndarray, mode: str) -> Range:
-    """For a model that has no range of its own: the smallest usual scale that holds the values."""
-    low, high = min(0.0, float(values.min())), float(values.max())
-    if low < 0 and mode == "F":  # No usual scale has negative floats.
-        return low, high
-    scales = (1, 255, 4095, 65535) if mode == "F" else (255, 4095, 65535)
-    return low, next((scale for scale in scales if high <= scale), high)
-
-
-def _used_range(values: np.ndarray) -> Range:
-    # Percentiles, so that a few hot pixels do not darken a whole data set.
-    low, high = np.percentile(values.flat[:: max(1, values.size // 1_000_000)], [0.01, 99.99])
-    return float(low), float(high)
-
-
-def _too_many_pixels() -> TooLarge:
-    return TooLarge("image_too_large", f"it has over {MAX_PIXELS:,} pixels; reduce or tile it")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Generic, Self, TypeVar
 
-from tercel_core.data.images import Range
+from tercel_core.data.decoding.intensity import Range
 from tercel_core.spec.dataset import SPLITS, Split
 from tercel_core.spec.results import Finding
 from tercel_core.spec.review import Correction

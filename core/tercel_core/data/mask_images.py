@@ -1,30 +1,35 @@
 """Masks that are stored as pictures. Each pixel becomes one number, its code."""
 
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from PIL import Image
 
+from tercel_core.data.decoding.beyond_pillow import has_several_frames
+from tercel_core.data.decoding.signatures import Source
 from tercel_core.data.images import DEEP_MODES, opened, turned_upright
 
 # A grey pixel's code is its level. A colour's is this flag and its packed channels.
 COLOUR = 1 << 24
 
 
-def read_mask_image(path: Path) -> tuple[np.ndarray, Literal["indices", "levels", "lossy"]]:
-    with opened(path) as stored:
+def read_mask_image(
+    source: Source,
+) -> tuple[np.ndarray, Literal["indices", "levels", "lossy"], bool]:
+    """The codes, how they are stored, and whether further frames were left unread."""
+    with opened(source) as stored:
         is_lossy = stored.format in ("JPEG", "MPO")
         image = turned_upright(stored)
+        has_more_frames = has_several_frames(source, stored)
         if image.mode == "P":
-            return np.asarray(image), "indices"
+            return np.asarray(image), "indices", has_more_frames
         if image.mode in DEEP_MODES:
             codes = np.rint(np.nan_to_num(np.asarray(image))).clip(0, COLOUR - 1).astype(np.int32)
         elif image.mode in ("1", "L"):
             codes = np.asarray(image.convert("L"))
         else:
-            codes = _packed(image)
-    return codes, "lossy" if is_lossy else "levels"
+            codes = packed_colours(image)
+    return codes, "lossy" if is_lossy else "levels", has_more_frames
 
 
 def code_of(value: int | str) -> int:
@@ -44,7 +49,7 @@ def channels_of(codes: np.ndarray) -> np.ndarray:
     return np.where((codes >= COLOUR)[..., None], packed, codes[..., None])
 
 
-def _packed(image: Image.Image) -> np.ndarray:
+def packed_colours(image: Image.Image) -> np.ndarray:
     red, green, blue, alpha = (np.asarray(band) for band in image.convert("RGBA").split())
     if alpha.min() < 255:
         # A shape on a transparent ground: if it is all of one grey, transparency is the mask.

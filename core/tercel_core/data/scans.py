@@ -1,31 +1,28 @@
-"""Images and volumes with their masks, in one shape: (channel, slice, row, column)."""
+"""Images and volumes in one shape: (channel, slice, row, column)."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from io import BytesIO
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Literal
+from typing import Literal
 
 import numpy as np
 
-from tercel_core.data import array_files, nifti
-from tercel_core.data.images import Range, Source, read_picture
-from tercel_core.data.mask_images import read_mask_image
-from tercel_core.data.volume_limit import require_bearable, unreadable
-from tercel_core.errors import InvalidInput, TercelError
+from tercel_core.data.decoding.cases import Stack, unzipped
+from tercel_core.data.decoding.grid import Grid, Volume
+from tercel_core.data.decoding.intensity import Range
+from tercel_core.data.decoding.limits import require_bearable, unreadable
+from tercel_core.data.decoding.signatures import Format, Source, format_of
+from tercel_core.data.decoding.volumes import (
+    SOMETIMES_VOLUMES,
+    data_file_of,
+    is_volume,
+    read_volume,
+    volume_errors,
+)
+from tercel_core.data.images import DECODER, read_bands, read_picture
+from tercel_core.errors import InvalidInput
 from tercel_core.spec.training import Plane
 
-SNIFFED_BYTES = 348
-LARGEST_LABEL = 2**24 - 1
-
-
-@dataclass(frozen=True)
-class Stack:
-    """One scan that is spread over several files."""
-
-    paths: tuple[Path, ...]
-    of: Literal["channels", "slices"]
+Kind = Literal["image", "volume"]
 
 
 @dataclass(frozen=True)
@@ -34,8 +31,13 @@ class Scan:
 
     values: np.ndarray
     is_volume: bool
-    grid: nifti.Grid | None = None
+    grid: Grid | None = None
     deep_range: Range | None = None
+    # An image, or a volume of one slice whose channels are images. Its mask is an image too.
+    is_picture: bool = False
+    is_nifti: bool = False
+    has_more_frames: bool = False
+    has_extra_bands: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -46,102 +48,91 @@ class Scan:
         return self.grid.spacing if self.grid else None
 
 
-@dataclass(frozen=True)
-class RawMask:
-    """The values as stored, with each colour packed into one number."""
-
-    codes: np.ndarray
-    storage: Literal["indices", "levels", "lossy"]
-    is_aligned: bool = True
-
-
-def paths_of(source: Path | Stack) -> tuple[Path, ...]:
-    return source.paths if isinstance(source, Stack) else (source,)
+def paths_of(source: Source | Stack) -> tuple[Path, ...]:
+    """Every file that is read for it."""
+    given = source.paths if isinstance(source, Stack) else (source,)
+    paths = [path for path in given if isinstance(path, Path)]
+    return *paths, *filter(None, map(data_file_of, paths))
 
 
 def read_scan(
-    source: Source | Stack, plane: Plane = "axial", intensity: Range | None = None
+    source: Source | Stack,
+    plane: Plane = "axial",
+    intensity: Range | None = None,
+    prefer: Kind | None = None,
+    decoder: int = DECODER,
 ) -> Scan:
+    """`prefer` settles what could be either: a DICOM slice, and a file of several frames."""
     if isinstance(source, Stack):
-        parts = [read_scan(path, plane, intensity) for path in source.paths[:1]]
-        require_bearable((len(source.paths), *parts[0].shape))
-        parts += [read_scan(path, plane, intensity) for path in source.paths[1:]]
-        values = _joined([part.values for part in parts], int(source.of == "slices"))
-        return Scan(values, True, parts[0].grid)
-    with _opened(source) as (file, start):
-        if array_files.is_array_file(start):
-            values = array_files.read_array(file, array_files.IMAGE_KEYS)
-            return Scan(values[None], is_volume=True)
-        if nifti.is_nifti(start):
-            values, grid = nifti.read_nifti(file, plane)
-            return Scan(values, True, grid)
-    picture = read_picture(source, intensity)
-    pixels = np.asarray(picture.image).transpose(2, 0, 1)[:, None]
-    return Scan(pixels, False, deep_range=picture.deep_range)
+        if prefer == "image":
+            raise InvalidInput(
+                "wrong_input_kind", "it is several files, and the model takes one image at a time"
+            )
+        return _read_stack(source, plane)
+    kind = format_of(source)
+    if kind == "zip":
+        with volume_errors():
+            inside = unzipped(source)
+        if inside is not None:
+            return read_scan(inside, plane, intensity, prefer, decoder)
+    only_first_frame = prefer == "image" and kind in SOMETIMES_VOLUMES
+    if (kind, prefer) == ("dicom", "volume") or (not only_first_frame and is_volume(source, kind)):
+        return _read_volume(source, kind, plane)
+    picture = read_picture(source, intensity, decoder=decoder)
+    return Scan(
+        np.asarray(picture.image).transpose(2, 0, 1)[:, None],
+        is_volume=False,
+        deep_range=picture.deep_range,
+        is_picture=True,
+        has_more_frames=picture.has_more_frames,
+        has_extra_bands=picture.has_extra_bands,
+    )
 
 
-def read_mask(source: Path | Stack, scan: Scan) -> RawMask:
-    if isinstance(source, Stack):
-        mask = RawMask(
-            _joined([_read_mask(path, scan).codes for path in source.paths], 0), "indices"
-        )
-    else:
-        mask = _read_mask(source, scan)
-    if mask.codes.shape != scan.shape:
-        raise InvalidInput(
-            "mask_size_differs",
-            f"the mask is {_size(mask.codes.shape)} and the image {_size(scan.shape)}; export "
-            "them at one size",
-        )
-    return mask
+def read_series(stack: Stack) -> Volume | None:
+    """None unless the files are DICOM slices."""
+    if stack.of != "slices" or format_of(stack.paths[0]) != "dicom":
+        return None
+    from tercel_core.data.decoding import dicom
+
+    with volume_errors():
+        return dicom.read_volume(stack.paths)
 
 
-def _read_mask(path: Path, scan: Scan) -> RawMask:
-    with _opened(path) as (file, start):
-        if array_files.is_array_file(start):
-            return RawMask(_labels(array_files.read_array(file, array_files.LABEL_KEYS)), "indices")
-        if nifti.is_nifti(start):
-            if scan.grid is None:
-                raise unreadable("the mask is NIfTI, and its image is not")
-            values, is_aligned = nifti.read_nifti_mask(file, scan.grid)
-            return RawMask(_labels(values), "indices", is_aligned)
-    codes, storage = read_mask_image(path)
-    return RawMask(codes[None], storage)
-
-
-def _labels(values: np.ndarray) -> np.ndarray:
-    if values.dtype == np.uint8:
-        return values
-    with np.errstate(invalid="ignore"):
-        whole = np.rint(values) if values.dtype.kind == "f" else values
-        is_whole = whole is values or np.abs(values - whole).max() < 0.01
-    if not (is_whole and 0 <= whole.min() <= whole.max() <= LARGEST_LABEL):
-        raise InvalidInput(
-            "unreadable_mask",
-            "the mask holds fractions or negative numbers; resample masks by nearest neighbour",
-        )
-    return whole.astype(np.uint8 if whole.max() < 256 else np.int32)
-
-
-def _joined(arrays: list[np.ndarray], axis: int) -> np.ndarray:
+def joined(arrays: list[np.ndarray], axis: int) -> np.ndarray:
     try:
         return np.concatenate(arrays, axis)
     except ValueError:
         raise unreadable("its files differ in size") from None
 
 
-def _size(shape: tuple[int, ...]) -> str:
-    return " x ".join(str(side) for side in reversed(shape[shape[0] == 1 :]))
+def _read_stack(stack: Stack, plane: Plane) -> Scan:
+    if series := read_series(stack):
+        return _sliced(series, plane)
+    parts: list[Scan] = []
+    for source in stack.paths:
+        parts.append(read_part(source, plane))
+        require_bearable((len(stack.paths) * len(parts[-1].values), *parts[-1].shape))
+    values = joined([part.values for part in parts], int(stack.of == "slices"))
+    return replace(parts[0], values=values, has_more_frames=any(p.has_more_frames for p in parts))
 
 
-@contextmanager
-def _opened(source: Source) -> Iterator[tuple[IO[bytes], bytes]]:
-    try:
-        with BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
-            start = file.read(SNIFFED_BYTES)
-            file.seek(0)
-            yield file, start
-    except (TercelError, MemoryError):
-        raise
-    except Exception as error:  # Three libraries, each with its own errors for damaged bytes.
-        raise unreadable(error) from None
+def read_part(source: Source, plane: Plane = "axial") -> Scan:
+    """One file of a stack. A picture keeps its depth and all its bands."""
+    kind = format_of(source)
+    if is_volume(source, kind):
+        return _read_volume(source, kind, plane)
+    bands = read_bands(source)
+    values = bands.values.transpose(2, 0, 1)[:, None]
+    return Scan(values, True, is_picture=True, has_more_frames=bands.has_more_frames)
+
+
+def _read_volume(source: Source, kind: Format | None, plane: Plane) -> Scan:
+    return replace(_sliced(read_volume(source, kind), plane), is_nifti=kind == "nifti")
+
+
+def _sliced(volume: Volume, plane: Plane) -> Scan:
+    if volume.header is None:
+        return Scan(volume.values, is_volume=True)
+    grid = Grid(volume.header, plane)
+    return Scan(grid.from_pages(volume.values), True, grid)

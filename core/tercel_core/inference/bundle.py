@@ -46,7 +46,8 @@ def load_bundle(source: Path | BundleFile, device: str | None = "cpu") -> Bundle
     # Building a network draws random weights, which must not disturb a run's random stream.
     with file.faults_named(), torch.random.fork_rng(devices=[]):
         task = task_named(record["task"])
-        model = task.model(record["classes"], task.model.settings_type(**record["settings"]))
+        settings = {"decoder": 1, **record["settings"]}  # The first decoder was not recorded.
+        model = task.model(record["classes"], task.model.settings_type(**settings))
         model.network.load_state_dict({name: torch.from_numpy(a) for name, a in weights.items()})
         bundle = Bundle(model, record["spec"], Release.model_validate(record.get("release", {})))
     names = file.attached_names(OF_THE_TASK)

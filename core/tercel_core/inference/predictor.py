@@ -10,7 +10,8 @@ from typing import Any
 
 import torch
 
-from tercel_core.data.images import Source
+from tercel_core.data.decoding.cases import Case
+from tercel_core.data.decoding.signatures import Source
 from tercel_core.engine.memory import in_halves_if_needed
 from tercel_core.engine.precision import exact_inference
 from tercel_core.errors import TercelError
@@ -88,15 +89,22 @@ class Predictor:
         mode: Mode = "exact",
     ) -> list[ImageAnswer | FailedPrediction]:
         """An answer for each (name, path or bytes), in order. An unreadable one gets its error."""
+        return self.predict_cases([Case([name], file) for name, file in files], min_score, mode)
+
+    def predict_cases(
+        self, cases: Sequence[Case], min_score: float | None = None, mode: Mode = "exact"
+    ) -> list[ImageAnswer | FailedPrediction]:
+        """The same for what `model.cases` gives. An answer for several files lists them."""
         answers: dict[int, ImageAnswer | FailedPrediction] = {}
         readable: list[int] = []
         model, options = self.running(mode), AnswerOptions(min_score=min_score)
 
         def inputs() -> Iterator[Any]:
-            for position, (name, source) in enumerate(files):
+            for position, case in enumerate(cases):
                 try:
-                    given = model.read(source)
+                    given = model.read_case(case.source)
                 except TercelError as error:
+                    name = case.names[0]
                     notice = Notice(code=error.code, detail=f"{name}: {error.detail}.")
                     answers[position] = FailedPrediction(filename=name, error=notice)
                 else:
@@ -105,8 +113,11 @@ class Predictor:
 
         for done, (given, output) in enumerate(infer_all(model, inputs())):
             position = readable[done]
-            answers[position] = model.answer(files[position][0], given, output, options)
-        return [answers[position] for position in range(len(files))]
+            answers[position] = model.answer(cases[position].names[0], given, output, options)
+        return [
+            answers[at].model_copy(update={"files": case.names}) if case.names[1:] else answers[at]
+            for at, case in enumerate(cases)
+        ]
 
     def _choose(self, mode: Mode) -> Runtime:
         device, graph = self.model.device, self.model.graph()

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tercel_core.context import RunContext
+from tercel_core.data.decoding.volumes import without_data_files
 from tercel_core.data.sources.opening import open_source
 from tercel_core.data.walk import File
 from tercel_core.engine.precision import choose_device
@@ -23,7 +24,7 @@ FILES_AT_ONCE = 16
 def files_to_predict(spec: JobSpec, context: RunContext) -> list[File]:
     files = open_source(spec.dataset, context).contents(needs_labels=False).files
     if images := [file for file in files if not file.is_document and file.path.is_file()]:
-        return images
+        return without_data_files(images)
     raise InvalidInput("empty_dataset", "The data set holds no images. Check its path.")
 
 
@@ -33,13 +34,13 @@ def predict_all(spec: JobSpec | dict[str, Any], bundle: Path, context: RunContex
     files = files_to_predict(spec, context)
     predictor = Predictor(bundle, str(choose_device(context.device)))
     failures: dict[str, str] = {}
+    cases = predictor.model.cases([(file.name, file.path) for file in files])
     size = min(FILES_AT_ONCE, predictor.model.batch_size)
-    chunks = [files[start : start + size] for start in range(0, len(files), size)]
+    chunks = [cases[start : start + size] for start in range(0, len(cases), size)]
 
     def answers() -> Iterator[ImageAnswer]:
         for chunk in context.track("predicting", chunks, len(chunks)):
-            named = [(file.name, file.path) for file in chunk]
-            for answer in predictor.predict(named, spec.min_score, spec.mode or "exact"):
+            for answer in predictor.predict_cases(chunk, spec.min_score, spec.mode or "exact"):
                 if isinstance(answer, FailedPrediction):
                     failures[answer.filename] = answer.error.detail
                 else:
@@ -48,7 +49,7 @@ def predict_all(spec: JobSpec | dict[str, Any], bundle: Path, context: RunContex
     target = schema_of(predictor.model.task).target
     written = write_answers(answers(), target, predictor.model.classes, context.output)
     reasons = listing(failures.values(), most=3)
-    if len(failures) == len(files):
+    if len(failures) == len(cases):
         (context.output / written).unlink()
         raise InvalidInput("empty_dataset", f"No file of the data set can be read. {reasons}")
     if failures:
@@ -58,7 +59,7 @@ def predict_all(spec: JobSpec | dict[str, Any], bundle: Path, context: RunContex
         )
     return BatchOutput(
         files=[written],
-        predicted=len(files) - len(failures),
+        predicted=len(cases) - len(failures),
         failed=len(failures),
         runtime=predictor.runtime(spec.mode or "exact").name,
     )

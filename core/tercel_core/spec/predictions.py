@@ -1,8 +1,18 @@
 """The parts of an answer for one file. Each task's schema has its whole answer."""
 
+from typing import Annotated
+
 from pydantic import BaseModel, Field
 
 from tercel_core.spec.results import Notice
+
+JoinedFiles = Annotated[
+    list[str] | None,
+    Field(
+        exclude_if=lambda files: files is None,
+        description="Only where several files are one scan, such as a DICOM series: all of them.",
+    ),
+]
 
 
 class AnswerOptions(BaseModel):
@@ -39,3 +49,4 @@ class BatchOutput(BaseModel):
 class FailedPrediction(BaseModel):
     filename: str
     error: Notice
+    files: JoinedFiles = None

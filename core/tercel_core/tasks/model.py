@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from tercel_core.analysis.traits import Traits
 from tercel_core.context import Reporter
-from tercel_core.data.images import Source
+from tercel_core.data.decoding.cases import Case, Named, Stack
+from tercel_core.data.decoding.signatures import Source
 from tercel_core.data.manifest import Manifest, Sample, Target
 from tercel_core.spec.predictions import AnswerOptions, ImageAnswer
 from tercel_core.tasks.architecture import Architecture, ModelSettings, architecture_named
@@ -82,6 +83,14 @@ class Model(ABC, Generic[Target, Input, Output]):
     @abstractmethod
     def read(self, source: Source) -> Input:
         """Decode and preprocess one file."""
+
+    def cases(self, files: Named) -> list[Case]:
+        """Which files are one input together, as a DICOM series is. By default none."""
+        return [Case([name], source) for name, source in files]
+
+    def read_case(self, source: Source | Stack) -> Input:
+        assert not isinstance(source, Stack)
+        return self.read(source)
 
     def read_sample(self, sample: Sample[Target], manifest: Manifest[Target]) -> Input:
         """The same for scoring, where a task may add what its scorer needs."""

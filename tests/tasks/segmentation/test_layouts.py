@@ -73,7 +73,7 @@ def test_dataset_json_names_the_classes_unless_the_spec_does(tmp_path, labels, e
     assert read(tmp_path, classes=["a", "b", "c"]).classes == ["a", "b", "c"]
 
 
-@pytest.mark.parametrize("content", ["{", '{"labels": []}', '{"labels": {"whole": [1, 2]}}'])
+@pytest.mark.parametrize("content", ["{", '{"labels": []}', '{"labels": {"whole": []}}'])
 def test_an_unusable_dataset_json_is_named(tmp_path, content):
     (draw_volumes(tmp_path, 1) / "dataset.json").write_text(content)
     with pytest.raises(InvalidInput, match=r"dataset\.json cannot be used"):

@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tercel_core.data.scans import read_mask, read_scan
+from tercel_core.data.decoding.masks import read_mask
+from tercel_core.data.scans import read_scan
 from tercel_core.errors import InvalidInput, TercelError, TooLarge
 from testkit.drawn_masks import save_volume
 

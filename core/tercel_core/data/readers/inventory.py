@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
+from tercel_core.data.decoding.volumes import without_data_files
 from tercel_core.data.readers.image_index import ImageIndex
 from tercel_core.data.walk import File
 
@@ -26,7 +27,7 @@ class Inventory(list[File]):
     @cached_property
     def images(self) -> list[File]:
         """All that may be an image or a volume."""
-        return [file for file in self if not file.is_document]
+        return without_data_files([file for file in self if not file.is_document])
 
     @cached_property
     def pictures(self) -> list[File]:

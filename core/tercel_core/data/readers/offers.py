@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from tercel_core.data.boxes import Boxes, are_alike
+from tercel_core.data.decoding.cases import Stack
 from tercel_core.data.manifest import Manifest
 from tercel_core.data.readers.inventory import Inventory, spread
+from tercel_core.data.readers.pairs import Pair
 from tercel_core.data.readers.registry import Claim, Reader, readers_for
 from tercel_core.errors import InvalidInput, listing
 from tercel_core.spec.dataset import DatasetSpec
@@ -49,7 +51,10 @@ class Offer:
     def count(self) -> int:
         """How many images it labels, or would if its files could be read."""
         if isinstance(self.outcome, Manifest):
-            return len(self.labelled)
+            # A DICOM series or a case's channels are one sample, and many images.
+            pairs = (target for target in self.labelled.values() if isinstance(target, Pair))
+            stacks = (pair.image for pair in pairs if isinstance(pair.image, Stack))
+            return len(self.labelled) + sum(len(stack.paths) - 1 for stack in stacks)
         return max(len(self.claim.files), len(self.files.images) if self.claim.files else 0)
 
     @cached_property

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from tercel_core.data.scans import Stack
+from tercel_core.data.decoding.cases import Stack
 
 
 @dataclass(frozen=True)

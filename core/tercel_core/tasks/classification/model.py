@@ -11,7 +11,8 @@ from torch import Tensor
 
 from tercel_core.analysis.traits import Traits, look_of
 from tercel_core.context import Reporter
-from tercel_core.data.images import Source, read_picture
+from tercel_core.data.decoding.signatures import Source
+from tercel_core.data.images import read_picture
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.parallel import map_ahead
 from tercel_core.spec.predictions import AnswerOptions, ClassScore
@@ -59,7 +60,7 @@ class ClassModel(Model[str, SquareImage, ClassOutput]):
     def read(self, source: Source) -> SquareImage:
         # Squashed, not cropped: what decides the class may lie at the edge.
         size = self.config.image_size
-        picture = read_picture(source, self.config.intensity, at_least=2 * size)
+        picture = read_picture(source, self.config.intensity, 2 * size, self.config.decoder)
         return SquareImage(_squashed(picture.image, size), picture.height, picture.width)
 
     def working_pixels(self, given: SquareImage) -> np.ndarray:

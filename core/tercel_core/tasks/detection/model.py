@@ -13,7 +13,8 @@ from torch.nn import functional
 
 from tercel_core.analysis.traits import Traits, look_of
 from tercel_core.data.boxes import Boxes
-from tercel_core.data.images import Source, read_picture
+from tercel_core.data.decoding.signatures import Source
+from tercel_core.data.images import read_picture
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.spec.predictions import AnswerOptions, FoundBox
 from tercel_core.tasks.detection.canvas import GREY
@@ -70,7 +71,7 @@ class BoxModel(Model[Boxes, Resized, Detections]):
 
     def read(self, source: Source) -> Resized:
         side = self.config.image_size
-        picture = read_picture(source, self.config.intensity, at_least=2 * side)
+        picture = read_picture(source, self.config.intensity, 2 * side, self.config.decoder)
         scale = side / max(picture.width, picture.height)
         size = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
         pixels = np.array(picture.image.resize(size, Image.Resampling.BILINEAR))

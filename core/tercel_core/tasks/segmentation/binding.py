@@ -14,10 +14,13 @@ MOST_NAMED = 12
 
 
 def bound(
-    manifest: Manifest[Truth], names: list[str] | None, coding: MaskCoding | None
+    manifest: Manifest[Truth],
+    names: list[str] | None,
+    coding: MaskCoding | None,
+    ignored: int | None,
 ) -> Manifest[Truth]:
     """The labelled data set to train on."""
-    labelled = label(manifest, names, coding)
+    labelled = label(manifest, names, coding, ignored)
     if coding:
         return _require_held_values(labelled)
     return note_guessed_colours(labelled) if names else labelled

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
-from tercel_core.data.images import to_bytes
+from tercel_core.data.decoding.intensity import to_bytes
 from tercel_core.data.mask_coding import IGNORE
 from tercel_core.tasks.drawing import (
     GAP,

@@ -19,8 +19,12 @@ NO_CODE = -1
 
 
 def label(
-    manifest: Manifest[Truth], names: list[str] | None, coding: MaskCoding | None
+    manifest: Manifest[Truth],
+    names: list[str] | None,
+    coding: MaskCoding | None,
+    ignored: int | None = None,
 ) -> Manifest[Truth]:
+    """`ignored` is a value that the data set itself marks as no class."""
     coding = coding or infer_coding(total_census(manifest), len(names) if names else None)
     if names and len(names) != len(coding.codes):
         raise InvalidInput(
@@ -30,10 +34,10 @@ def label(
             "give the classes' values in dataset.mask_values.",
         )
     if names and coding.is_indices:
-        manifest = _without_labels_past(manifest, len(names))
+        manifest = _without_labels_past(manifest, len(names), ignored)
     names = names or ["background", *(f"class_{n}" for n in range(1, len(coding.codes)))]
     samples = [replace(s, target=replace(s.target, coding=coding)) for s in manifest.samples]
-    strays = {s.target.pair.mask_name: _stray_codes(s.target) for s in samples}
+    strays = {s.target.pair.mask_name: set(_stray_codes(s.target)) - {ignored} for s in samples}
     values = sorted({code for codes in strays.values() for code in codes})
     return replace(manifest, classes=names, samples=_stratified(samples)).noting(
         "stray_mask_values",
@@ -132,9 +136,11 @@ def _stray_codes(truth: Truth) -> list[int]:
     return [code for code, index in coded if index == IGNORE and code != meant_to_be_ignored]
 
 
-def _without_labels_past(manifest: Manifest[Truth], count: int) -> Manifest[Truth]:
+def _without_labels_past(
+    manifest: Manifest[Truth], count: int, ignored: int | None
+) -> Manifest[Truth]:
     def past(sample: Sample[Truth]) -> set[int]:
-        return {code for code in sample.target.facts.census.pixels if count <= code != IGNORE}
+        return {c for c in sample.target.facts.census.pixels if c >= count} - {IGNORE, ignored}
 
     wrong = [sample.target.pair.mask_name for sample in manifest.samples if past(sample)]
     values = listing(map(value_of, sorted(set().union(*map(past, manifest.samples)))))

@@ -3,6 +3,7 @@
 import base64
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from io import BytesIO
 from typing import Any
 
@@ -12,11 +13,14 @@ from PIL import Image
 from torch import Tensor
 
 from tercel_core.analysis.traits import Traits, look_of
-from tercel_core.data.images import Source
+from tercel_core.data.decoding.cases import Case, Named, Stack, find_cases
+from tercel_core.data.decoding.grid import plain_nifti
+from tercel_core.data.decoding.masks import read_mask
+from tercel_core.data.decoding.signatures import Source
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.mask_coding import IGNORE
-from tercel_core.data.nifti import plain_nifti
-from tercel_core.data.scans import Scan, Stack, read_mask, read_scan
+from tercel_core.data.scans import Kind, Scan, read_part, read_scan
+from tercel_core.errors import TercelError
 from tercel_core.spec.predictions import AnswerOptions
 from tercel_core.tasks.model import Graph, Model
 from tercel_core.tasks.segmentation.network import Segmenter
@@ -60,13 +64,28 @@ class MaskModel(Model[Truth, Prepared, Segmented]):
         return MaskGraph(self.network)
 
     def read(self, source: Source) -> Prepared:
-        return self._prepared(self._scan(source))
+        return self.read_case(source)
+
+    def cases(self, files: Named) -> list[Case]:
+        if not self.config.takes_volumes:
+            return super().cases(files)
+        return find_cases(files, self._is_channel)
+
+    def read_case(self, source: Source | Stack) -> Prepared:
+        if not self.config.takes_volumes:
+            return self._prepared(self._scan(source, "image"))
+        # One DICOM slice is a thin volume to a 2D network, and too little for a 3D one.
+        return self._prepared(self._scan(source, "volume" if self.config.dimensions == 2 else None))
 
     def read_sample(self, sample: Sample[Truth], manifest: Manifest[Truth]) -> Prepared:
         names = joint_classes(self.classes, manifest.classes)
         ours = np.full(256, IGNORE, np.uint8)
         ours[: len(manifest.classes)] = [0, *map(names.index, manifest.classes[1:])]
-        scan = self._scan(sample.target.pair.image)
+        facts = sample.target.facts
+        as_served = self.config.takes_volumes and not facts.picture.has_more_frames
+        scan = self._scan(
+            sample.target.pair.image, "volume" if facts.is_volume or as_served else "image"
+        )
         truth = sample.target.coding.decode(read_mask(sample.target.pair.mask, scan))
         return self._prepared(scan, np.ascontiguousarray(ours[truth]))
 
@@ -76,7 +95,9 @@ class MaskModel(Model[Truth, Prepared, Segmented]):
         middle = stored[:, stored.shape[1] // 2]
         # A corner at the working resolution, as thinning a large image would sharpen it.
         traits = look_of(middle[:, :LOOKED_AT, :LOOKED_AT].mean(0, np.float32))
-        traits["brightness"] = math.nan if given.is_volume else float(thinned(stored).mean())
+        traits["brightness"] = (
+            float(thinned(stored).mean()) if stored.dtype == np.uint8 else math.nan
+        )
         labels = thinned(given.truth)
         share = float(((labels > 0) & (labels != IGNORE)).mean())
         return traits | ({"object_size": share} if share else {})
@@ -103,11 +124,22 @@ class MaskModel(Model[Truth, Prepared, Segmented]):
     def scorer(self, manifest: Manifest[Truth]) -> MaskScorer:
         return MaskScorer(joint_classes(self.classes, manifest.classes))
 
-    def _scan(self, source: Source | Stack) -> Scan:
-        return read_scan(source, self.config.plane or "axial", self.config.intensity)
+    def _is_channel(self, source: Source) -> bool:
+        """Whole cases may be numbered as channels are."""
+        if self.config.channels == 1:
+            return False
+        with suppress(TercelError):
+            return len(read_part(source).values) < self.config.channels
+        return True
+
+    def _scan(self, source: Source | Stack, prefer: Kind | None) -> Scan:
+        config = self.config
+        return read_scan(source, config.plane or "axial", config.intensity, prefer, config.decoder)
 
     def _prepared(self, scan: Scan, truth: np.ndarray | None = None) -> Prepared:
-        return Prepared(prepare(scan, self.config), scan.shape, scan.is_volume, scan.grid, truth)
+        return Prepared(
+            prepare(scan, self.config), scan.shape, not scan.is_picture, scan.grid, truth
+        )
 
     def _segment(self, given: Prepared) -> Segmented:
         mask, confidence = np.empty(given.shape, np.uint8), np.empty(given.shape, np.uint8)

@@ -8,9 +8,9 @@ import torch
 from PIL import Image
 from torch.nn import functional
 
-from tercel_core.data.images import Range
+from tercel_core.data.decoding.intensity import Range
+from tercel_core.data.decoding.limits import require_bearable
 from tercel_core.data.scans import Scan
-from tercel_core.data.volume_limit import require_bearable
 from tercel_core.errors import InvalidInput
 from tercel_core.tasks.segmentation.settings import SegmenterSettings
 
@@ -99,7 +99,7 @@ def nearest(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 def _require_fitting(scan: Scan, settings: SegmenterSettings) -> None:
     if scan.is_volume and len(scan.values) != settings.channels:
-        wanted = f"volumes of {settings.channels} channels (a 4D NIfTI holds several)"
+        wanted = f"volumes of {settings.channels} channels (one 4D file, or files a_0000, a_0001…)"
         raise InvalidInput(
             "wrong_input_kind",
             f"it is a {len(scan.values)}-channel volume, and the model takes "
@@ -107,7 +107,7 @@ def _require_fitting(scan: Scan, settings: SegmenterSettings) -> None:
         )
     takes_slices = settings.dimensions == 2 and settings.channels == 1
     if not scan.is_volume and settings.takes_volumes and not takes_slices:
-        raise InvalidInput("wrong_input_kind", "it is an image, and the model takes NIfTI volumes")
+        raise InvalidInput("wrong_input_kind", "it is an image, and the model takes volumes")
 
 
 def _normalised(raw: np.ndarray, settings: SegmenterSettings) -> np.ndarray:

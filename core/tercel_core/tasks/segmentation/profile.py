@@ -7,7 +7,7 @@ from statistics import fmean, median
 
 import numpy as np
 
-from tercel_core.data.images import Range
+from tercel_core.data.decoding.intensity import Range
 from tercel_core.data.manifest import Sample
 from tercel_core.data.mask_coding import IGNORE
 from tercel_core.spec.training import Plane

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tercel_core.data.nifti import Grid
+from tercel_core.data.decoding.grid import Grid
 from tercel_core.tasks.segmentation.preprocess import Voxels
 
 

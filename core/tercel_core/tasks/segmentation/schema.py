@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from tercel_core.spec.common import CommonSpec
-from tercel_core.spec.predictions import ImageAnswer
+from tercel_core.spec.predictions import ImageAnswer, JoinedFiles
 from tercel_core.spec.tasks import TaskSchema
 from tercel_core.spec.training import Plane, Share
 from tercel_core.tasks.segmentation.recipes import RECIPES
@@ -54,6 +54,7 @@ class MaskPrediction(ImageAnswer):
     classes: list[str] = Field(description="A mask's values are indices into this list.")
     mask_png: str | None = Field(None, description="For an image; base64.")
     mask_nifti: str | None = Field(None, description="For a volume; base64 .nii.gz on its grid.")
+    files: JoinedFiles = None
 
 
 SCHEMA = TaskSchema(

@@ -10,9 +10,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from tercel_core.data.decoding.grid import DIRECTIONS
 from tercel_core.data.manifest import Sample
 from tercel_core.data.mask_coding import IGNORE
-from tercel_core.data.nifti import DIRECTIONS
 from tercel_core.spec.results import MOST_BAD_CASES, BadCase, Scores
 from tercel_core.spec.review import LabelIssue
 from tercel_core.spec.serving import ClassTally, Results, SampleResult

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import model_validator
 
-from tercel_core.data.images import Range
+from tercel_core.data.decoding.intensity import Range
 from tercel_core.spec.training import Plane
 from tercel_core.tasks.architecture import ModelSettings
 

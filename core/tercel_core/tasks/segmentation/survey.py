@@ -6,12 +6,23 @@ from pathlib import Path
 import numpy as np
 
 from tercel_core.context import Workspace
-from tercel_core.data.check import Inspected, digest_of, inspect_all, note_leaks, shared_range
-from tercel_core.data.images import Range
+from tercel_core.data.check import (
+    Inspected,
+    PictureFacts,
+    digest_of,
+    inspect_all,
+    note_leaks,
+    with_picture_facts,
+)
+from tercel_core.data.decoding.cases import Stack
+from tercel_core.data.decoding.intensity import Range
+from tercel_core.data.decoding.masks import RawMask, read_mask
+from tercel_core.data.decoding.signatures import format_of
+from tercel_core.data.decoding.volumes import SOMETIMES_VOLUMES, is_volume
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.mask_coding import Census, MaskCoding
 from tercel_core.data.readers.pairs import Pair
-from tercel_core.data.scans import RawMask, Scan, Stack, paths_of, read_mask, read_scan
+from tercel_core.data.scans import Scan, paths_of, read_scan
 from tercel_core.errors import InvalidInput, TercelError, listing
 from tercel_core.files import fingerprint
 from tercel_core.tasks.segmentation.preprocess import thinned
@@ -26,7 +37,7 @@ class Facts:
     is_volume: bool
     channels: int
     spacing: tuple[float, ...] | None
-    deep_range: Range | None
+    picture: PictureFacts
     has_air: bool
     foreground_range: Range | None
     census: Census
@@ -51,8 +62,8 @@ def survey(manifest: Manifest[Pair], context: Workspace) -> Manifest[Truth]:
         for sample, found in zip(checked.samples, facts, strict=True)
     ]
     _require_one_kind(samples)
-    intensity = shared_range([found.deep_range for found in facts])
-    return note_leaks(Manifest(checked.format, [], samples, checked.findings, intensity)).noting(
+    surveyed = Manifest(checked.format, [], samples, checked.findings)
+    return note_leaks(with_picture_facts(surveyed, [found.picture for found in facts])).noting(
         "mask_geometry_differs",
         "Masks have another affine than their images, and are matched by voxel index",
         [sample.target.pair.mask_name for sample in samples if not sample.target.facts.is_aligned],
@@ -67,7 +78,7 @@ def _paths(sample: Sample[Pair]) -> tuple[Path, ...]:
 def _inspect(sample: Sample[Pair]) -> Inspected[Facts]:
     pair = sample.target
     digest = _digest(pair.image)
-    scan = read_scan(pair.image)
+    scan = read_scan(pair.image, prefer="image" if _is_one_picture(pair) else None)
     try:
         mask_digest = digest if pair.mask == pair.image else _digest(pair.mask)
         mask = read_mask(pair.mask, scan)
@@ -75,6 +86,15 @@ def _inspect(sample: Sample[Pair]) -> Inspected[Facts]:
         raise type(error)(error.code, f"with {pair.mask_name}, {error.detail}") from None
     fields = {"digest": digest, "target_digest": mask_digest, "shape": scan.shape}
     return fields, _facts(scan, mask)
+
+
+def _is_one_picture(pair: Pair) -> bool:
+    """A mask of one frame makes an image of a file that has several."""
+    if isinstance(pair.image, Stack) or isinstance(pair.mask, Stack):
+        return False
+    return format_of(pair.image) in SOMETIMES_VOLUMES and not is_volume(
+        pair.mask, format_of(pair.mask)
+    )
 
 
 def _digest(source: Path | Stack) -> str:
@@ -93,7 +113,9 @@ def _facts(scan: Scan, mask: RawMask) -> Facts:
         is_volume=scan.is_volume,
         channels=1 if is_grey else len(values),
         spacing=scan.spacing,
-        deep_range=scan.deep_range,
+        picture=PictureFacts(
+            scan.deep_range, scan.has_more_frames or mask.has_more_frames, scan.has_extra_bands
+        ),
         has_air=bool((values[0] < AIR).mean() > 0.001),
         foreground_range=tuple(np.percentile(foreground, [0.5, 99.5])) if foreground.size else None,
         census=census,

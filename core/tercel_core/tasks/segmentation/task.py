@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 
 import torch
 
@@ -10,8 +11,9 @@ from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.mask_coding import MaskCoding, infer_coding
 from tercel_core.data.mask_images import code_of
 from tercel_core.data.readers.choice import read_as
-from tercel_core.data.readers.dataset_json import named_labels
+from tercel_core.data.readers.dataset_json import Legend, read_legend
 from tercel_core.data.walk import File
+from tercel_core.errors import InvalidInput
 from tercel_core.tasks.base import Setup, Task
 from tercel_core.tasks.model import AnyModel
 from tercel_core.tasks.segmentation import binding, defaults, labels
@@ -30,23 +32,28 @@ class Segmentation(Task[Truth, MaskSpec]):
     review = staticmethod(labels.review_classes)
 
     def read(self, files: list[File], spec: MaskSpec, context: Workspace) -> Manifest[Truth]:
-        named = {} if spec.classes else named_labels(files)
-        coding = _coding(spec.dataset.mask_values or list(named))
-        names = spec.classes or list(named.values())
+        legend = _legend(files, spec.classes)
+        coding = _coding(spec.dataset.mask_values or list(legend.names))
+        names = spec.classes or list(legend.names.values())
         surveyed = survey(read_as(self.name, files, spec.dataset), context)
-        return labels.require_foreground(binding.bound(surveyed, names, coding))
+        labelled = binding.bound(surveyed, names, coding, legend.ignored)
+        return labels.require_foreground(labelled).noting(
+            "regions_as_classes",
+            "dataset.json has regions of several mask values. Each value is a class of its own",
+            legend.regions,
+            "To score a region, join its classes in the predicted masks.",
+        )
 
     def read_for(
         self, model: AnyModel, files: list[File], spec: MaskSpec, context: Workspace
     ) -> Manifest[Truth]:
         assert isinstance(model, MaskModel)
-        named, manifest = (
-            named_labels(files),
-            survey(read_as(self.name, files, spec.dataset), context),
-        )
+        legend = read_legend(files)
+        named, manifest = legend.names, survey(read_as(self.name, files, spec.dataset), context)
         coding = _coding(spec.dataset.mask_values or list(named))
         if names := spec.classes or list(named.values()):
-            return labels.keep_known(labels.label(manifest, names, coding), model.classes)
+            labelled = labels.label(manifest, names, coding, legend.ignored)
+            return labels.keep_known(labelled, model.classes)
         # Masks that are coded as in training need not show every class to be understood.
         census, trained = labels.total_census(manifest), _coding(model.config.mask_values)
         assert trained
@@ -70,6 +77,15 @@ class Segmentation(Task[Truth, MaskSpec]):
         workload = MaskWorkload(model, manifest, spec.train, context)
         model.network.normalize.adopt(spec, workload.examples())
         return Setup(model, workload)
+
+
+def _legend(files: list[File], classes: list[str] | None) -> Legend:
+    """The spec's classes take the place of dataset.json's, but its ignore label still holds."""
+    if not classes:
+        return read_legend(files)
+    with suppress(InvalidInput):
+        return Legend(ignored=read_legend(files).ignored)
+    return Legend()
 
 
 def _coding(values: Sequence[int | str]) -> MaskCoding | None:

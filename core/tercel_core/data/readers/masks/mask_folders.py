@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import takewhile
 
+from tercel_core.data.decoding.cases import Stack
 from tercel_core.data.manifest import Manifest, Sample
+from tercel_core.data.readers.dataset_json import legend_files
 from tercel_core.data.readers.folder_names import IMAGE_WORDS, MASK_WORDS, spaced, words_of
 from tercel_core.data.readers.inventory import Inventory
 from tercel_core.data.readers.masks.looks import look_like_masks
 from tercel_core.data.readers.pairs import Pair
 from tercel_core.data.readers.registry import Claim, Reader
-from tercel_core.data.scans import Stack
 from tercel_core.data.walk import SPLIT_NAMES, File, split_named
 from tercel_core.errors import InvalidInput
 from tercel_core.spec.dataset import DatasetSpec, Split
@@ -57,7 +58,7 @@ def claim_mask_folders(files: Inventory, _: DatasetSpec) -> Claim | None:
     masks = [entry.file for entry in entries if entry.is_mask]
     # Class folders such as "with_mask" and "bare" may also pair loosely.
     if _covers(entries, matches) and (is_by_plain_names or look_like_masks(masks)):
-        return Claim(masks)
+        return Claim(masks + legend_files(files))
     return None
 
 
@@ -80,9 +81,13 @@ def named_as_masks(files: Inventory) -> list[File]:
     return [entry.file for entry in files.once(_entries, True) if entry.is_mask]
 
 
+def has_mask_words(files: Inventory) -> bool:
+    return bool(MASK_WORD.search("\n".join(file.name for file in files.images).lower()))
+
+
 def _pairing(files: Inventory) -> tuple[list[_Entry], list[Match], bool]:
     """The first way to pair that fits most files, and whether that is the plainest way."""
-    if not MASK_WORD.search("\n".join(file.name for file in files.images).lower()):
+    if not files.once(has_mask_words):
         return [], [], False
     tried: list[tuple[list[_Entry], list[Match], bool]] = []
     for by_case, heeded in WAYS:
@@ -155,7 +160,7 @@ def _entries(files: Inventory, by_case: bool) -> list[_Entry]:
 
 
 def _entry(file: File, folders: tuple[str, ...], by_case: bool) -> _Entry:
-    words = [word for folder in folders for word in _folder_words(folder, by_case)]
+    words = [word for folder in folders for word in folder_words(folder, by_case)]
     stem = re.sub(r"(\.nii)?\.[^.]*$", "", file.parts[-1], flags=re.IGNORECASE)
     roles = [word in MASK_WORDS for word in words if word in MASK_WORDS | IMAGE_WORDS]
     is_mask = any(roles) or bool(MASK_WORDS & set(words_of(stem)))
@@ -165,7 +170,7 @@ def _entry(file: File, folders: tuple[str, ...], by_case: bool) -> _Entry:
 
 
 @lru_cache(maxsize=4096)
-def _folder_words(folder: str, by_case: bool) -> list[str]:
+def folder_words(folder: str, by_case: bool) -> list[str]:
     if match := DECATHLON_FOLDER.fullmatch(folder.lower()):
         return [match[1], DECATHLON_SPLITS[match[2]]]
     folder = spaced(folder) if by_case else folder

@@ -3,12 +3,12 @@
 import re
 from collections import defaultdict
 
+from tercel_core.data.decoding.cases import Stack
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.readers.inventory import Inventory
 from tercel_core.data.readers.pairs import Pair
 from tercel_core.data.readers.registry import Claim, Reader
 from tercel_core.data.readers.text import read_text
-from tercel_core.data.scans import Stack
 from tercel_core.data.walk import File, natural_order, split_in
 from tercel_core.errors import InvalidInput
 from tercel_core.spec.dataset import DatasetSpec, Split
