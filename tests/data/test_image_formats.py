@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tercel_core.data.images import read_picture
+from tercel_core.data.decoding.images import read_picture
 from testkit.programs import program
 from tests.support.missing import lacks
 

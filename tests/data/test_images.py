@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from tercel_core.data.images import read_picture
+from tercel_core.data.decoding.images import read_picture
 from tercel_core.errors import InvalidInput, TercelError, TooLarge
 from tests.support.data import encoded, noisy
 

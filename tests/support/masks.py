@@ -5,8 +5,8 @@ from PIL import Image, ImageColor
 
 from tercel_core.context import RunContext
 from tercel_core.data.decoding.masks import read_mask
+from tercel_core.data.decoding.scans import read_scan
 from tercel_core.data.readers.choice import Layout
-from tercel_core.data.scans import read_scan
 from tercel_core.data.walk import list_files
 from tercel_core.spec.job import parse_spec
 from tercel_core.tasks.registry import task_named

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tercel_core.data.images import read_picture
+from tercel_core.data.decoding.images import read_picture
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.errors import TercelError
 

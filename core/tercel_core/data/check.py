@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from tercel_core.context import Workspace
+from tercel_core.data.decoding.images import read_picture
 from tercel_core.data.decoding.intensity import Range
-from tercel_core.data.images import read_picture
 from tercel_core.data.manifest import Manifest, Sample, Target
 from tercel_core.data.stamps import Memo, stamp_of
 from tercel_core.errors import InvalidInput, TercelError, listing

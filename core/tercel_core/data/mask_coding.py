@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from tercel_core.data.decoding.mask_images import channels_of, code_of
 from tercel_core.data.decoding.masks import RawMask
-from tercel_core.data.mask_images import channels_of, code_of
 from tercel_core.errors import InvalidInput
 
 IGNORE = 255

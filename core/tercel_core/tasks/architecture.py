@@ -10,8 +10,8 @@ from torch import nn
 
 from tercel_core.backbones.backbone import Backbone
 from tercel_core.backbones.weights import Spec
+from tercel_core.data.decoding.images import DECODER
 from tercel_core.data.decoding.intensity import Range
-from tercel_core.data.images import DECODER
 from tercel_core.errors import InvalidInput
 from tercel_core.spec.base import SpecPart, describe_errors
 from tercel_core.spec.common import CommonSpec

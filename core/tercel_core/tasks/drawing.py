@@ -4,8 +4,8 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+from tercel_core.data.decoding.images import read_picture
 from tercel_core.data.decoding.intensity import Range
-from tercel_core.data.images import read_picture
 
 Colour = tuple[int, ...]
 Entry = tuple[str, Colour]

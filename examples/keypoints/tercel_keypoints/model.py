@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from tercel_core.analysis.traits import Traits, look_of
+from tercel_core.data.decoding.images import read_picture
 from tercel_core.data.decoding.signatures import Source
-from tercel_core.data.images import read_picture
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.spec.predictions import AnswerOptions
 from tercel_core.tasks.architecture import ModelSettings

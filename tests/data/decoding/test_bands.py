@@ -6,7 +6,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from tercel_core.data.images import read_picture
+from tercel_core.data.decoding.images import read_picture
 from tests.support.data import encoded, noisy
 from tests.support.reading import found, read
 from tests.support.scans import as_tiff, dicom, write

@@ -8,7 +8,7 @@ from PIL.TiffImagePlugin import ImageFileDirectory_v2
 from pydicom import dcmwrite, uid
 from pydicom.encaps import encapsulate
 
-from tercel_core.data.images import read_picture
+from tercel_core.data.decoding.images import read_picture
 from tercel_core.errors import InvalidInput, TooLarge
 from tests.support.scans import dicom, dicom_dataset, saved
 

@@ -18,7 +18,7 @@ from PIL import Image
 
 from tercel_core.data.decoding.cases import Stack
 from tercel_core.data.decoding.masks import read_mask
-from tercel_core.data.scans import paths_of, read_scan
+from tercel_core.data.decoding.scans import paths_of, read_scan
 from tercel_core.errors import InvalidInput, TercelError, TooLarge
 from tests.support import scans
 
@@ -261,7 +261,7 @@ def test_ordinary_files_load_none_of_the_rare_formats_libraries(tmp_path):
     for name in ("a.png", "a.jpg", "a.tif"):
         Image.new("RGB", (4, 4)).save(tmp_path / name)
     script = (
-        "import sys, pathlib; from tercel_core.data.scans import read_scan\n"
+        "import sys, pathlib; from tercel_core.data.decoding.scans import read_scan\n"
         f"for path in pathlib.Path({str(tmp_path)!r}).iterdir(): read_scan(path)\n"
         "print({'pydicom', 'nrrd', 'tifffile', 'imagecodecs', 'h5py'} & set(sys.modules))"
     )

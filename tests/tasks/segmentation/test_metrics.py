@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from monai import metrics
 from scipy import ndimage
 
+from tercel_core.data.decoding.scans import read_scan
 from tercel_core.data.manifest import Sample
-from tercel_core.data.scans import read_scan
 from tercel_core.tasks.segmentation.metrics import agreement
 from tercel_core.tasks.segmentation.preprocess import Voxels
 from tercel_core.tasks.segmentation.records import Prepared, Segmented

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tercel_core.data.scans import read_scan
+from tercel_core.data.decoding.scans import read_scan
 from tercel_core.tasks.segmentation.model import MaskModel
 from tercel_core.tasks.segmentation.settings import SegmenterSettings
 from testkit.reference_dice import png_mask

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tercel_core.data.decoding.masks import read_mask
-from tercel_core.data.scans import read_scan
+from tercel_core.data.decoding.scans import read_scan
 from tercel_core.errors import InvalidInput, TercelError, TooLarge
 from testkit.drawn_masks import save_volume
 

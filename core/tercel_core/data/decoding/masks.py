@@ -9,10 +9,10 @@ from PIL import Image
 from tercel_core.data.decoding.cases import Stack
 from tercel_core.data.decoding.grid import Grid, Volume
 from tercel_core.data.decoding.limits import require_bearable, unreadable
+from tercel_core.data.decoding.mask_images import packed_colours, read_mask_image
+from tercel_core.data.decoding.scans import Scan, joined, read_series
 from tercel_core.data.decoding.signatures import Format, Source, format_of
 from tercel_core.data.decoding.volumes import ARRAY_FORMATS, is_volume, read_volume
-from tercel_core.data.mask_images import packed_colours, read_mask_image
-from tercel_core.data.scans import Scan, joined, read_series
 from tercel_core.errors import InvalidInput
 
 LARGEST_LABEL = 2**24 - 1

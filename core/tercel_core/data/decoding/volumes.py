@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tercel_core.data import array_files
-from tercel_core.data.decoding import metaimage
+from tercel_core.data.decoding import array_files, metaimage
 from tercel_core.data.decoding.beyond_pillow import has_several_frames
 from tercel_core.data.decoding.detached import HEADER_SUFFIXES, data_file
 from tercel_core.data.decoding.grid import Volume
+from tercel_core.data.decoding.images import opened
 from tercel_core.data.decoding.limits import unreadable
 from tercel_core.data.decoding.signatures import Format, Source, format_of, open_binary
-from tercel_core.data.images import opened
 from tercel_core.data.walk import File
 from tercel_core.errors import TercelError
 
@@ -57,7 +56,7 @@ def read_volume(source: Source, kind: Format | None, is_mask: bool = False) -> V
                 return metaimage.read_metaimage(source)
         with open_binary(source) as file:
             if kind == "nifti":
-                from tercel_core.data import nifti
+                from tercel_core.data.decoding import nifti
 
                 return nifti.read_nifti(file)
             keys = array_files.LABEL_KEYS if is_mask else array_files.IMAGE_KEYS

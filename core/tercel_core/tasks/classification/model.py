@@ -11,8 +11,8 @@ from torch import Tensor
 
 from tercel_core.analysis.traits import Traits, look_of
 from tercel_core.context import Reporter
+from tercel_core.data.decoding.images import read_picture
 from tercel_core.data.decoding.signatures import Source
-from tercel_core.data.images import read_picture
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.parallel import map_ahead
 from tercel_core.spec.predictions import AnswerOptions, ClassScore

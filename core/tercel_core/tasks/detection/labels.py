@@ -6,7 +6,7 @@ from dataclasses import replace
 from tercel_core.context import Workspace
 from tercel_core.data.boxes import Boxes, fit_to_images, with_boxes
 from tercel_core.data.check import check_images, digest_of
-from tercel_core.data.images import read_picture
+from tercel_core.data.decoding.images import read_picture
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.errors import InvalidInput, TercelError, listing
 from tercel_core.files import fingerprint

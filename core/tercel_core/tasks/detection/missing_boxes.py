@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from tercel_core.data.boxes import Box, Boxes
-from tercel_core.data.images import read_picture
+from tercel_core.data.decoding.images import read_picture
 from tercel_core.data.manifest import Sample
 from tercel_core.spec.results import BACKGROUND
 from tercel_core.spec.review import LabelIssue

@@ -13,8 +13,8 @@ from torch.nn import functional
 
 from tercel_core.analysis.traits import Traits, look_of
 from tercel_core.data.boxes import Boxes
+from tercel_core.data.decoding.images import read_picture
 from tercel_core.data.decoding.signatures import Source
-from tercel_core.data.images import read_picture
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.spec.predictions import AnswerOptions, FoundBox
 from tercel_core.tasks.detection.canvas import GREY

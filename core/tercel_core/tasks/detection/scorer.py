@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from tercel_core.data.boxes import Boxes
-from tercel_core.data.images import read_picture
+from tercel_core.data.decoding.images import read_picture
 from tercel_core.data.manifest import Sample
 from tercel_core.spec.results import BACKGROUND, BadCase, BoxErrorKind, Scores
 from tercel_core.spec.serving import ClassTally, Results, SampleResult

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from tercel_core.data.decoding.mask_images import COLOUR, value_of
 from tercel_core.data.manifest import Manifest
 from tercel_core.data.mask_coding import MaskCoding
-from tercel_core.data.mask_images import COLOUR, value_of
 from tercel_core.errors import InvalidInput, listing
 from tercel_core.spec.results import Finding
 from tercel_core.tasks.segmentation.labels import NO_CODE, label, total_census

@@ -6,8 +6,8 @@ import torch
 
 from tercel_core.backbones.weights import with_backbone
 from tercel_core.context import Workspace
+from tercel_core.data.decoding.mask_images import value_of
 from tercel_core.data.manifest import Manifest
-from tercel_core.data.mask_images import value_of
 from tercel_core.errors import InvalidInput
 from tercel_core.tasks.architecture import with_architecture
 from tercel_core.tasks.defaults import (

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from tercel_core.data.decoding.mask_images import value_of
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.mask_coding import IGNORE, VOC_VOID, Census, MaskCoding, infer_coding
-from tercel_core.data.mask_images import value_of
 from tercel_core.errors import InvalidInput, listing
 from tercel_core.spec.dataset import SPLITS
 from tercel_core.tasks.segmentation.survey import Truth

@@ -16,10 +16,10 @@ from tercel_core.analysis.traits import Traits, look_of
 from tercel_core.data.decoding.cases import Case, Named, Stack, find_cases
 from tercel_core.data.decoding.grid import plain_nifti
 from tercel_core.data.decoding.masks import read_mask
+from tercel_core.data.decoding.scans import Kind, Scan, read_part, read_scan
 from tercel_core.data.decoding.signatures import Source
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.mask_coding import IGNORE
-from tercel_core.data.scans import Kind, Scan, read_part, read_scan
 from tercel_core.errors import TercelError
 from tercel_core.spec.predictions import AnswerOptions
 from tercel_core.tasks.model import Graph, Model

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from tercel_core.data.decoding.intensity import Range
 from tercel_core.data.decoding.limits import require_bearable
-from tercel_core.data.scans import Scan
+from tercel_core.data.decoding.scans import Scan
 from tercel_core.errors import InvalidInput
 from tercel_core.tasks.segmentation.settings import SegmenterSettings
 

@@ -17,12 +17,12 @@ from tercel_core.data.check import (
 from tercel_core.data.decoding.cases import Stack
 from tercel_core.data.decoding.intensity import Range
 from tercel_core.data.decoding.masks import RawMask, read_mask
+from tercel_core.data.decoding.scans import Scan, paths_of, read_scan
 from tercel_core.data.decoding.signatures import format_of
 from tercel_core.data.decoding.volumes import SOMETIMES_VOLUMES, is_volume
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.mask_coding import Census, MaskCoding
 from tercel_core.data.readers.pairs import Pair
-from tercel_core.data.scans import Scan, paths_of, read_scan
 from tercel_core.errors import InvalidInput, TercelError, listing
 from tercel_core.files import fingerprint
 from tercel_core.tasks.segmentation.preprocess import thinned

@@ -7,9 +7,9 @@ from contextlib import suppress
 import torch
 
 from tercel_core.context import Workspace
+from tercel_core.data.decoding.mask_images import code_of
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.mask_coding import MaskCoding, infer_coding
-from tercel_core.data.mask_images import code_of
 from tercel_core.data.readers.choice import read_as
 from tercel_core.data.readers.dataset_json import Legend, read_legend
 from tercel_core.data.walk import File

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tercel_core.data.mask_images import channels_of, read_mask_image
+from tercel_core.data.decoding.mask_images import channels_of, read_mask_image
 from tercel_core.data.readers.inventory import spread
 from tercel_core.data.walk import File
 from tercel_core.errors import TercelError

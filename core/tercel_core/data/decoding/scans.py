@@ -8,6 +8,7 @@ import numpy as np
 
 from tercel_core.data.decoding.cases import Stack, unzipped
 from tercel_core.data.decoding.grid import Grid, Volume
+from tercel_core.data.decoding.images import DECODER, read_bands, read_picture
 from tercel_core.data.decoding.intensity import Range
 from tercel_core.data.decoding.limits import require_bearable, unreadable
 from tercel_core.data.decoding.signatures import Format, Source, format_of
@@ -18,7 +19,6 @@ from tercel_core.data.decoding.volumes import (
     read_volume,
     volume_errors,
 )
-from tercel_core.data.images import DECODER, read_bands, read_picture
 from tercel_core.errors import InvalidInput
 from tercel_core.spec.training import Plane
 

@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image
 
 from tercel_core.data.decoding.beyond_pillow import has_several_frames
+from tercel_core.data.decoding.images import DEEP_MODES, opened, turned_upright
 from tercel_core.data.decoding.signatures import Source
-from tercel_core.data.images import DEEP_MODES, opened, turned_upright
 
 # A grey pixel's code is its level. A colour's is this flag and its packed channels.
 COLOUR = 1 << 24
