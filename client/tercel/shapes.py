@@ -55,6 +55,7 @@ class BadCase(TypedDict):
     confidence: float
     error: float
     image_url: str | None
+    layers_url: str | None
     heat_map_url: str | None
     nearest: list[Neighbour] | None
     failed_class: str | None
@@ -84,6 +85,7 @@ class LabelIssue(TypedDict):
     score: float
     box: list[float] | None
     image_url: str | None
+    layers_url: str | None
 
 
 class WeakSlice(TypedDict):
@@ -288,6 +290,7 @@ class Prediction(TypedDict):
     filename: str
     width: NotRequired[int]
     height: NotRequired[int]
+    preview: NotRequired[Json | None]
     label: NotRequired[str]
     score: NotRequired[float]
     top: NotRequired[list[Json]]

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tercel_core.analysis.review_file import CaseFilter, ReviewFile
-from tercel_core.errors import RunFailed
+from tercel_core.analysis.review_file import VERSION, CaseFilter, ReviewFile
+from tercel_core.errors import NotFound, RunFailed
 from tercel_core.spec.results import BadCase, BoxError
 
 NAMES = st.sampled_from(["a", "b", "' OR 1=1 --"])
@@ -66,12 +66,22 @@ def test_a_first_page_takes_no_more_work_in_a_larger_file(wanted):
     assert instructions(10_000) <= 1.1 * instructions(200)
 
 
+def test_a_file_of_version_1_opens_and_has_no_layers(tmp_path):
+    with ReviewFile.create(path := tmp_path / "review.sqlite") as review:
+        review.add_cases([case(0, "a", "b")])
+    sqlite3.connect(path).executescript("DROP TABLE layers; PRAGMA user_version = 1")
+    with ReviewFile.open(path) as review:
+        assert review.cases(CaseFilter(), 0, 1) == [(1, case(0, "a", "b"))]
+        with pytest.raises(NotFound):
+            review.layers(1)
+
+
 def test_a_newer_or_damaged_file_is_refused_by_name(tmp_path):
     with ReviewFile.create(path := tmp_path / "r?#.sqlite") as review:
         review.add_cases([case(0, "a", "b")])
     with ReviewFile.open(path) as review:
         assert review.cases(CaseFilter(), 0, 1)
-    sqlite3.connect(path).executescript("PRAGMA user_version = 2")
+    sqlite3.connect(path).executescript(f"PRAGMA user_version = {VERSION + 1}")
     for code in ("newer_format", "damaged_review"):
         with pytest.raises(RunFailed) as refusal, ReviewFile.open(path):
             pass

@@ -8,7 +8,7 @@ from PIL import Image
 from tercel import Client
 from tercel.masks import save_masks
 from testkit.drawn_masks import draw_volumes
-from testkit.reference_dice import nifti_mask
+from testkit.reference_dice import nifti_mask, png_mask
 from tests.support import scans, trackers
 from tests.support.masks import dice, mask_spec
 from tests.support.service import problem
@@ -106,3 +106,26 @@ def test_the_client_sends_a_long_series_whole(tercel, job, tmp_path, seed):
     paths = [tmp_path / f"{n}.dcm" for n in order]
     save_masks(Client(tercel.url).predict("organs", paths), paths, tmp_path / "out")
     assert [nibabel.load(path).shape for path in (tmp_path / "out").iterdir()] == [(8, 8, 70)]
+
+
+def test_a_bad_case_has_every_slice_of_its_truth(tercel, job, folder):
+    worst = job["bad_cases"][0]
+    layers = tercel.get(worst["layers_url"]).json()
+    truth = nibabel.load(folder / worst["sample"].replace("images", "labels")).get_fdata()
+    shown = np.stack([png_mask(each["truth_png"]) for each in layers["slices"]])
+    assert np.array_equal(shown, truth[::-1, ::-1].T)  # Front at the top, and right at the left.
+    assert layers["slices"][layers["opens_at"]]["number"] == worst["slice"]
+    assert problem(tercel.get(f"/jobs/{job['id']}/layers/999"), 404) == "artifact_not_found"
+
+
+def test_the_preview_of_a_series_has_its_slices_under_its_mask(tercel, job, folder, tmp_path):
+    drawn = nibabel.load(folder / "images/case_4.nii.gz")
+    scans.write(tmp_path, {f"{n}.dcm": content for n, content in enumerate(scans.series(drawn))})
+    (answer,) = tercel.predict("organs", *tmp_path.iterdir(), preview=True).json()["predictions"]
+    image, mask = (
+        np.stack([png_mask(each[layer]) for each in answer["preview"]["slices"]])
+        for layer in ("image_jpeg", "prediction_png")
+    )
+    assert np.array_equal(mask, nifti_mask(answer["mask_nifti"]).get_fdata()[::-1, ::-1].T)
+    assert np.corrcoef(image.ravel(), drawn.get_fdata()[::-1, ::-1].T.ravel())[0, 1] > 0.99
+    assert answer["preview"]["areas"]["liver"] == (mask == 1).mean() > 0

@@ -50,9 +50,9 @@ class Tercel(httpx.Client):
     def items(self, path, **params):
         return self.get(path, params={"limit": 10_000, **params}).json()["items"]
 
-    def predict(self, model, *paths):
+    def predict(self, model, *paths, **params):
         files = [("files", (path.name, path.read_bytes())) for path in paths]
-        return self.post("/predict", params={"model": model}, files=files)
+        return self.post("/predict", params={"model": model, **params}, files=files)
 
     def descendants(self, naming=""):
         found = []

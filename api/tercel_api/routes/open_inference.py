@@ -81,7 +81,7 @@ async def infer_with_version(name: str, number: str, request: Request) -> Json:
         length = request.headers.get(open_inference.HEADER_LENGTH)
         parsed, files = await run_in_threadpool(open_inference.parse, await request.body(), length)
         asked.append(parsed)
-        return files, (parsed.parameters.mode, parsed.parameters.min_score, False)
+        return files, (parsed.parameters.mode, parsed.parameters.min_score, False, 0)
 
     source, answers = await requests.answer(request, _reference(name, number), read)
     return {

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from tercel_api import uploads
 from tercel_api.serving import requests
 from tercel_api.serving.messages import Files
+from tercel_core.spec.layers import MOST_PREVIEWS
 from tercel_core.spec.predictions import FailedPrediction
 from tercel_core.spec.serving import Mode
 from tercel_core.spec.tasks import schemas
@@ -42,6 +43,9 @@ async def predict(
     min_score: Annotated[
         float | None, Query(ge=0, le=1, description="Detection: replaces the model's thresholds.")
     ] = None,
+    preview: Annotated[
+        bool, Query(description=f"Add the decoded pixels to the first {MOST_PREVIEWS} answers.")
+    ] = False,
 ) -> Response:
     """One answer for each file, in order. An unreadable file gets an `error` in its place.
 
@@ -51,7 +55,7 @@ async def predict(
 
     async def read(request: Request) -> tuple[Files, requests.Options]:
         files = await uploads.read_uploads(request)
-        return files, (mode, min_score, uploads.may_be_one_scan(files))
+        return files, (mode, min_score, uploads.may_be_one_scan(files), MOST_PREVIEWS * preview)
 
     source, answers = await requests.answer(request, model, read)
     served = ServedModel(

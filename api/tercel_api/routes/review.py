@@ -10,6 +10,7 @@ from fastapi import APIRouter, Depends, Path, Query, Response
 from tercel_api import tables
 from tercel_api.parameters import Page, Paged, TheJob, TheService
 from tercel_core.analysis.review_file import CaseFilter, ReviewFile
+from tercel_core.spec.layers import Layers
 from tercel_core.spec.results import BadCase, CaseKind
 from tercel_core.spec.review import LabelIssue
 from tercel_core.state.service import Service
@@ -20,6 +21,7 @@ Share = Annotated[float | None, Query(ge=0, le=1)]
 ROWS_PER_READ = 2000
 CASE_COLUMNS = ("sample", "kind", "truth", "prediction", "confidence", "error")
 ISSUE_COLUMNS = ("sample", "split", "kind", "given", "suggested", "score")
+PICTURE_HEADERS = {"Cache-Control": "private, max-age=300", "X-Content-Type-Options": "nosniff"}
 
 router = APIRouter(prefix="/jobs/{job_id}", tags=["review"])
 
@@ -76,8 +78,7 @@ def list_label_issues(
             return review.suspects(after, limit)
 
     def located(row: tuple[int, LabelIssue]) -> LabelIssue:
-        url = row[1].image_url
-        return row[1].model_copy(update={"image_url": url and f"/jobs/{job.id}/{url}"})
+        return row[1].located(f"/jobs/{job.id}/")
 
     if format == "csv":
         rows = ([*attrgetter(*ISSUE_COLUMNS)(i), *tables.corners(i.box)] for i in _every(read))
@@ -90,8 +91,16 @@ def get_picture(
     job: TheJob, service: TheService, number: Annotated[int, Path(ge=1, lt=2**31)]
 ) -> Response:
     with _opener(job, service)() as review:
-        headers = {"Cache-Control": "private, max-age=300", "X-Content-Type-Options": "nosniff"}
-        return Response(review.picture(number), media_type="image/jpeg", headers=headers)
+        return Response(review.picture(number), media_type="image/jpeg", headers=PICTURE_HEADERS)
+
+
+@router.get("/layers/{number}", response_model=Layers)
+def get_layers(
+    job: TheJob, service: TheService, number: Annotated[int, Path(ge=1, lt=2**31)]
+) -> Response:
+    with _opener(job, service)() as review:
+        content = review.layers(number)
+    return Response(content, media_type="application/json", headers=PICTURE_HEADERS)
 
 
 def every_label_issue(job: Job, service: Service) -> list[LabelIssue]:

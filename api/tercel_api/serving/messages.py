@@ -21,6 +21,8 @@ class Wanted:
     min_score: float | None = None
     # Several of its files may be one scan, so they cannot be mixed with another request's.
     joins_files: bool = False
+    # So many of its first answers get a preview, which also keeps it out of a shared batch.
+    previews: int = 0
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,7 @@ class InferencePool:
 
     async def warm(self, wanted: Wanted) -> None:
         """Load a model on a spare lane, so that loaded models go on answering meanwhile."""
-        wanted = replace(wanted, min_score=None, joins_files=False)
+        wanted = replace(wanted, min_score=None, joins_files=False, previews=0)
         self._process()
         if wanted not in self._warmed:
             if len(self._warmed) >= MOST_REMEMBERED:
@@ -115,7 +115,7 @@ class InferencePool:
         """Batch only requests that are already waiting, and at most this lane's share of them."""
         batch = [first := self._waiting.popleft()]
         is_slow = self._seconds_per_file.get(first.wanted, 1) > QUICK_SECONDS
-        if first.is_retry or first.wanted.joins_files or is_slow:
+        if first.is_retry or first.wanted.joins_files or first.wanted.previews or is_slow:
             return batch
         room = min(self._batch_files, math.ceil((1 + len(self._waiting)) / self._lanes))
         room -= len(first.files)

@@ -34,9 +34,9 @@ def answer(models: "ModelCache", wanted: Wanted, files: Files) -> Answers:
         models.trim()
         return Answers(runtime.name, [])
     with models.calls:
-        if wanted.joins_files:
+        if wanted.joins_files or wanted.previews:
             cases = predictor.model.cases(files)
-            found = predictor.predict_cases(cases, wanted.min_score, wanted.mode)
+            found = predictor.predict_cases(cases, wanted.min_score, wanted.mode, wanted.previews)
         else:
             found = predictor.predict(files, wanted.min_score, wanted.mode)
     errors = (each.error if isinstance(each, FailedPrediction) else None for each in found)

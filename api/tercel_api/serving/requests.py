@@ -16,8 +16,8 @@ from tercel_core.state.models import registry
 from tercel_core.state.models.model_files import fetch_model
 from tercel_core.state.service import Service
 
-# The mode, the least score of a box, and whether several files may be one scan.
-Options = tuple[Mode, float | None, bool]
+# The mode, the least score of a box, whether several files may be one scan, and the previews.
+Options = tuple[Mode, float | None, bool, int]
 
 
 async def answer(

@@ -12,10 +12,11 @@ from typing import Self
 from PIL import Image
 
 from tercel_core.errors import NotFound, RunFailed
+from tercel_core.spec.layers import Layers
 from tercel_core.spec.results import BACKGROUND, BadCase
 from tercel_core.spec.review import LabelIssue
 
-VERSION = 1
+VERSION = 2
 # Mistakes rank first. A fact is one kind of error in a case, or its being right.
 SCHEMA = f"""
 PRAGMA user_version = {VERSION};
@@ -25,6 +26,7 @@ CREATE TABLE facts (rank INTEGER, truth TEXT, prediction TEXT, kind TEXT,
 CREATE TABLE slices (name TEXT, rank INTEGER, PRIMARY KEY (name, rank)) WITHOUT ROWID;
 CREATE TABLE suspects (rank INTEGER PRIMARY KEY, json TEXT);
 CREATE TABLE pictures (number INTEGER PRIMARY KEY, jpeg BLOB);
+CREATE TABLE layers (number INTEGER PRIMARY KEY, json TEXT);
 CREATE INDEX cases_by_verdict ON cases (is_wrong, rank);
 CREATE INDEX facts_by_pair ON facts (truth, prediction, rank);
 """
@@ -80,7 +82,7 @@ class ReviewFile:
         address = f"{path.resolve().as_uri()}?mode=ro&immutable=1"
         try:
             with closing(sqlite3.connect(address, uri=True)) as connection:
-                if connection.execute("PRAGMA user_version").fetchone()[0] > VERSION:
+                if _version(connection) > VERSION:
                     raise RunFailed("newer_format", "A newer Tercel wrote these results. Upgrade.")
                 yield cls(connection)
         except sqlite3.DatabaseError as error:
@@ -101,6 +103,11 @@ class ReviewFile:
         """Returns its address within its job."""
         added = self._sql.execute("INSERT INTO pictures (jpeg) VALUES (?)", [jpeg])
         return f"pictures/{added.lastrowid}"
+
+    def add_layers(self, layers: Layers) -> str:
+        """Returns their address within their job."""
+        added = self._sql.execute("INSERT INTO layers VALUES (NULL, ?)", [layers.model_dump_json()])
+        return f"layers/{added.lastrowid}"
 
     def add_cases(self, ranked: Iterable[BadCase]) -> None:
         for rank, case in enumerate(ranked, 1):
@@ -144,11 +151,23 @@ class ReviewFile:
             raise NotFound("artifact_not_found", f"The job has no picture {number}.")
         return bytes(row[0])
 
+    def layers(self, number: int) -> str:
+        """As JSON. Version 1 has none."""
+        query = "SELECT json FROM layers WHERE number = ?"
+        row = _version(self._sql) > 1 and self._sql.execute(query, [number]).fetchone()
+        if not row:
+            raise NotFound("artifact_not_found", f"The job has no layers {number}.")
+        return str(row[0])
+
 
 def as_jpeg(picture: Image.Image) -> bytes:
     """Colour at full resolution, or thin coloured outlines would smear."""
     picture.save(file := BytesIO(), "JPEG", quality=85, subsampling=0)
     return file.getvalue()
+
+
+def _version(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
 def _facts(case: BadCase) -> set[tuple[str, str, str]]:

@@ -92,9 +92,16 @@ class Predictor:
         return self.predict_cases([Case([name], file) for name, file in files], min_score, mode)
 
     def predict_cases(
-        self, cases: Sequence[Case], min_score: float | None = None, mode: Mode = "exact"
+        self,
+        cases: Sequence[Case],
+        min_score: float | None = None,
+        mode: Mode = "exact",
+        previews: int = 0,
     ) -> list[ImageAnswer | FailedPrediction]:
-        """The same for what `model.cases` gives. An answer for several files lists them."""
+        """The same for what `model.cases` gives. An answer for several files lists them.
+
+        The first `previews` answers get a `preview`.
+        """
         answers: dict[int, ImageAnswer | FailedPrediction] = {}
         readable: list[int] = []
         model, options = self.running(mode), AnswerOptions(min_score=min_score)
@@ -113,7 +120,10 @@ class Predictor:
 
         for done, (given, output) in enumerate(infer_all(model, inputs())):
             position = readable[done]
-            answers[position] = model.answer(cases[position].names[0], given, output, options)
+            case = cases[position]
+            answers[position] = answer = model.answer(case.names[0], given, output, options)
+            if position < previews:
+                answer.preview = model.preview(case.source, given, output)
         return [
             answers[at].model_copy(update={"files": case.names}) if case.names[1:] else answers[at]
             for at, case in enumerate(cases)

@@ -39,6 +39,8 @@ def score(
     scorer = model.scorer(manifest)
     if watch:
         scorer.expect_review()
+    elif phase == "reviewing":
+        scorer.expect_label_check()
     results = zip(samples, infer_all(model, inputs), strict=True)
     for sample, (given, output) in context.track(phase, results, len(samples)):
         scorer.add(sample, given, output)

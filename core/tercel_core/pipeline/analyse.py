@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import takewhile
+from itertools import takewhile, zip_longest
 from typing import Any
 
 import numpy as np
@@ -22,17 +22,19 @@ from tercel_core.inference.scoring import score
 from tercel_core.parallel import map_ahead
 from tercel_core.pipeline.corrections import is_decided
 from tercel_core.spec.events import Reviewed
+from tercel_core.spec.layers import Layers
 from tercel_core.spec.results import MOST_BAD_CASES, Neighbour, Phase
 from tercel_core.spec.review import REVIEW_FILE, ReviewSummary
 from tercel_core.tasks.analyser import MOST_DRAWN_SUSPECTS, Analyser, AnalysisInput
 from tercel_core.tasks.model import AnyModel
-from tercel_core.tasks.scorer import AnyScorer, Draw, Outcome
+from tercel_core.tasks.scorer import LAYERS_BYTES, AnyScorer, Draw, MakeLayers, Outcome, Suspect
 
 # Of a review's time, what checking labels may take.
 LABELS_SHARE = 0.75
 MOST_EXPLAINED, EXPLAINED_AT_A_TIME = 200, 20
 # So many of each pair of truth and prediction are drawn before the rest, the worst first.
 OF_EACH_PAIR = 12
+MOST_LAYERED = 200
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,22 @@ class Pictures:
         for key, jpeg in self.context.track("reviewing", drawn, len(due)):
             if jpeg:
                 self.urls[key] = self.file.add_picture(jpeg)
+
+    def add_layers(
+        self, wanted: dict[str, MakeLayers], has_time: Callable[[], bool]
+    ) -> dict[str, str]:
+        """Each sample's address, for as many as there is time and room for."""
+        urls: dict[str, str] = {}
+        room = LAYERS_BYTES
+        # The first are kept whatever the time, as their pictures are.
+        due = takewhile(lambda at: at[0] < MOST_BAD_CASES or has_time(), enumerate(wanted))
+        made = map_ahead(lambda at: (at[1], _layers_of(wanted[at[1]])), due, cpu_count())
+        for name, layers in self.context.track("reviewing", made, len(wanted)):
+            if layers:
+                if (room := room - layers.size_in_bytes()) < 0:
+                    break
+                urls[name] = self.file.add_layers(layers)
+        return urls
 
 
 def score_for_review(
@@ -122,17 +140,16 @@ def _write(
         if has_time():
             part = mistakes[start : start + EXPLAINED_AT_A_TIME]
             explained |= _explain(pictures, given.model, analyser, part)
+    layered = pictures.add_layers(_layers_wanted(outcomes, suspects), has_time)
+
+    def urls(key: Hashable, sample: str) -> dict[str, Any]:
+        return {"image_url": pictures.urls.get(key), "layers_url": layered.get(sample)}
 
     cases = [
-        case.model_copy(
-            update={"image_url": pictures.urls.get(case.sample), **explained.get(case.sample, {})}
-        )
+        case.model_copy(update=urls(case.sample, case.sample) | explained.get(case.sample, {}))
         for case in (outcome.case for outcome in outcomes)
     ]
-    issues = (
-        s.issue.model_copy(update={"image_url": pictures.urls.get(n)})
-        for n, s in enumerate(suspects)
-    )
+    issues = (s.issue.model_copy(update=urls(n, s.issue.sample)) for n, s in enumerate(suspects))
     pictures.file.add_cases(cases)
     pictures.file.add_suspects(issues)
     names, qualities = [case.sample for case in cases], np.array([o.quality for o in outcomes])
@@ -190,6 +207,21 @@ def _by_interest(outcomes: list[Outcome]) -> list[Outcome]:
 
 def _pictures_of(outcomes: list[Outcome]) -> dict[Hashable, Draw]:
     return {outcome.sample.name: outcome.draw for outcome in outcomes if outcome.draw}
+
+
+def _layers_wanted(outcomes: list[Outcome], suspects: list[Suspect]) -> dict[str, MakeLayers]:
+    """The worst results and the most suspect labels, in turn."""
+    results = [(o.sample.name, o.layers) for o in outcomes if o.layers]
+    doubted = [(s.issue.sample, s.layers) for s in suspects if s.layers]
+    in_turn = [each for both in zip_longest(results, doubted) for each in both if each]
+    return dict(in_turn[:MOST_LAYERED])
+
+
+def _layers_of(make: MakeLayers) -> Layers | None:
+    try:
+        return make()
+    except TercelError:  # The file has gone since it was scored.
+        return None
 
 
 def _jpeg_of(draw: Draw) -> bytes | None:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
+from tercel_core.spec.layers import Layers
 from tercel_core.spec.results import Notice
 
 JoinedFiles = Annotated[
@@ -30,6 +31,9 @@ class ImageAnswer(BaseModel):
     filename: str = Field(examples=["a.jpg"])
     width: int = Field(description="After the EXIF rotation.", examples=[640])
     height: int = Field(examples=[480])
+    preview: Layers | None = Field(
+        default=None, exclude_if=lambda preview: preview is None, description="Only if asked for."
+    )
 
 
 class FoundBox(ClassScore):

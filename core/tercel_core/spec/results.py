@@ -124,6 +124,7 @@ class BadCase(BaseModel):
     confidence: float = Field(examples=[0.91])
     error: float = Field(description="Larger is worse.", examples=[2.7])
     image_url: str | None = None
+    layers_url: str | None = Field(None, description="Its slices and masks, or a larger image.")
     heat_map_url: str | None = Field(None, description="Classification: where the model looked.")
     nearest: list[Neighbour] | None = Field(None, description="Classification: training images.")
     failed_class: str | None = Field(
@@ -137,6 +138,7 @@ class BadCase(BaseModel):
         """With this before each picture's address within its job."""
         case = self.model_copy(deep=True)
         case.heat_map_url = case.heat_map_url and base + case.heat_map_url
+        case.layers_url = case.layers_url and base + case.layers_url
         case.image_url = case.image_url and base + case.image_url
         for neighbour in case.nearest or []:
             neighbour.image_url = neighbour.image_url and base + neighbour.image_url

@@ -21,6 +21,12 @@ class LabelIssue(BaseModel):
     score: float = Field(description="From 0 to 1; larger is more suspect.", examples=[0.98])
     box: list[float] | None = Field(None, description="[xmin, ymin, xmax, ymax] in pixels.")
     image_url: str | None = None
+    layers_url: str | None = Field(None, description="Its slices and masks, or a larger image.")
+
+    def located(self, base: str) -> Self:
+        """With this before each picture's address within its job."""
+        urls = {"image_url": self.image_url, "layers_url": self.layers_url}
+        return self.model_copy(update={name: base + url for name, url in urls.items() if url})
 
 
 class WeakSlice(BaseModel):

@@ -1,7 +1,7 @@
 """What a task adds to a review: which labels it doubts, and why the model went wrong."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from tercel_core.data.manifest import Manifest, Sample
@@ -59,5 +59,5 @@ class Analyser:
 def _ranked(suspects: list[Suspect]) -> list[Suspect]:
     """A drawing may hold pixels, so only the first keep theirs."""
     ranked = sorted(suspects, key=lambda suspect: -suspect.issue.score)
-    undrawn = (replace(suspect, draw=None) for suspect in ranked[MOST_DRAWN_SUSPECTS:])
+    undrawn = (Suspect(suspect.issue, None) for suspect in ranked[MOST_DRAWN_SUSPECTS:])
     return [*ranked[:MOST_DRAWN_SUSPECTS], *undrawn]

@@ -14,9 +14,11 @@ from tercel_core.context import Reporter
 from tercel_core.data.decoding.cases import Case, Named, Stack
 from tercel_core.data.decoding.signatures import Source
 from tercel_core.data.manifest import Manifest, Sample, Target
+from tercel_core.spec.layers import Layers
 from tercel_core.spec.predictions import AnswerOptions, ImageAnswer
 from tercel_core.tasks.architecture import Architecture, ModelSettings, architecture_named
 from tercel_core.tasks.scorer import Input, Output, Scorer
+from tercel_core.tasks.viewing import FOR_PREVIEW, image_layers
 
 Axes = dict[int, str]
 Infer = Callable[[Any, Iterable[Any]], Iterator[tuple[Any, Any]]]
@@ -107,6 +109,11 @@ class Model(ABC, Generic[Target, Input, Output]):
     def answer(
         self, filename: str, given: Input, output: Output, options: AnswerOptions
     ) -> ImageAnswer: ...
+
+    def preview(self, source: Source | Stack, given: Input, output: Output) -> Layers:
+        """The decoded pixels that an answer's coordinates refer to."""
+        assert not isinstance(source, Stack)
+        return image_layers(source, self.config, FOR_PREVIEW)
 
     @abstractmethod
     def scorer(self, manifest: Manifest[Target]) -> Scorer[Target, Input, Output]: ...

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 from PIL import Image
 
 from tercel_core.data.manifest import Sample, Target
+from tercel_core.spec.layers import Layers
 from tercel_core.spec.results import MOST_BAD_CASES, BadCase, Notice, Scores
 from tercel_core.spec.review import LabelIssue
 from tercel_core.spec.serving import Results
@@ -16,6 +17,9 @@ from tercel_core.spec.serving import Results
 Input = TypeVar("Input")
 Output = TypeVar("Output")
 Draw = Callable[[], Image.Image]
+MakeLayers = Callable[[], Layers]
+# Of all the layers in one review.
+LAYERS_BYTES = 48 * 2**20
 
 
 @dataclass(frozen=True)
@@ -27,12 +31,14 @@ class Outcome:
     # From 0 to 1.
     quality: float
     draw: Draw | None
+    layers: MakeLayers | None = None
 
 
 @dataclass(frozen=True)
 class Suspect:
     issue: LabelIssue
     draw: Draw | None
+    layers: MakeLayers | None = None
 
 
 class Scorer(ABC, Generic[Target, Input, Output]):
@@ -44,6 +50,9 @@ class Scorer(ABC, Generic[Target, Input, Output]):
 
     def expect_review(self) -> None:
         """Keep what `most_pictures` drawings need, and not just the worst few's."""
+
+    def expect_label_check(self) -> None:
+        """Keep what the layers of its suspects need."""
 
     @abstractmethod
     def add(self, sample: Sample[Target], given: Input, output: Output) -> None: ...

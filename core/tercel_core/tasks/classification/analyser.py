@@ -22,6 +22,7 @@ from tercel_core.tasks.classification.neighbours import Neighbours, nearest
 from tercel_core.tasks.drawing import thumbnail
 from tercel_core.tasks.model import AnyModel
 from tercel_core.tasks.scorer import Outcome, Suspect
+from tercel_core.tasks.viewing import beyond_thumbnail
 
 # A label is listed from this chance of being wrong.
 BELIEF = 0.7
@@ -124,6 +125,7 @@ def _doubted(model: ClassModel, samples: list[Sample[str]], features: Tensor) ->
                 score=float(doubts[at]),
             ),
             partial(thumbnail, samples[at].path, model.config.intensity),
+            beyond_thumbnail(samples[at], model.config),
         )
         for at in ((doubts >= BELIEF) & is_learnable).nonzero()[:, 0].tolist()
     ]

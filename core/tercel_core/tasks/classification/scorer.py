@@ -16,6 +16,7 @@ from tercel_core.tasks.classification.network import ClassifierSettings
 from tercel_core.tasks.classification.records import ClassOutput
 from tercel_core.tasks.drawing import thumbnail
 from tercel_core.tasks.scorer import Outcome, Scorer
+from tercel_core.tasks.viewing import beyond_thumbnail
 
 # Charged for a class that the model does not have, whose true loss is infinite.
 UNKNOWN_CLASS_LOSS = 20.0
@@ -106,7 +107,8 @@ class ClassScorer(Scorer[str, Any, ClassOutput]):
                 error=result.loss,
             )
             draw = partial(thumbnail, sample.path, self._settings.intensity)
-            yield Outcome(sample, case, float(is_right), draw)
+            layers = beyond_thumbnail(sample, self._settings)
+            yield Outcome(sample, case, float(is_right), draw, layers)
 
     def results(self) -> Results:
         samples = [

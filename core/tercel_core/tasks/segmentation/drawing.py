@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
-from tercel_core.data.decoding.intensity import to_bytes
+from tercel_core.data.decoding.intensity import Range, to_bytes
 from tercel_core.data.mask_coding import IGNORE
 from tercel_core.tasks.drawing import (
     GAP,
@@ -35,13 +35,20 @@ OPPOSITE = {"P": "A", "I": "S", "L": "R"}
 FILL = 0.25
 
 
-def displayable(voxels: np.ndarray, index: int) -> Image.Image:
+def window_of(voxels: np.ndarray) -> Range | None:
+    """The values to show as black and white. Bytes need none."""
+    if voxels.dtype == np.uint8:
+        return None
+    low, high = np.percentile(thinned(voxels[0]).astype(np.float32), [0.2, 99.8])
+    return low, high
+
+
+def displayable(voxels: np.ndarray, index: int, window: Range | None = None) -> Image.Image:
     """One slice of (channel, slice, row, column), windowed by the whole volume's values."""
     values = voxels[:, index] if len(voxels) == 3 else voxels[:1, index]
-    if voxels.dtype != np.uint8:
-        low, high = np.percentile(thinned(voxels[0]).astype(np.float32), [0.2, 99.8])
+    if window := window or window_of(voxels):
         is_photo = len(voxels) == 3 and voxels.shape[1] == 1
-        values = to_bytes((values if is_photo else values[:1]).astype(np.float32), (low, high))
+        values = to_bytes((values if is_photo else values[:1]).astype(np.float32), window)
     return Image.fromarray(values.transpose(1, 2, 0) if len(values) == 3 else values[0])
 
 

@@ -4,12 +4,11 @@ import base64
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from io import BytesIO
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
 from tercel_core.analysis.traits import Traits, look_of
@@ -21,6 +20,7 @@ from tercel_core.data.decoding.signatures import Source
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.mask_coding import IGNORE
 from tercel_core.errors import TercelError
+from tercel_core.spec.layers import Layers
 from tercel_core.spec.predictions import AnswerOptions
 from tercel_core.tasks.model import Graph, Model
 from tercel_core.tasks.segmentation.network import Segmenter
@@ -31,6 +31,8 @@ from tercel_core.tasks.segmentation.scorer import MaskScorer, joint_classes
 from tercel_core.tasks.segmentation.settings import SegmenterSettings
 from tercel_core.tasks.segmentation.survey import Truth
 from tercel_core.tasks.segmentation.tiling import OVERLAP, Shape, at_original_size, blended_slabs
+from tercel_core.tasks.segmentation.viewing import fullest_slice, mask_layers
+from tercel_core.tasks.viewing import FOR_PREVIEW, png_text
 
 # An input up to this much larger than the patch is predicted in one piece.
 STRETCH = 1.5
@@ -111,15 +113,19 @@ class MaskModel(Model[Truth, Prepared, Segmented]):
         common: dict[str, Any] = {"filename": filename, "classes": self.classes}
         _, height, width = given.shape
         if not given.is_volume:
-            png = BytesIO()
-            Image.fromarray(output.mask[0]).save(png, "PNG", compress_level=3)
-            return MaskPrediction(
-                **common, width=width, height=height, mask_png=_text(png.getvalue())
-            )
+            png = png_text(output.mask[0])
+            return MaskPrediction(**common, width=width, height=height, mask_png=png)
         if given.grid:
             width, height, _ = given.grid.file_shape
         file = given.grid.encode_mask(output.mask) if given.grid else plain_nifti(output.mask)
         return MaskPrediction(**common, width=width, height=height, mask_nifti=_text(file))
+
+    def preview(self, source: Source | Stack, given: Prepared, output: Segmented) -> Layers:
+        if not self.config.takes_volumes and not given.is_volume:
+            # The network's own input may be smaller, or grey.
+            given = replace(given, voxels=Voxels(self._scan(source, "image").values))
+        opening = fullest_slice(output.mask)
+        return mask_layers(given, output.mask, self.classes, opening, FOR_PREVIEW)
 
     def scorer(self, manifest: Manifest[Truth]) -> MaskScorer:
         return MaskScorer(joint_classes(self.classes, manifest.classes))

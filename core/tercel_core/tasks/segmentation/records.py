@@ -17,6 +17,10 @@ class Prepared:
     # Only for scoring. The logits are never whole, so the loss is summed as they pass.
     truth: np.ndarray | None
 
+    def stored_slice(self, index: int) -> int:
+        """Where one of the original's slices lies among the resampled voxels."""
+        return int((index + 0.5) * self.voxels.stored.shape[1] / self.shape[0])
+
 
 @dataclass(frozen=True)
 class Segmented:

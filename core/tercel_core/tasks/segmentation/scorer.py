@@ -1,26 +1,28 @@
 """Segmentation's scores over a split, and its worst cases."""
 
 import heapq
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 from statistics import fmean
 from typing import Any, Self
 
 import numpy as np
 
-from tercel_core.data.decoding.grid import DIRECTIONS
 from tercel_core.data.manifest import Sample
 from tercel_core.data.mask_coding import IGNORE
-from tercel_core.spec.results import MOST_BAD_CASES, BadCase, Scores
+from tercel_core.spec.layers import Layers
+from tercel_core.spec.results import MOST_BAD_CASES, Scores
 from tercel_core.spec.review import LabelIssue
 from tercel_core.spec.serving import ClassTally, Results, SampleResult
-from tercel_core.tasks.scorer import Draw, Outcome, Scorer, Suspect
-from tercel_core.tasks.segmentation.drawing import Panels, displayable
+from tercel_core.tasks.scorer import LAYERS_BYTES, Draw, MakeLayers, Outcome, Scorer, Suspect
+from tercel_core.tasks.segmentation.cases import describe_case, drawing_of
 from tercel_core.tasks.segmentation.metrics import Agreement, agreement
 from tercel_core.tasks.segmentation.records import Prepared, Segmented
 from tercel_core.tasks.segmentation.survey import Truth
+from tercel_core.tasks.segmentation.viewing import mask_layers
+from tercel_core.tasks.viewing import FOR_REVIEW
 
 METRICS = ("dice", "iou", "hd95")
 # A mask is suspect if the model disputes this share of it, and far more than it usually does.
@@ -44,11 +46,18 @@ class MaskScorer(Scorer[Truth, Prepared, Segmented]):
         # A drawing holds pixels, so only the worst are kept: a heap by error and name.
         self._drawings: list[tuple[float, str, Draw]] = []
         self._most_drawings = MOST_BAD_CASES
+        # Layers are encoded at once, as a volume is too large to hold. Only a review needs them.
+        self._layers: list[tuple[float, str, Layers]] = []
+        self._layer_bytes = 0
+        self._least_error_layered = self._least_dispute_layered = math.inf
         self._results: list[SampleResult] = []
         self._unit = "mm"
 
     def expect_review(self) -> None:
-        self._most_drawings = self.most_pictures
+        self._most_drawings, self._least_error_layered = self.most_pictures, -math.inf
+
+    def expect_label_check(self) -> None:
+        self._least_dispute_layered = LEAST_DISPUTE
 
     def add(self, sample: Sample[Truth], given: Prepared, output: Segmented) -> None:
         assert given.truth is not None
@@ -76,11 +85,15 @@ class MaskScorer(Scorer[Truth, Prepared, Segmented]):
                 tallies={self._classes[i]: ClassTally(value=value) for i, value in dice.items()},
             )
         )
-        case, index = self._case(sample, given, output, predicted, dice)
+        case, index = describe_case(sample.name, given, output, predicted, self._classes, dice)
         self._outcomes.append(Outcome(sample, case, 1 - error, None))
-        self._disputes.append(_dispute(truth, predicted, output))
+        self._disputes.append(dispute := _dispute(truth, predicted, output))
         if len(self._drawings) < self._most_drawings or error > self._drawings[0][0]:
-            self._keep((error, sample.name, self._drawing(case, given, predicted, dice, index)))
+            draw = drawing_of(case, given, predicted, self._classes, dice, index)
+            self._keep((error, sample.name, draw))
+        if error > self._least_error_layered or dispute >= self._least_dispute_layered:
+            layers = mask_layers(given, predicted, self._classes, index, FOR_REVIEW)
+            self._keep_layers(error, sample.name, layers)
 
     def absorb(self, other: Self) -> None:
         for index, agreements in other._agreements.items():
@@ -92,6 +105,8 @@ class MaskScorer(Scorer[Truth, Prepared, Segmented]):
         self._disputes += other._disputes
         for drawing in other._drawings:
             self._keep(drawing)
+        for layered in other._layers:
+            self._keep_layers(*layered)
 
     def scores(self) -> Scores:
         if not np.isfinite(self._losses).all():  # Masks made of NaN logits mean nothing.
@@ -114,13 +129,18 @@ class MaskScorer(Scorer[Truth, Prepared, Segmented]):
         ranked = sorted(
             self._outcomes, key=lambda o: (-o.case.error, o.sample.name not in drawings)
         )
-        return (replace(outcome, draw=drawings.get(outcome.sample.name)) for outcome in ranked)
+        layers = self._layers_by_name()
+        return (
+            replace(o, draw=drawings.get(o.sample.name), layers=layers.get(o.sample.name))
+            for o in ranked
+        )
 
     def suspects(self, among: Self) -> list[Suspect]:
         usual = np.median(self._disputes)
         spread = np.median(np.abs(np.subtract(self._disputes, usual)))
         least = max(LEAST_DISPUTE, usual + DEVIATIONS * spread, 2 * usual)
         drawings = {name: draw for _, name, draw in among._drawings}
+        layers = among._layers_by_name()
         return [
             Suspect(
                 LabelIssue(
@@ -132,6 +152,7 @@ class MaskScorer(Scorer[Truth, Prepared, Segmented]):
                     score=dispute,
                 ),
                 drawings.get(outcome.sample.name),
+                layers.get(outcome.sample.name),
             )
             for outcome, dispute in zip(among._outcomes, among._disputes, strict=True)
             if dispute >= least
@@ -146,62 +167,15 @@ class MaskScorer(Scorer[Truth, Prepared, Segmented]):
         is_full = len(self._drawings) >= self._most_drawings
         (heapq.heappushpop if is_full else heapq.heappush)(self._drawings, drawing)
 
-    def _case(
-        self,
-        sample: Sample[Truth],
-        given: Prepared,
-        output: Segmented,
-        predicted: np.ndarray,
-        dice: dict[int, float],
-    ) -> tuple[BadCase, int]:
-        """With the position of the slice that shows it best."""
-        assert given.truth is not None
-        assert output.confidence is not None
-        truth, failed = given.truth, min(dice, key=dice.__getitem__, default=0)
-        if dice.get(failed, 1) == 1:
-            both = dict.fromkeys(("truth", "prediction"), self._classes[failed])
-            right = {"sample": sample.name, "kind": "correct", "confidence": 1, "error": 0}
-            return BadCase.model_validate(right | both), len(truth) // 2
-        wrong = (truth == failed) != (predicted == failed)
-        index = int(np.count_nonzero(wrong, (1, 2)).argmax())
-        commonest = np.bincount(truth[wrong].astype(np.uint16) * 256 + predicted[wrong]).argmax()
-        was, became = divmod(int(commonest), 256)
-        number = given.grid.slice_number(index) if given.grid else index
-        case = BadCase(
-            sample=sample.name,
-            kind="missed" if not became else "wrong_class" if was else "spurious",
-            truth=self._classes[was],
-            prediction=self._classes[became],
-            confidence=float(output.confidence[wrong].mean()) / 255,
-            error=1 - fmean(dice.values()),
-            failed_class=self._classes[failed],
-            dice={self._classes[i]: value for i, value in dice.items()},
-            slice=number if len(truth) > 1 else None,
-        )
-        return case, index
+    def _keep_layers(self, error: float, name: str, layers: Layers) -> None:
+        heapq.heappush(self._layers, (error, name, layers))
+        self._layer_bytes += layers.size_in_bytes()
+        while self._layer_bytes > LAYERS_BYTES or len(self._layers) > self.most_pictures:
+            self._layer_bytes -= heapq.heappop(self._layers)[2].size_in_bytes()
+            self._least_error_layered = self._layers[0][0] if self._layers else error
 
-    def _drawing(
-        self,
-        case: BadCase,
-        given: Prepared,
-        predicted: np.ndarray,
-        dice: dict[int, float],
-        index: int,
-    ) -> Draw:
-        assert given.truth is not None
-        truth, title = given.truth, case.sample
-        if case.slice is not None:
-            title += f", {f'{given.grid.plane} ' if given.grid else ''}slice {case.slice}"
-            title += "; Dice is of the whole volume"
-        stored = given.voxels.stored
-        panels = Panels.of(
-            displayable(stored, int((index + 0.5) * stored.shape[1] / len(truth))),
-            truth[index],
-            predicted[index],
-            given.grid.spacing[1:] if given.grid else (1.0, 1.0),
-        )
-        edges = DIRECTIONS[given.grid.plane][1:] if given.grid else ""
-        return partial(panels.draw, title, self._classes, dice, edges)
+    def _layers_by_name(self) -> dict[str, MakeLayers]:
+        return {name: layers.model_copy for _, name, layers in self._layers}
 
 
 def _dispute(truth: np.ndarray, predicted: np.ndarray, output: Segmented) -> float:
