@@ -3,7 +3,9 @@
 import shutil
 
 import pytest
+from playwright.sync_api import expect
 
+from tests.support.browser import watched_page
 from tests.support.data import paint_classes, quick_spec
 from tests.support.service import problem
 
@@ -50,7 +52,7 @@ def test_a_comparison_says_why_a_score_is_not_the_versions_own(tercel, versions)
     for words in (f"{found['a']:.3f} here", f"was {own:.3f}", "1 relabelled"):
         assert words in warnings["own_score_differs"]["detail"]
     (warning,) = tercel.get("/models/revised").json()["warnings"]
-    assert "changed with version 2, 3" in warning["detail"]
+    assert "changed with versions 2, 3" in warning["detail"]
 
 
 def test_a_retrain_learns_a_new_class_and_is_not_promoted(versions):
@@ -95,3 +97,50 @@ def test_an_evaluation_of_one_classs_folder_names_its_version_and_data(tercel, t
     assert (job["model"]["version"], job["dataset_name"]) == (1, "red")
     assert job["metrics"]["all"]["per_class"]["red"]["support"] == 5
     assert "shared@1 on red" in tercel.command("models", "shared").stdout
+
+
+def test_the_model_page_explains_its_comparison_and_starts_evaluations(tercel, versions, root):
+    lone = paint_classes(root / "only red", 4, ["red"])
+    dataset = tercel.post("/datasets", json={"path": str(lone)}).json()["id"]
+    with watched_page(tercel.url) as (page, _):
+
+        def evaluated(version, split, words):
+            page.get_by_label("Version to score").select_option(version)
+            page.get_by_label("Split").select_option(split)
+            page.get_by_role("button", name="Evaluate").dblclick()
+            expect(page.get_by_text(f"Evaluation of {version} on {words}")).to_be_visible()
+            expect(page.locator("h1 + .badge")).to_have_text("Succeeded")
+
+        page.goto("/#/models/revised?a=1&b=2")
+        expect(page.get_by_text("the data changed with versions 2, 3")).to_be_visible()
+        expect(page.get_by_text("samples and labels: 1 relabelled")).to_be_visible()
+        page.get_by_role("textbox", name="Path").fill(str(root / "revised"))
+        evaluated("revised@3", "val", "the validation split of revised")
+        page.goto(f"/#/datasets/{dataset}")
+        evaluated("revised@1", "all", "only red")
+        page.go_back()
+        expect(page.get_by_role("link", name="revised@1 on only red")).to_have_count(1)
+        page.goto("/#/models/revised")
+        expect(page.get_by_role("row", name="revised@1 on only red")).to_contain_text("4 samples")
+        expect(page.get_by_role("link", name="revised@3 on the validation")).to_have_count(1)
+
+
+def test_an_overlay_shows_each_runs_best_and_the_settings_that_differ(tercel, versions):
+    jobs = versions[0], versions[2]
+
+    def with_a_poor_end(route):
+        answer = route.fetch().json()
+        last = answer["items"][-1]
+        answer["items"].append(last | {"step": last["step"] + 1, "values": {"accuracy": 0.125}})
+        route.fulfill(json=answer)
+
+    with watched_page(tercel.url) as (page, _):
+        page.route("/jobs/*/metrics?*", with_a_poor_end)
+        page.goto(f"/#/curves?jobs={','.join(job['id'] for job in jobs)}")
+        bests = [f"{job['metrics']['val']['accuracy']:.3f}" for job in jobs]
+        expect(page.locator(".legend").first.locator("strong")).to_have_text(bests)
+        expect(page.locator("td.number > strong")).to_have_text(bests)
+        expect(page.locator("circle.best")).to_have_count(2)
+        expect(page.get_by_role("row", name="samples.train")).to_contain_text("4864")
+        expect(page.get_by_role("row", name="train.lr")).to_have_count(0)
+        expect(page.get_by_text("Their data differs")).to_be_visible()

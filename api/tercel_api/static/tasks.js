@@ -25,3 +25,9 @@ export function reviewedSplit(job) {
   const split = job.kind === "train" ? "val" : (job.spec.split ?? "all");
   return { split, scores: job.metrics[split], metrics: metricsOf(job.task, job.metrics[split]) };
 }
+
+/** The metric that a training job's curve shows, and the [step, value] of its best checkpoint. */
+export function curveOf(job) {
+  const { scores, metrics: [metric] } = reviewedSplit(job);
+  return { metric, best: job.best && scores?.[metric] != null ? [job.best.step, scores[metric]] : null };
+}

@@ -108,7 +108,7 @@ def meets_require(
     require: dict[str, float], scores: Scores, remedy: str = "Look at the bad cases."
 ) -> Check:
     missed = [
-        f"{metric} is {scores.get(metric)}, and must be "
+        f"{metric} is {_shown(scores.get(metric))}, and must be "
         f"{'at least' if HIGHER_IS_BETTER[metric] else 'at most'} {bound}"
         for metric, bound in require.items()
         if merit(metric, scores.get(metric)) < merit(metric, bound)
@@ -118,6 +118,10 @@ def meets_require(
         return Check(name="meets_require", passed=False, detail=detail)
     detail = f"Met: {', '.join(require)}." if require else "The spec requires no score."
     return Check(name="meets_require", passed=True, detail=detail)
+
+
+def _shown(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.6g}"
 
 
 def conclude(checks: list[Check], context: Reporter) -> Verification:

@@ -60,8 +60,8 @@ def incomparable_scores(versions: list[ModelVersion]) -> list[Notice]:
         return []
     detail = (
         "Each version's scores are from the samples and labels that it had then, and the data "
-        f"changed with version {listing(changes, 8)}. Go by a comparison, which scores two "
-        "versions on the same."
+        f"changed with version{'s' * (len(changes) > 1)} {listing(changes, 8)}. Go by a "
+        "comparison, which scores two versions on the same."
     )
     return [Notice(code="data_differs", detail=detail)]
 

@@ -2,7 +2,7 @@
 
 import { get, path } from "./api.js";
 import { fill, h } from "./dom.js";
-import { count, title, words } from "./format.js";
+import { count, score, title, words } from "./format.js";
 import { card, swatch } from "./parts.js";
 
 const HEIGHT = 210;
@@ -27,11 +27,12 @@ export function history(id) {
 
 const numbersOf = (values) => Object.fromEntries(Object.entries(values).filter(([, v]) => typeof v === "number"));
 
-/** Each run is {name, metric, rows}. */
+/** Each run is {name, metric, best, rows}. */
 export function curves(runs) {
   const series = (split, metric, named = (run) => run.name) =>
     runs.map((run) => ({
       name: named(run),
+      best: split === "val" && metric === run.metric && run.best,
       points: run.rows.filter((row) => row.split === split && metric in row.values).map((row) => [row.step, row.values[metric]]),
     }));
   const metrics = new Set(runs.map((run) => run.metric));
@@ -50,7 +51,7 @@ function lineChart(name, every) {
     .map((line, at) => ({ ...line, points: thinned(line.points), colour: `var(--series-${at % 6})` }))
     .filter((line) => line.points.length);
   if (!lines.length) return h("p.soft", "The curve appears once there are values.");
-  const values = lines.flatMap((line) => line.points.map((point) => point[1]));
+  const values = lines.flatMap((line) => [...line.points, line.best || line.points[0]].map((point) => point[1]));
   const ticks = niceTicks(Math.min(...values), Math.max(...values));
   const latest = Math.max(...lines.map((line) => line.points.at(-1)[0]));
   const last = Math.max(1, latest);
@@ -58,11 +59,15 @@ function lineChart(name, every) {
   const legend = h("div.row.legend");
   const svg = h("svg", { role: "img", "aria-label": `${name} by step` });
 
+  const list = (pointOf, where) => {
+    const shown = (value) => (Math.abs(value) < 0.001 && value ? value.toPrecision(2) : score(value));
+    fill(legend, lines.map((line) => swatch(line.colour, line.name, " ", h("strong", shown(pointOf(line)?.[1])))), h("span.soft", where));
+  };
   const read = (step) => {
     const nearest = (points) => points.reduce((a, b) => (Math.abs(b[0] - step) < Math.abs(a[0] - step) ? b : a));
-    const entries = lines.map((line) => swatch(line.colour, line.name, " ", h("strong", nearest(line.points)[1].toPrecision(3))));
-    fill(legend, entries, h("span.soft", `at step ${count(Math.round(step))}`));
+    list(({ points }) => (Math.round(step) <= points.at(-1)[0] ? nearest(points) : null), `at step ${count(Math.round(step))}`);
   };
+  const sumUp = () => (lines.some((line) => line.best) ? list((line) => line.best, "at the best checkpoint, which is ringed") : list((line) => line.points.at(-1), "at the last step"));
   const draw = (width) => {
     const x = (step) => LEFT + (step / last) * (width - LEFT - RIGHT);
     const steps = niceTicks(0, last).filter((step) => step <= last && Number.isInteger(step));
@@ -73,15 +78,16 @@ function lineChart(name, every) {
         h("text", { x: LEFT - 8, y: y(tick) + 4, "text-anchor": "end" }, `${tick}`),
       ]),
       steps.map((step) => h("text", { x: x(step), y: HEIGHT - 6, "text-anchor": "middle" }, count(step))),
-      lines.map(({ points, colour }) => [
+      lines.map(({ points, best, colour }) => [
         h("polyline", { points: points.map(([step, value]) => `${x(step)},${y(value)}`).join(" "), style: { stroke: colour } }),
+        best && h("circle.best", { cx: x(best[0]), cy: y(best[1]), r: 7, fill: "none", "stroke-width": 2, style: { stroke: colour } }),
         points.length <= MOST_DOTS && points.map(([step, value]) => h("circle", { cx: x(step), cy: y(value), r: 3, style: { fill: colour } })),
       ]),
     );
     svg.onpointermove = ({ offsetX }) => read(Math.min(1, Math.max(0, (offsetX - LEFT) / (width - LEFT - RIGHT))) * latest);
   };
-  svg.onpointerleave = () => read(latest);
-  read(latest);
+  svg.onpointerleave = sumUp;
+  sumUp();
   const chart = h("div.chart.stack.tight", svg, legend);
   new ResizeObserver(([{ contentRect }]) => contentRect.width && draw(contentRect.width)).observe(chart);
   return chart;

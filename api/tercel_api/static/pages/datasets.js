@@ -9,6 +9,7 @@ import { canWrite } from "../common/session.js";
 import { writeButton, writeForm } from "../common/writes.js";
 import { decisionWords } from "../review/decisions.js";
 import { targetOf, tasks } from "../tasks.js";
+import { evaluationsOnDataset } from "./evaluations.js";
 
 const MOST_ROWS = 200;
 
@@ -38,9 +39,9 @@ export async function datasetPage(page, id) {
   const facts = [set.task && title(set.task), set.format && words(set.format), source];
   const top = heading(set.name, { mark: badge(set.status), facts, actions: remove });
   if (set.status === "checking") return [top, checking(page, address, set)];
-  if (set.status === "failed") return [top, note("bad", set.error?.detail ?? "The check was cancelled."), readAgain(set)];
-  const [corrections, models] = await Promise.all([everything(`${address}/corrections`), everything("/models")]);
-  return [top, report(set), canWrite() && startForm(set, models), corrections.length > 0 && correctionList(page, set, corrections)];
+  if (set.status === "failed") return [top, note("bad", set.error?.detail ?? "The check was cancelled."), readAgain(set), await evaluationsOnDataset(page, set)];
+  const [corrections, evaluations] = await Promise.all([everything(`${address}/corrections`), evaluationsOnDataset(page, set)]);
+  return [top, report(set), canWrite() && startForm(set), evaluations, corrections.length > 0 && correctionList(page, set, corrections)];
 }
 
 function checking(page, address, set) {
@@ -97,7 +98,7 @@ function report(set) {
   ];
 }
 
-function startForm(set, models) {
+function startForm(set) {
   const name = h("input", { value: set.name, required: true });
   const minutes = h("input", { type: "number", min: 0.05, step: "any", placeholder: "As needed" });
   const more = h("input", { placeholder: '{"train": {"epochs": 10}}', spellcheck: "false" });
@@ -109,14 +110,7 @@ function startForm(set, models) {
     return start({ name: name.value.trim(), ...extra, train: { max_minutes: minutes.valueAsNumber || null, ...extra.train } });
   };
   const fields = [field("Model name", name), field("Minutes", minutes), field("More of the spec, as JSON", more)];
-  const fitting = models.filter((model) => model.task === set.task);
-  const model = select(fitting.map((each) => [each.name, each.name]));
-  const evaluate = () => start({ kind: "evaluate", model: model.value });
-  return card(
-    "Start a job",
-    writeForm(fields, "Start training", train, "primary"),
-    fitting.length > 0 && writeForm(field("Or score a model on this data", model), "Evaluate", evaluate),
-  );
+  return card("Start a job", writeForm(fields, "Start training", train, "primary"));
 }
 
 function correctionList(page, set, corrections) {

@@ -3,10 +3,11 @@
 import { call, get, path, poll, post } from "../common/api.js";
 import { h, slot } from "../common/dom.js";
 import { UNFINISHED, count, duration, stage, title, when } from "../common/format.js";
-import { badge, bar, card, heading, link, note } from "../common/parts.js";
+import { bar, card, heading, link, note } from "../common/parts.js";
 import { writeButton } from "../common/writes.js";
 import { mistakesTab, suspectsTab } from "../review/gallery.js";
 import { overviewTab } from "./job_overview.js";
+import { badges, dataName, modelLink } from "./job_words.js";
 
 const TABS = {
   overview: ["Overview", overviewTab],
@@ -56,23 +57,26 @@ function header(page, job) {
     await call("DELETE", address);
     location.hash = "#/";
   });
+  // A resume would only score the same model again.
+  const isFinal = job.ended_early?.code !== "stopped" && job.verification?.checks.some((check) => check.name === "meets_require" && !check.passed);
   const actions = [
-    job.status === "running" && job.kind === "train" && control("Stop and keep", "stop"),
+    job.status === "running" && job.kind === "train" && !job.stop_requested && control("Stop and keep", "stop"),
     ["queued", "running"].includes(job.status) && control("Cancel", "cancel"),
-    ["failed", "cancelled"].includes(job.status) && control("Resume", "resume", "primary"),
+    ["failed", "cancelled"].includes(job.status) && control("Resume", "resume", isFinal ? "" : "primary"),
     job.model?.version && h("a.button.for-writers", { href: path`#/models/${job.model.name}?try=${job.model.version}` }, "Try the model"),
     !UNFINISHED.includes(job.status) && remove,
   ];
-  const revision = job.spec.dataset.revision;
+  const data = job.dataset_id ? link(path`#/datasets/${job.dataset_id}`, dataName(job)) : dataName(job);
   const facts = [
-    title(job.kind),
+    [title(job.kind), job.model && [" of ", modelLink(job)], " on ", data],
+    job.spec.dataset.path,
     job.task,
-    job.dataset_id ? link(path`#/datasets/${job.dataset_id}`, revision ? `data revision ${revision}` : "data report") : job.spec.dataset.path,
     when(job.created_at),
-    job.finished_at && job.started_at && `took ${duration((new Date(job.finished_at) - new Date(job.started_at)) / 1000)}`,
+    job.finished_at && job.attempt === 1 && `took ${duration((new Date(job.finished_at) - new Date(job.started_at)) / 1000)}`,
     job.attempt > 1 && `attempt ${job.attempt}`,
   ];
-  return [heading(job.name, { mark: badge(job.status), facts, actions }), job.error && note("bad", job.error.detail)];
+  const ending = job.ended_early?.detail ?? (job.stop_requested && job.status === "running" && "Training is stopping. The best model so far will be checked and kept.");
+  return [heading(job.name, { mark: badges(job), facts, actions }), job.error && note("bad", job.error.detail), ending && note("", ending)];
 }
 
 function progressOf(status, progress, warning) {

@@ -5,7 +5,8 @@ import { curves, history } from "../common/chart.js";
 import { h, slot } from "../common/dom.js";
 import { UNFINISHED, count, score, title, words } from "../common/format.js";
 import { card, figure, link, note, table } from "../common/parts.js";
-import { reviewedSplit, targetOf, taskOf } from "../tasks.js";
+import { curveOf, reviewedSplit, targetOf, taskOf } from "../tasks.js";
+import { classValues } from "./class_values.js";
 import { confusion } from "./confusion.js";
 
 const MOST_CLASSES = 200;
@@ -20,6 +21,7 @@ export function overviewTab(page, opened) {
     slices: slot((slices) => weakSlices(slices, mistakes)),
     curves: slot((run) => run && curves([run])),
     classes: slot((task, scores) => scores && h("div.columns", errorsOf(scores, mistakes), byClass(task, scores, mistakes))),
+    values: slot(classValues),
     output: slot(output),
     notes: slot(notes),
     spec: slot((spec) => h("details.card", h("summary", "Spec"), h("pre", JSON.stringify(spec, null, 2)))),
@@ -31,8 +33,9 @@ export function overviewTab(page, opened) {
     parts.promotion.show(job.model);
     parts.figures.show({ id, task, kind, spec, review, best, metrics: kind === "train" ? { val: metrics.val, test: metrics.test } : metrics });
     parts.slices.show(review?.weak_slices ?? []);
-    parts.curves.show(kind === "train" && (rows.length > 0 || UNFINISHED.includes(job.status)) && { metric: reviewed.metrics[0], rows });
+    parts.curves.show(kind === "train" && (rows.length > 0 || UNFINISHED.includes(job.status)) && { ...curveOf(job), rows });
     parts.classes.show(task, reviewed.scores);
+    parts.values.show(job.class_values);
     parts.output.show(job.output);
     parts.notes.show(job.warnings, job.verification);
     parts.spec.show(spec);
@@ -54,11 +57,12 @@ function figures(job) {
   const target = targetOf(job.task);
   const [metric, ...others] = metrics.slice(0, target.metricsShown);
   const test = job.kind === "train" && job.metrics.test;
-  const epoch = job.best && (job.best.epoch ? `Best at epoch ${job.best.epoch}` : "Best before fine-tuning");
+  const epoch = job.best && (job.best.epoch ? `; best at epoch ${job.best.epoch}` : "; best before fine-tuning");
   const tab = (name) => path`#/jobs/${job.id}/${name}`;
   return h(
     "div.figures",
-    figure(split === "all" ? title(metric) : `${title(split)} ${words(metric)}`, score(scores[metric]), epoch || count(scores.samples, "sample")),
+    figure(split === "all" ? title(metric) : `${title(split)} ${words(metric)}`, score(scores[metric]), [`On ${count(scores.samples, "sample")}`, epoch]),
+    scores.seen_samples > 0 && figure(`${title(metric)} on unseen samples`, score(scores.unseen?.[metric]), `Without the ${count(scores.seen_samples)} that it was trained on`),
     test && figure(`Test ${words(metric)}`, score(test[metric]), `On ${count(test.samples, "sample")}`),
     others.map((name) => figure(title(name), score(scores[name]), split === "all" ? "" : `On the ${words(split)} split`)),
     job.review && figure(target.mistakesTitle, count(job.review.mistakes), `Of ${count(job.review.samples, "sample")}`, tab("mistakes")),
