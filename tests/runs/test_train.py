@@ -156,6 +156,7 @@ def test_tiny_data_and_odd_batches_train(tmp_path, batch_size):
     )
     assert run.result.manifest.counts() == {"train": 3, "val": 2, "test": 2}
     assert "green" in run.warnings()["rare_classes"]
+    assert "With 2 validation images" in run.warnings()["unfamiliar_unreliable"]
 
 
 def test_one_image_for_each_class_is_too_few(tmp_path):

@@ -2,12 +2,15 @@
 
 import torch
 
-from tercel_core.context import RunContext
-from tercel_core.engine.checkpoints import load_state
+from tercel_core.context import Reporter, RunContext
+from tercel_core.engine.checkpoints import CHECKPOINT_VERSION, State, load_state
 from tercel_core.engine.process_group import SINGLE_PROCESS, ProcessGroup
+from tercel_core.engine.ranking import Ranking
 from tercel_core.engine.settings import LoopSettings
 from tercel_core.engine.trainer import Trainer, without_stop
 from tercel_core.hardware import reuse_freed_memory
+from tercel_core.inference.bundle import load_bundle
+from tercel_core.inference.scoring import score
 from tercel_core.pipeline.records import Fitted, Plan
 from tercel_core.pipeline.validation import SplitValidator
 from tercel_core.pipeline.verify import parameters_of, resume_loads
@@ -30,7 +33,7 @@ def fit(
     validator = SplitValidator(setup, manifest, spec, context, group)
     parts = (setup.workload, validator, LoopSettings.of(spec.train), context, plan.identity)
     trainer = Trainer(*parts, group)
-    state = load_state(plan.checkpoint) if plan.checkpoint else None
+    state = _state_to_resume(plan, device, context)
     best = trainer.run(without_stop(state) if state and not plan.stays_stopped else state)
     if not group.is_main:
         return None
@@ -39,3 +42,17 @@ def fit(
     resumes = resume_loads(trainer, Trainer(*parts))
     seconds = validator.review_seconds()
     return Fitted(best, initial, resumes, seconds, setup.analyser, trainer.is_stopped)
+
+
+def _state_to_resume(plan: Plan, device: torch.device, context: Reporter) -> State | None:
+    if plan.checkpoint is None:
+        return None
+    state = load_state(plan.checkpoint)
+    ranking = Ranking.model_validate_json(state["ranking"])
+    if state["version"] < CHECKPOINT_VERSION and (best := ranking.leader):
+        # A metric may have been corrected since, and later validations are ranked against this.
+        model = load_bundle(context.output / best.bundle, str(device)).model
+        samples = plan.manifest.of("val")
+        best.scores = score(model, plan.manifest, samples, context, "validating").scores()
+        best.best.value = best.scores[ranking.monitor]
+    return state | {"ranking": ranking.model_dump_json()}

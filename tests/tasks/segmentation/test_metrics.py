@@ -11,6 +11,7 @@ from scipy import ndimage
 
 from tercel_core.data.decoding.scans import read_scan
 from tercel_core.data.manifest import Sample
+from tercel_core.engine.ranking import rank
 from tercel_core.tasks.segmentation.metrics import agreement
 from tercel_core.tasks.segmentation.preprocess import Voxels
 from tercel_core.tasks.segmentation.records import Prepared, Segmented
@@ -61,11 +62,23 @@ def test_one_empty_side_is_dice_0_and_a_miss_and_two_are_left_out():
     scores = scored(
         (liver, slab(1, 2, 6)), (liver, nothing), (nothing, liver), (nothing, nothing)
     ).scores()
+    diagonal = (10**2 + 4**2 + 4**2) ** 0.5
+    found = {"dice": 2 / 9, "iou": 0.5 / 3, "hd95": (2 + 2 * diagonal) / 3, "hd95_found": 2}
     assert scores["per_class"] == {
-        "liver": {"dice": pytest.approx(2 / 9), "iou": 0.5 / 3, "hd95": 2, "cases": 3, "misses": 2},
-        "spleen": {"dice": None, "iou": None, "hd95": None, "cases": 0, "misses": 0},
+        "liver": pytest.approx(found | {"cases": 3, "misses": 2}),
+        "spleen": dict.fromkeys(found) | {"cases": 0, "misses": 0},
     }
     assert (scores["dice"], scores["misses"]) == (pytest.approx(2 / 9), 2)
+
+
+@given(st.integers(0, 9), st.integers(0, 9), st.floats(0.3, 5))
+def test_missing_a_structure_ranks_below_placing_it_anywhere(truly_at, found_at, slice_mm):
+    liver, spleen = slab(1, 2, 4), slab(2, truly_at, truly_at + 1)
+    misplaced, missed = (
+        scored((liver, liver), (spleen, found), slice_mm=slice_mm).scores()
+        for found in (slab(2, found_at, found_at + 1), slab(0, 0, 0))
+    )
+    assert rank(missed, "hd95") < rank(misplaced, "hd95")
 
 
 def test_ignored_pixels_count_for_neither_side():

@@ -14,7 +14,7 @@ from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.hardware import return_freed_memory
 from tercel_core.spec.review import LabelIssue
 from tercel_core.tasks.analyser import Analyser, AnalysisInput, Explanation
-from tercel_core.tasks.classification import heat_map
+from tercel_core.tasks.classification import familiarity, heat_map
 from tercel_core.tasks.classification.features import StoredFeatures
 from tercel_core.tasks.classification.label_noise import true_class_probabilities
 from tercel_core.tasks.classification.model import ClassModel
@@ -67,7 +67,8 @@ class ClassExplainer(Analyser):
             return [], [[] for _ in samples]
         with torch.no_grad():
             own = model.run(torch.from_numpy(np.stack(squares)).to(model.device))[1].cpu()
-        bank = torch.from_numpy(model.references["features"][rows] / model.references["scale"])
+        own = torch.from_numpy(familiarity.comparable(model.references, own.numpy()))
+        bank = torch.from_numpy(model.references["features"][rows])
         known = [by_digest[digests[row]] for row in rows]
         return known, nearest(own, len(known), lambda part: bank[part])
 

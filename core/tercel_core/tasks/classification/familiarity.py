@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy import stats
 
 Arrays = dict[str, np.ndarray]
 MOST_REFERENCES = 512
@@ -10,28 +11,50 @@ NEIGHBOURS = 3
 # The share of images like validation's that is flagged, on average. With a few hundred validation
 # images, a single model's share can be three times this.
 FALSE_ALARMS = 0.01
-# On the farthest one, where validation is too small for that share.
-MARGIN = 1.1
+# With fewer images that quantile is the farthest one or two, and one odd image would hide every
+# foreign one. The limit then comes from the mean and the spread of the distances.
+FEWEST_FOR_A_QUANTILE, FALSE_ALARMS_WITH_FEW = 200, 0.025
+FEWEST_TO_BE_RELIABLE = 10
 
 
 def fit(training: np.ndarray, validation: np.ndarray) -> Arrays:
-    spread = training.std(0)
+    spread = (directions := _directions(training)).std(0)
     # A feature that hardly varies in training must not outweigh all the others.
-    scale = 1 / (spread + 0.1 * np.median(spread) + 1e-6)
-    known = {"scale": scale.astype(np.float32), "features": (training * scale).astype(np.float32)}
-    known["squares"] = np.square(known["features"]).sum(1)
+    scale = (1 / (spread + 0.1 * np.median(spread) + 1e-6)).astype(np.float32)
+    known = {"scale": scale, "features": (directions * scale).astype(np.float32)}
+    known |= {"squares": np.square(known["features"]).sum(1), "by_direction": np.ones(1, bool)}
     return known | {"limit": limit_for(known, validation)}
 
 
 def limit_for(known: Arrays, validation: np.ndarray) -> np.ndarray:
-    far = np.sort(distances(known, validation))
-    rank = math.ceil((len(far) + 1) * (1 - FALSE_ALARMS))
-    limit = far[rank - 1] if rank <= len(far) else far[-1] * MARGIN
+    far, count = np.sort(distances(known, validation)), len(validation)
+    if count >= FEWEST_FOR_A_QUANTILE:
+        limit = far[math.ceil((count + 1) * (1 - FALSE_ALARMS)) - 1]
+    elif count > 1:  # The upper end of a prediction interval.
+        width = stats.t.isf(FALSE_ALARMS_WITH_FEW, count - 1) * math.sqrt(1 + 1 / count)
+        limit = far.mean() + width * far.std(ddof=1)
+    else:
+        limit = 2 * far[0]
     return np.array([limit], np.float32)
 
 
+def comparable(known: Arrays, features: np.ndarray) -> np.ndarray:
+    """In the form of the known ones. A bundle of the first release has those only scaled."""
+    values = _directions(features) if "by_direction" in known else features
+    return np.asarray(values * known["scale"])
+
+
+def _directions(features: np.ndarray) -> np.ndarray:
+    """A foreign image excites a network weakly, and by plain distance would lie amid all others.
+
+    The square root keeps a few strong features from deciding the direction.
+    """
+    roots = np.sign(features) * np.sqrt(np.abs(features))
+    return np.asarray(roots / (np.linalg.norm(roots, axis=1, keepdims=True) + 1e-12))
+
+
 def distances(known: Arrays, features: np.ndarray) -> np.ndarray:
-    scaled = features * known["scale"]
+    scaled = comparable(known, features)
     # Not a matrix product: BLAS would wake threads that then spin on the network's cores.
     products = np.einsum("if,kf->ik", scaled, known["features"])
     squares = np.square(scaled).sum(1)[:, None] + known["squares"] - 2 * products

@@ -11,7 +11,7 @@ import numpy as np
 from tercel_core.data.manifest import Sample
 from tercel_core.spec.results import BadCase, Finding, Notice, Scores
 from tercel_core.spec.serving import ClassTally, Results, SampleResult
-from tercel_core.tasks.classification import calibration
+from tercel_core.tasks.classification import calibration, familiarity
 from tercel_core.tasks.classification.network import ClassifierSettings
 from tercel_core.tasks.classification.records import ClassOutput
 from tercel_core.tasks.drawing import thumbnail
@@ -137,6 +137,12 @@ class ClassScorer(Scorer[str, Any, ClassOutput]):
                 "as far as the counted errors suggest. Add data, or raise max_error_rate."
             )
             found.append(Notice(code=code, detail=detail))
+        if is_validation and count < (fewest := familiarity.FEWEST_TO_BE_RELIABLE):
+            detail = (
+                f"With {count} validation images, the `unfamiliar` flag of this model's answers is "
+                f"not reliable. It needs {fewest} or more; add images."
+            )
+            found.append(Notice(code="unfamiliar_unreliable", detail=detail))
         strange = [result.sample.name for result in self._results if result.is_unfamiliar]
         if len(strange) > max(2, MOST_UNFAMILIAR * count):
             what, remedy = "Images are unlike the training data", "Train on some like them."

@@ -11,8 +11,9 @@ from scipy.spatial import KDTree
 class Agreement:
     dice: float
     iou: float
-    # None where one side is empty: there is no distance, and the case counts as a miss.
-    hd95: float | None
+    hd95: float
+    # One side is empty.
+    is_miss: bool = False
 
 
 def agreement(
@@ -21,7 +22,9 @@ def agreement(
     """Compare two boolean masks. None where both are empty, which says nothing of a model."""
     sizes = np.count_nonzero(truth), np.count_nonzero(predicted)
     if not all(sizes):
-        return Agreement(0.0, 0.0, None) if any(sizes) else None
+        # The image's diagonal, which no distance exceeds, so that a miss never improves a mean.
+        diagonal = float(np.linalg.norm(np.multiply(truth.shape, spacing)))
+        return Agreement(0.0, 0.0, diagonal, is_miss=True) if any(sizes) else None
     (box,) = ndimage.find_objects((truth | predicted).view(np.uint8))
     truth, predicted = truth[box], predicted[box]
     shared, total = int(np.count_nonzero(truth & predicted)), int(sum(sizes))

@@ -118,6 +118,7 @@ class MaskScorer(Scorer[Truth, Prepared, Segmented]):
         return {
             "loss": fmean(self._losses),
             **{metric: _mean(row[metric] for row in per_class.values()) for metric in METRICS},
+            "hd95_found": _mean(row["hd95_found"] for row in per_class.values()),
             "hd95_unit": self._unit,
             "misses": sum(row["misses"] for row in per_class.values()),
             "samples": len(self._losses),
@@ -190,8 +191,9 @@ def _dispute(truth: np.ndarray, predicted: np.ndarray, output: Segmented) -> flo
 def _class_scores(cases: list[Agreement]) -> dict[str, Any]:
     return {
         **{metric: _mean(getattr(case, metric) for case in cases) for metric in METRICS},
+        "hd95_found": _mean(case.hd95 for case in cases if not case.is_miss),
         "cases": len(cases),
-        "misses": sum(case.hd95 is None for case in cases),
+        "misses": sum(case.is_miss for case in cases),
     }
 
 
