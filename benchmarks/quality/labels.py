@@ -22,7 +22,7 @@ from tercel_core.analysis.traits import look_of
 from tercel_core.context import RunContext
 from tercel_core.runs.train import plan_training
 from tercel_core.spec.job import parse_spec
-from tercel_core.tasks.classification.analyser import BELIEF
+from tercel_core.tasks.classification.analyser import SUSPECT_PROBABILITY
 from tercel_core.tasks.classification.label_noise import true_class_probabilities
 from tercel_core.tasks.registry import task_named
 from testkit.drawn_boxes import draw_boxes
@@ -65,7 +65,7 @@ def on_the_same_features(job: dict, true: dict[str, str], scratch: Path) -> dict
     return {
         "cleanlab": by_cleanlab(given),
         "cleanlab, clean": by_cleanlab(clean),
-        "Tercel, clean": set(names[1 - kept[np.arange(len(clean)), clean] >= BELIEF]),
+        "Tercel, clean": set(names[1 - kept[np.arange(len(clean)), clean] >= SUSPECT_PROBABILITY]),
     }
 
 

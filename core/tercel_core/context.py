@@ -25,7 +25,7 @@ class Library(Protocol):
     """The data sets that a service keeps by id."""
 
     def source_of(self, dataset_id: str) -> DatasetSpec:
-        """For an upload, that is the id again."""
+        """Where its files are. An upload's source is its own id."""
 
     def copy_upload(self, dataset_id: str, target: Path) -> None: ...
 
@@ -98,7 +98,7 @@ class RunContext(Workspace):
     library: Library | None = None
     largest_dataset_bytes: int = 100 * 2**30
     device: str | None = None
-    # Without, a trained model has no ONNX graphs and PyTorch serves it.
+    # If false, a trained model has no ONNX graphs and PyTorch serves it.
     exports: bool = True
     checkpoint_seconds: float = 60.0
     # How long a rank may be frozen.

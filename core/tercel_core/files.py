@@ -40,7 +40,7 @@ def link_or_copy(source: Path, target: Path) -> None:
 
 
 def visible_files(folder: Path) -> dict[str, os.stat_result]:
-    """By their names within it. Hidden ones are temporary, and any may vanish meanwhile."""
+    """The folder's files by relative name, but for hidden ones, which are temporary."""
     found = {}
     for parent, inner, names in os.walk(folder):
         inner[:] = [name for name in inner if not name.startswith(".")]

@@ -67,6 +67,6 @@ def reuse_freed_memory() -> None:
 
 
 def return_freed_memory() -> None:
-    """Large tensors of ever new sizes fit none of the gaps that glibc keeps."""
+    """Give glibc's free memory back to the kernel, as tensors of new sizes cannot reuse it."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)

@@ -52,4 +52,4 @@ def _cpu_nanoseconds(pid: int) -> int:
     with suppress(OSError, AttributeError):
         if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) == 0:
             return time.clock_gettime_ns(clock.value)
-    return time.monotonic_ns()  # What cannot be seen is taken to run.
+    return time.monotonic_ns()  # A process with no readable clock counts as running.

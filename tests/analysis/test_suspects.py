@@ -5,7 +5,7 @@ from PIL import Image
 
 from tercel_core.data.boxes import Box, Boxes
 from tercel_core.data.manifest import Sample
-from tercel_core.tasks.classification.analyser import BELIEF
+from tercel_core.tasks.classification.analyser import SUSPECT_PROBABILITY
 from tercel_core.tasks.classification.architectures.linear import LinearClassifier
 from tercel_core.tasks.classification.heat_map import evidence
 from tercel_core.tasks.classification.label_noise import true_class_probabilities
@@ -23,7 +23,7 @@ def doubted(separation, changed, width):
     features = torch.randn(600, width) + separation * torch.randn(4, width)[true] / width**0.5
     given = torch.where(torch.arange(600) < changed, (true + torch.randint(1, 4, (600,))) % 4, true)
     probabilities = true_class_probabilities(features, given, 4)
-    listed = 1 - probabilities[torch.arange(600), given] >= BELIEF
+    listed = 1 - probabilities[torch.arange(600), given] >= SUSPECT_PROBABILITY
     return listed, probabilities.argmax(1) == true
 
 

@@ -52,7 +52,7 @@ def main() -> None:
     dispatcher, celery = Dispatcher(service, closing), service.broker.celery
 
     def run_job(job_id: str) -> None:
-        dispatcher.wake()  # Which may find a more urgent job than the one that sent the message.
+        dispatcher.wake()  # It takes the most urgent job, which may not be this one.
 
     def check_in() -> None:
         with service.database.write() as session:

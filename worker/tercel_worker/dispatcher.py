@@ -23,7 +23,7 @@ from tercel_worker.trackers.launcher import TrackerProcesses
 LOOK_SECONDS = 1.0
 # Two, so that a dry run need not wait for a large download.
 CHECKS_AT_ONCE = 2
-# Without room for this long, a worker polls less. After a shorter job, the next is likely near.
+# A worker that has been full for this long polls the broker less, to spare the CPU.
 BUSY_AFTER_SECONDS = 5.0
 
 log = logging.getLogger(__name__)

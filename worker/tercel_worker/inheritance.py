@@ -29,6 +29,6 @@ def inherit_files(store: Store, held: Claim) -> None:
             with suppress(NotFound):  # An attempt that was presumed dead may still be tidying.
                 store.copy_out(f"{earlier}/{name}", staging / name)
 
-    take(RESUMABLE)  # First, so that the list that follows has all that they name.
+    take(RESUMABLE)  # Checkpoints first, so that the listing below has every file that they name.
     take([name for name in store.sizes(earlier) if name not in RESUMABLE])
     staging.rename(output)

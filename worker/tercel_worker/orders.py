@@ -16,6 +16,6 @@ class Order(BaseModel):
     attempt: int
     gpus: list[str]
     threads: int | None = None
-    # A check is lent no GPU, but resolves a spec as a job here would.
+    # A check gets no GPU, but must resolve a spec as a job on this worker would.
     is_light: bool = False
     has_gpus: bool = False

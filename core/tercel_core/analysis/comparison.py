@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from tercel_core.spec.serving import ClassTally, Results, SampleResult
 
 RESAMPLES = 1000
-# Fewer resamples where each goes through more than a thousandth of this many boxes.
+# The bootstrap visits at most this many boxes in all, so large sets get fewer resamples.
 MOST_WORK, FEWEST_RESAMPLES = 5_000_000, 100
 MOST_LISTED = 200
 IOUS = 10

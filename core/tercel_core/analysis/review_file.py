@@ -17,7 +17,7 @@ from tercel_core.spec.results import BACKGROUND, BadCase
 from tercel_core.spec.review import LabelIssue
 
 VERSION = 2
-# Mistakes rank first. A fact is one kind of error in a case, or its being right.
+# Mistakes rank first. `facts` has a row for each kind of error in a case, or one if it is right.
 SCHEMA = f"""
 PRAGMA user_version = {VERSION};
 CREATE TABLE cases (rank INTEGER PRIMARY KEY, is_wrong, sample TEXT, confidence REAL, json TEXT);

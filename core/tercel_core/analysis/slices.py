@@ -16,7 +16,7 @@ FEWEST_SAMPLES = 5
 SMALLEST_GAP = 0.03
 MOST_SLICES, MOST_FOLDERS = 5, 200
 SHARES = (0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
-# By name: the trait, its sign, and the words.
+# For each slice: its trait, 1 if low values belong to it or -1 if high ones, and its wording.
 EXTREMES = {
     "dark": ("brightness", 1, "darkest images"),
     "bright": ("brightness", -1, "brightest images"),
@@ -68,13 +68,13 @@ def weak_slices(
 
 
 def _p_value(qualities: np.ndarray, is_inside: np.ndarray) -> float:
-    """That a group of this size, drawn at random, would do as badly."""
+    """The probability that a random group of this size would score as badly."""
     inside, outside = qualities[is_inside], qualities[~is_inside]
     if min(len(inside), len(outside)) < FEWEST_SAMPLES:
         return 1.0
     if outside.mean() - inside.mean() < SMALLEST_GAP:
         return 1.0
-    # Exact, by the count of poor ones. A rank test's normal tail overstates a few rare errors.
+    # An exact test on the number of poor samples. A rank test overrates a few rare errors.
     cuts = [1.0] if np.isin(qualities, (0, 1)).all() else np.quantile(qualities, (0.1, 0.25, 0.5))
     counts = [((inside < cut).sum(), (qualities < cut).sum()) for cut in cuts]
     counts += [((inside <= qualities.min()).sum(), (qualities <= qualities.min()).sum())]
@@ -88,7 +88,7 @@ def _extremes(traits: Sequence[Traits]) -> Iterator[Candidate]:
         known = np.sort(values[np.isfinite(values)])
         if len(known) < 2 * FEWEST_SAMPLES:
             continue
-        # Beside fixed shares, the widest gap, which is where a second camera's images end.
+        # Also cut at the widest gap between values, which can separate two cameras' images.
         lower = known[FEWEST_SAMPLES - 1 : len(known) * 2 // 3 + 1]
         cuts = {known[int(share * (len(known) - 1))] for share in SHARES}
         for cut in sorted(cuts | {lower[np.diff(lower).argmax()]}):

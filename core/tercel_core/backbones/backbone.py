@@ -33,7 +33,7 @@ class Backbone(nn.Module):
 
     @classmethod
     def fixed_size(cls, name: str) -> int | None:
-        """For a network that takes only the size that it is built for, the usual one."""
+        """The native size, if the network cannot take other sizes than it was built for."""
         return cls.native_size(name) if published_config(name).fixed_input_size else None
 
     def __init__(
@@ -114,7 +114,7 @@ def build_backbone(name: str, size: int, weights: Path | None, channels: int = 3
 
 
 def hold_batch_statistics(network: nn.Module) -> None:
-    """Make batch norms use their stored statistics, as a very small batch has none to speak of."""
+    """Make batch norms use their stored statistics, as a very small batch gives poor ones."""
     for module in network.modules():
         if isinstance(module, nn.modules.batchnorm._BatchNorm):
             module.training = False

@@ -56,7 +56,7 @@ def starting_weights(spec: CommonSpec, context: Workspace) -> Path | None:
 
 
 def with_backbone(spec: Spec, context: Workspace) -> Spec:
-    """Weights that were asked for must be had. Left open, their absence is only a warning."""
+    """Missing weights are an error if the spec asked for them, and otherwise a warning."""
     network = spec.network.with_defaults(backbone=DEFAULT_BACKBONE)
     published_config(str(network.backbone))
     if network.pretrained is not False and not spec.init_from:

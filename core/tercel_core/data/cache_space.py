@@ -18,7 +18,7 @@ from tercel_core.errors import Interrupted
 from tercel_core.files import visible_files, write_atomically
 
 LOCKS = "locks"
-# In a folder: that it is whole, and its size.
+# The file that marks a folder as complete, and holds its size.
 SIZE_FILE = ".size"
 
 

@@ -57,7 +57,7 @@ class Memo:
     def read(self) -> Any:
         try:
             return pickle.loads(self._space.recall(self._name) or b"")
-        except Exception:  # Absent or damaged, it is only work to do again.
+        except Exception:  # An absent or damaged value is only computed again.
             return None
 
     def write(self, value: object) -> None:

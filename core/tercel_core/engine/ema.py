@@ -28,7 +28,7 @@ class WeightAverage:
             torch._foreach_lerp_(list(self.weights.values()), list(self._live.values()), share)
 
     def decay_at(self, steps_done: int) -> float:
-        """A short memory at first, or the starting weights would outweigh a short run."""
+        """The decay starts low, or the starting weights would dominate a short run."""
         if self._warmup:
             return self._decay * (1 - math.exp(-steps_done / self._warmup))
         return min(self._decay, steps_done / (steps_done + 9))

@@ -8,12 +8,12 @@ import torch
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 SIGNS = ("can't allocate memory", "out of memory", "std::bad_alloc", "ALLOC_FAILED")
-# Of a GPU's free memory.
+# The share of a GPU's free memory that a data set may take.
 DATA_SHARE = 0.25
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Only a GPU's allocator has an error type for it; the CPU's and the libraries' have words."""
+    """Only the GPU's allocator raises a type of its own. Other errors are known by their text."""
     if isinstance(error, MemoryError | torch.OutOfMemoryError):
         return True
     return isinstance(error, RuntimeError) and any(sign in str(error) for sign in SIGNS)
@@ -27,7 +27,7 @@ def in_halves_if_needed(
     except Exception as error:
         if len(items) == 1 or not is_out_of_memory(error):
             raise
-    # Outside the handler, whose traceback holds the failed pass's tensors.
+    # Retry outside the handler, whose traceback keeps the failed pass's tensors alive.
     half = len(items) // 2
     return in_halves_if_needed(work, items[:half]) + in_halves_if_needed(work, items[half:])
 

@@ -34,7 +34,7 @@ class Meter:
         return means
 
     def state_dict(self) -> dict[str, Any]:
-        """A checkpoint can fall between two readings."""
+        """Includes the unreported sums, as a checkpoint can fall between two readings."""
         return {"sums": dict(self._sums), "good": self._good_steps, "bad": self._bad_streak}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:

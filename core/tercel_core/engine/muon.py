@@ -14,7 +14,7 @@ QUINTIC = (3.4445, -4.775, 2.0315)
 ROUNDS = 4
 # A typical AdamW update has this root mean square, so one rate and one decay serve both methods.
 UPDATE_SIZE = 0.2
-# A narrower layer reads the image. For a wider one the products cost more than they save.
+# A layer with fewer inputs is the stem. With more outputs, Muon costs more than it saves.
 FEWEST_INPUTS = 8
 MOST_OUTPUTS = 256
 

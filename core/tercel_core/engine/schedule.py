@@ -47,7 +47,7 @@ class SchedulePosition:
         return self.fraction >= 1
 
     def advance(self, seconds_taken: float, seconds_left: float | None) -> None:
-        """Count a step. It uses up the share of what remained that it took of steps or of time."""
+        """Count a step, and advance by the larger of its shares of the steps and time left."""
         share = 1 / (self.most_steps - self.step)
         if seconds_left is not None:
             out_of_time = seconds_left < seconds_taken / 2 or seconds_left <= 0

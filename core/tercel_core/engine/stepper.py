@@ -30,7 +30,7 @@ class Objective(nn.Module):
         if self.compiled:
             try:
                 return self.compiled(batch)
-            except Exception as error:  # If the fault is the network's, it comes again below.
+            except Exception as error:  # A fault of the network itself is raised again below.
                 if is_out_of_memory(error):
                     raise
                 self.compiled, self.compile_error = None, " ".join(str(error).split())[:200]

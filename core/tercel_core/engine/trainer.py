@@ -23,7 +23,7 @@ from tercel_core.spec.passes import passes_notice
 from tercel_core.spec.results import Best
 
 STEPS_BETWEEN_READINGS = 10
-# Of a budget. Closing is only estimated, and a late model is better than an untrained one.
+# The most of a budget that is reserved for closing: a late model beats an untrained one.
 MOST_FOR_CLOSING = 0.6
 # Compiling takes a minute or two.
 STEPS_TO_COMPILE, MINUTES_TO_COMPILE = 20_000, 20
@@ -125,7 +125,7 @@ class Trainer:
 
     def _take_steps(self) -> None:
         position, is_timed = self.position, self._settings.max_minutes is not None
-        # Batches are fetched ahead. Without a clock, their fractions must not depend on how far.
+        # Without a time budget, a batch must not depend on how far ahead it is fetched.
         steps = (
             (step, position.fraction if is_timed else step / position.most_steps)
             for step in range(position.step, position.most_steps)

@@ -22,7 +22,7 @@ def onnxruntime() -> Any:
 
 @cache
 def _openvino() -> Any:
-    # Its converter, which is not needed, reports each import.
+    # Block OpenVINO's model converter, which sends telemetry when it is imported.
     sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
     import openvino
 

@@ -19,7 +19,7 @@ OF_THE_TASK = "task/"
 class Bundle:
     model: AnyModel
     spec: dict[str, Any]
-    # A checkpoint of a run that is still training has none.
+    # Empty in the best checkpoint of a run that is still training.
     release: Release = field(default_factory=Release)
 
 

@@ -15,7 +15,7 @@ from tercel_core.errors import InvalidInput, NotFound, RunFailed
 from tercel_core.files import write_atomically
 
 BUNDLE_VERSION = 1
-# Before the name of each array that is no weight. No weight's name has a slash.
+# The prefix of arrays that are not weights. A weight's name never has a slash.
 ATTACHED = "attached/"
 NEEDS_A_PACKAGE = ("unknown_task", "unknown_architecture")
 Arrays = dict[str, np.ndarray]

@@ -89,7 +89,7 @@ def _nodes_to_quantise(graph: onnx.GraphProto, class_layer: str) -> list[str]:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Both tools warn of what might go wrong. The check that follows shows what did."""
+    """Hide the exporter's and the quantiser's warnings, as their output is checked anyway."""
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings():

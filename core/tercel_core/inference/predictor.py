@@ -152,7 +152,7 @@ class Predictor:
         for name in names:
             try:
                 (runtime := Runtime(name, self.model, self._file.graph, self._calls))(example)
-            except Exception as error:  # It passed on the worker, which is another machine.
+            except Exception as error:  # It passed on the worker, but this machine may differ.
                 log.warning("%s cannot run this model here: %.300s", name, error)
             else:
                 yield runtime

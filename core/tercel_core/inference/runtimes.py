@@ -100,7 +100,7 @@ def approximate_runtimes(device: torch.device) -> list[str]:
 
 
 def quickest(runtimes: Iterable[Runtime], example: Tensor) -> Runtime:
-    """Of equals, the first."""
+    """A later runtime is chosen only if it is clearly quicker."""
     best: tuple[float, Runtime] | None = None
     for runtime in runtimes:
         seconds = runtime.seconds_for(example)

@@ -67,7 +67,7 @@ def _as_masks(answers: Iterable[Any], classes: list[str], path: Path) -> None:
             suffix = ".png" if answer.mask_png else ".nii.gz"
             given = answer.filename.replace("\\", "_")
             name = Path(given.removesuffix(".gz")).with_suffix(suffix).as_posix()
-            while name in taken:  # As a.jpg and a.png would be.
+            while name in taken:  # Both a.jpg and a.png would give the mask a.png.
                 name = given = given + suffix
             taken.add(name)
             archive.writestr(name, base64.b64decode(answer.mask_png or answer.mask_nifti or ""))

@@ -29,7 +29,7 @@ from tercel_core.tasks.analyser import MOST_DRAWN_SUSPECTS, Analyser, AnalysisIn
 from tercel_core.tasks.model import AnyModel
 from tercel_core.tasks.scorer import LAYERS_BYTES, AnyScorer, Draw, MakeLayers, Outcome, Suspect
 
-# Of a review's time, what checking labels may take.
+# The share of a review's time that checking labels may take.
 LABELS_SHARE = 0.75
 MOST_EXPLAINED, EXPLAINED_AT_A_TIME = 200, 20
 # So many of each pair of truth and prediction are drawn before the rest, the worst first.

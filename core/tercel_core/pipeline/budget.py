@@ -5,10 +5,10 @@ import math
 from tercel_core.context import RunContext
 from tercel_core.pipeline.analyse import LABELS_SHARE
 
-# What is set aside for a review is lost to training: of a long budget, it is a smaller share.
+# The review's time is taken from training, so a long budget gives it a smaller share.
 BUDGET_SHARE, LONG_BUDGET_SHARE, LONG_BUDGET_SECONDS = 0.12, 0.03, 20.0
 FIXED_SECONDS, SECONDS_PER_PICTURE = 2.0, 0.01
-# If scoring is late, the review makes do with this share of its time, which is a margin too.
+# If scoring runs late, the review still gets this share of its planned time.
 LEAST_REVIEW = 0.5
 REVIEW_SECONDS_AFTER_STOP = 30
 TOLERATED_OVERRUN = 1.1

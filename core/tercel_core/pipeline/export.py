@@ -25,7 +25,7 @@ from tercel_core.spec.serving import Mode, RuntimeCheck
 from tercel_core.spec.tasks import schema_of
 from tercel_core.tasks.model import AnyModel
 
-# Of an output's largest value.
+# The largest difference from PyTorch, as a share of an output's largest value.
 TOLERANCE = 2e-3
 LARGEST_LOSS = 0.005
 CHECKED_INPUTS, CALIBRATION_INPUTS = 3, 32
@@ -156,7 +156,7 @@ class Exporter:
         return inputs
 
     def _of_another_shape(self, inputs: Tensor) -> Tensor:
-        """Tracing can bake a size in, and validation may have only the one."""
+        """Tracing can fix an axis's size by mistake, so the check also uses a second size."""
         graph = self._model.graph()
         for axis in graph.free_axes:
             step = graph.size_steps.get(axis, 1)
@@ -175,7 +175,7 @@ def export_passes(validation: int) -> int:
 
 
 def _spread(samples: list[Sample[Any]], most: int) -> list[Sample[Any]]:
-    """By content, so in no order of class or name."""
+    """A sample that is chosen by content hash, and so independent of class and name."""
     return sorted(samples, key=lambda sample: sample.digest)[:most]
 
 

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 def warning_on_failure(stage: str, context: Reporter) -> Iterator[None]:
     try:
         yield
-    except (Interrupted, Unavailable, OSError):  # These pass, so the stage is worth another try.
+    except (Interrupted, Unavailable, OSError):  # These are temporary, so the caller may retry.
         raise
     except Exception as error:
         log.exception("The %s failed.", stage)

@@ -17,7 +17,7 @@ from tercel_core.spec.serving import Release
 
 
 class Publisher:
-    """Takes a run's model as soon as it can serve. Outside the service, nobody does."""
+    """Takes a run's model as soon as it can serve. This base class does nothing with it."""
 
     # Whether an earlier attempt has published, and the stages that have crashed one since.
     has_published = False

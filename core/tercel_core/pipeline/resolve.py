@@ -48,7 +48,7 @@ def resolve(
     train = spec.train.with_defaults(
         monitor=task.schema.main_metric, loader_workers=min(8, max(1, cpu_count() // 2))
     )
-    if device.type != "cuda" or torch.cuda.is_available():  # A dry run is lent no GPU to ask.
+    if device.type != "cuda" or torch.cuda.is_available():  # A dry run has no GPU to query.
         train = train.replace(precision=resolve_precision(train.precision, device))
     spec = spec.replace(task=task.name, classes=manifest.classes, train=train).with_defaults(
         name=name_from_folder(spec.dataset.title)

@@ -21,7 +21,7 @@ from tercel_core.spec.results import Best, Scores
 from tercel_core.tasks.base import Setup
 from tercel_core.tasks.scorer import AnyScorer
 
-# Readers of the best checkpoint's record, and a resume from an older state, lag a little.
+# A request, or a resume from an older checkpoint, may still name an earlier best.
 KEPT_BESTS = 3
 PROBE_SECONDS, LONGEST_PROBE_SECONDS = 0.5, 5.0
 # Saving, reloading and drawing, and a margin on the measured time to score.
@@ -85,7 +85,7 @@ class SplitValidator:
         return self._overhead + scoring + rest
 
     def review_seconds(self) -> float:
-        if self._review_passes is None:  # Not before, as fitting a head leaves less to do.
+        if self._review_passes is None:  # Asked late, as a head fit stores features.
             self._review_passes = self._setup.analyser.passes(self._manifest)
         needed = self._seconds_per_sample * self._review_passes
         return review_seconds(needed, min(len(self._samples), 300), self._spec.train.max_minutes)

@@ -41,7 +41,7 @@ def evaluate(
     context: RunContext,
     memory: SplitMemory | None = None,
 ) -> Evaluated:
-    if isinstance(spec, dict):  # Here, the call itself says both.
+    if isinstance(spec, dict):  # The call implies the kind and the model.
         spec = {"kind": "evaluate", "model": bundle.name} | spec
     loaded = load_bundle(bundle, context.device)
     spec, manifest = plan_evaluation(parse_spec(spec), loaded, context, memory)
@@ -84,7 +84,7 @@ def plan_evaluation(
     if split != "all":
         # Split as the model's training did, so that "test" means what it never saw.
         trained = SplitSpec.model_validate(loaded.spec["dataset"]["split"])
-        if manifest.of(split) and split != "train":  # It is given, so no group matters.
+        if manifest.of(split) and split != "train":  # A given split needs no groups.
             trained = trained.replace(group_pattern=None, group_column=None)
         dataset = dataset.with_defaults(split=trained)
         manifest = split_up(manifest, contents, dataset, memory)

@@ -57,7 +57,7 @@ class Analyser:
 
 
 def _ranked(suspects: list[Suspect]) -> list[Suspect]:
-    """A drawing may hold pixels, so only the first keep theirs."""
+    """A `draw` function may hold pixels in memory, so only the top suspects keep theirs."""
     ranked = sorted(suspects, key=lambda suspect: -suspect.issue.score)
     undrawn = (Suspect(suspect.issue, None) for suspect in ranked[MOST_DRAWN_SUSPECTS:])
     return [*ranked[:MOST_DRAWN_SUSPECTS], *undrawn]

@@ -23,7 +23,7 @@ class Normalize(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         shape = (-1,) + (1,) * (images.ndim - 2)
         values = (images - self.mean.view(shape)) / self.std.view(shape)
-        if torch.onnx.is_in_onnx_export():  # Its runtimes choose their own layout.
+        if torch.onnx.is_in_onnx_export():  # ONNX runtimes choose their own memory layout.
             return values
         layout = torch.channels_last if images.ndim == 4 else torch.channels_last_3d
         return values.contiguous(memory_format=layout)

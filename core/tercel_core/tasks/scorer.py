@@ -62,7 +62,7 @@ class Scorer(ABC, Generic[Target, Input, Output]):
         """Count the samples that another scorer was given, after these. Scorers are pickled."""
 
     def calibrate(self) -> None:
-        """Let these samples, which are validation's, set what the model has to be set."""
+        """Fit the model's temperature or thresholds to these validation samples."""
 
     @abstractmethod
     def scores(self) -> Scores: ...
@@ -76,7 +76,7 @@ class Scorer(ABC, Generic[Target, Input, Output]):
         return [outcome for outcome in first if outcome.case.kind != "correct"]
 
     def suspects(self, among: Self) -> list[Suspect]:
-        """Labels that the model disputes, by what these held-out samples show of its trust."""
+        """The labels in `among` that the model disputes. This scorer's samples set limits."""
         return []
 
     @abstractmethod

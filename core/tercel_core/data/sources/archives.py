@@ -57,7 +57,7 @@ def _unzip(
     with zipfile.ZipFile(file) as archive:
         members, encoding = archive.infolist(), _legacy_encoding(archive.infolist())
         wanted = []
-        for member in members:  # All is judged before anything is written.
+        for member in members:  # Check every member before anything is written.
             name = member.orig_filename
             name = name if member.flag_bits & UTF8_FLAG else name.encode("cp437").decode(encoding)
             if (place := place_for(name, folder)) and not name.endswith(("/", "\\")):

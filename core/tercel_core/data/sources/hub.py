@@ -36,7 +36,7 @@ def pin(source: HubSource, context: RunContext) -> HubSource:
 
 
 def download(source: HubSource, context: RunContext) -> Path:
-    """`source` is pinned, so a copy in the cache needs no word with the hub."""
+    """`source` is pinned, so a cached copy needs no request to the hub."""
     name = fingerprint(["hub", os.environ.get("HF_ENDPOINT"), source.model_dump()])
     return CacheSpace(context).folder(name, partial(_fill, source, context))
 

@@ -38,24 +38,24 @@ def fit_on_ranks(plan: Plan, device: torch.device, context: RunContext) -> Fitte
     # The folder is private to this user, so only our own ranks can reach the socket.
     with (
         tempfile.TemporaryDirectory(prefix="tercel-") as folder,
-        socket.create_server(f"{folder}/socket", family=socket.AF_UNIX) as door,
+        socket.create_server(f"{folder}/socket", family=socket.AF_UNIX) as server,
         _started(size, Path(folder)) as processes,
         ExitStack() as stack,
     ):
         watchdogs = {rank: Watchdog(pid) for rank, pid in processes.pids().items()}
         order = (plan, device.type, _for_ranks(context))
-        lines: list[Connection] = []
+        connections: list[Connection] = []
         passed_on: set[tuple[Connection, str]] = set()
         while True:
-            ready = wait([door, *lines], POLL_SECONDS)
-            if door in ready:
-                lines.append(stack.enter_context(Connection(door.accept()[0].detach())))
+            ready = wait([server, *connections], POLL_SECONDS)
+            if server in ready:
+                connections.append(stack.enter_context(Connection(server.accept()[0].detach())))
                 with suppress(OSError):
-                    lines[-1].send(order)
-            for line in lines:
-                if line in ready and (fitted := _hear(line, context)):
+                    connections[-1].send(order)
+            for connection in connections:
+                if connection in ready and (fitted := _receive(connection, context)):
                     return fitted
-            _pass_on_requests(lines, context, passed_on)
+            _pass_on_requests(connections, context, passed_on)
             for rank, watchdog in watchdogs.items():
                 if watchdog.has_ended or watchdog.is_frozen_for(context.silence_seconds):
                     raise Crashed(f"Rank {rank} {'died' if watchdog.has_ended else 'froze'}.")
@@ -92,9 +92,9 @@ def _for_ranks(context: RunContext) -> dict[str, Any]:
     return {k: v for k, v in vars(context).items() if k not in unshared and k[0] != "_"}
 
 
-def _hear(line: Connection, context: RunContext) -> Fitted | None:
+def _receive(connection: Connection, context: RunContext) -> Fitted | None:
     try:
-        message = line.recv()
+        message = connection.recv()
     except (EOFError, OSError):
         raise Crashed("A rank died.") from None
     if isinstance(message, Exception):
@@ -103,17 +103,17 @@ def _hear(line: Connection, context: RunContext) -> Fitted | None:
         return message
     if message is None:  # Rank 0 is about to save a checkpoint.
         with suppress(OSError):
-            line.send(context.unrecorded())
+            connection.send(context.unrecorded())
     else:
         context.emit(message)
     return None
 
 
 def _pass_on_requests(
-    lines: list[Connection], context: RunContext, passed_on: set[tuple[Connection, str]]
+    connections: list[Connection], context: RunContext, passed_on: set[tuple[Connection, str]]
 ) -> None:
     made = [name for name in ("stop", "interrupt") if getattr(context, name).is_set()]
-    for line, name in set(product(lines, made)) - passed_on:
-        passed_on.add((line, name))
+    for connection, name in set(product(connections, made)) - passed_on:
+        passed_on.add((connection, name))
         with suppress(OSError):
-            line.send(name)
+            connection.send(name)

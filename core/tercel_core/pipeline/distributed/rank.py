@@ -20,28 +20,28 @@ from tercel_core.watchdog import start_heartbeat
 
 
 class Launcher:
-    """The line to the process that started the ranks. When that closes, this rank ends."""
+    """The connection to the process that started the ranks. When it closes, this rank ends."""
 
     def __init__(self, folder: Path, rank: int) -> None:
         self._is_main = rank == 0
-        self._line = Client(str(folder / "socket"))
+        self._connection = Client(str(folder / "socket"))
         self._answers: queue.Queue[Any] = queue.Queue()
-        self.plan, self.device_type, fields = self._line.recv()
-        voice: dict[str, Any] = {"listener": self.tell, "unrecorded": self._ask}
-        self.context = RunContext(**fields, **(voice if self._is_main else {}))
+        self.plan, self.device_type, fields = self._connection.recv()
+        callbacks: dict[str, Any] = {"listener": self.send, "unrecorded": self._ask}
+        self.context = RunContext(**fields, **(callbacks if self._is_main else {}))
         threading.Thread(target=self._listen, daemon=True).start()
 
-    def tell(self, message: object) -> None:
-        self._line.send(message)
+    def send(self, message: object) -> None:
+        self._connection.send(message)
 
     def _ask(self) -> Any:
-        self.tell(None)
+        self.send(None)
         return self._answers.get()
 
     def _listen(self) -> None:
         try:
             while True:
-                message = self._line.recv()
+                message = self._connection.recv()
                 if not isinstance(message, str):
                     self._answers.put(message)
                 elif self._is_main:  # The others end when rank 0 does.
@@ -52,10 +52,10 @@ class Launcher:
 
 def main(folder: Path, size: int, rank: int) -> None:
     subprocesses.die_with_parent()
-    lower_priority(0)  # It has its launcher's niceness, but a session of its own.
+    lower_priority(0)  # Apply the inherited niceness to this rank's own session.
     start_heartbeat()
     faulthandler.enable()
-    # Late, so that the launcher never waits with its order while torch loads.
+    # Import before connecting, so that the launcher's send does not block while torch loads.
     load_torch_and_timm()
     import torch
 
@@ -68,15 +68,15 @@ def main(folder: Path, size: int, rank: int) -> None:
     try:
         group = DistributedGroup(rank, size, device, folder / "meeting")
         if fitted := fit(launcher.plan, device, launcher.context, group):
-            launcher.tell(replace(fitted, analyser=None))
+            launcher.send(replace(fitted, analyser=None))
     except (Interrupted, TercelError, OSError) as error:
-        launcher.tell(error)
+        launcher.send(error)
     except Exception as error:
-        # This may be no more than the echo of another rank's death, so it is worth another try.
+        # Another rank's death can cause this error, so the job is retried.
         traceback.print_exc()
         cause = f"Rank {rank} failed with {type(error).__name__}: {error!s:.300}"
-        launcher.tell(Crashed(cause, is_out_of_memory(error)))
-    threading.Event().wait()  # Leaving would look like a crash to those who still work.
+        launcher.send(Crashed(cause, is_out_of_memory(error)))
+    threading.Event().wait()  # The other ranks would take an exit for a crash.
 
 
 if __name__ == "__main__":

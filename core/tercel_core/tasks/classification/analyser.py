@@ -24,8 +24,8 @@ from tercel_core.tasks.model import AnyModel
 from tercel_core.tasks.scorer import Outcome, Suspect
 from tercel_core.tasks.viewing import beyond_thumbnail
 
-# A label is listed from this chance of being wrong.
-BELIEF = 0.7
+# A label is listed if it is at least this likely to be wrong.
+SUSPECT_PROBABILITY = 0.7
 # Larger data sets are checked a block at a time, so that memory does not grow with them.
 BLOCK, FEWEST_TO_CHECK = 10_000, 12
 FEWEST_OF_A_CLASS = 4
@@ -92,7 +92,7 @@ class ClassAnalyser(ClassExplainer):
             samples, features = self._stored.of(everything[block::blocks], model, given.has_time)
             return_freed_memory()
             if len(samples) >= FEWEST_TO_CHECK and features.isfinite().all():
-                found += _doubted(model, samples, features)
+                found += _suspects_among(model, samples, features)
                 checked += len(samples)
             del features
             return_freed_memory()
@@ -107,7 +107,9 @@ class ClassAnalyser(ClassExplainer):
         return known, nearest(own, len(known), lambda part: self._stored.of(known[part], model)[1])
 
 
-def _doubted(model: ClassModel, samples: list[Sample[str]], features: Tensor) -> list[Suspect]:
+def _suspects_among(
+    model: ClassModel, samples: list[Sample[str]], features: Tensor
+) -> list[Suspect]:
     index = {name: position for position, name in enumerate(model.classes)}
     labels = torch.tensor([index[sample.target] for sample in samples])
     probabilities = true_class_probabilities(features, labels, len(index))
@@ -128,7 +130,7 @@ def _doubted(model: ClassModel, samples: list[Sample[str]], features: Tensor) ->
             partial(thumbnail, samples[at].path, model.config.intensity),
             beyond_thumbnail(samples[at], model.config),
         )
-        for at in ((doubts >= BELIEF) & is_learnable).nonzero()[:, 0].tolist()
+        for at in ((doubts >= SUSPECT_PROBABILITY) & is_learnable).nonzero()[:, 0].tolist()
     ]
 
 

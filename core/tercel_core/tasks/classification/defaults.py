@@ -28,7 +28,7 @@ FEWEST_TO_TRAIN_ALL_STAGES = 10_000
 BUDGET_EFFORT = 10
 # New batch statistics undo the fitted head, and a run of fewer images ends before it recovers.
 FEWEST_SEEN_TO_RELEARN_STATISTICS = 20_000
-# With frozen statistics, no norm takes up a large step.
+# Frozen batch norms cannot correct for large steps, so the rate is lower.
 FROZEN_STATISTICS_RATE = 3e-4
 # No mistake among so many bounds the error rate at about 1.5%.
 FEWEST_TO_TRUST_A_PERFECT_SCORE = 200

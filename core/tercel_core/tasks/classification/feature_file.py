@@ -15,7 +15,7 @@ MOST_BYTES = 2**28
 
 
 class FeatureFile:
-    """It has no name in its folder, and so goes with the process however that ends."""
+    """An unlinked temporary file, so that it is freed however the process ends."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

@@ -30,12 +30,12 @@ class StoredFeatures:
     ) -> None:
         self._pixels, self.size, self._precision, self._context = pixels, size, precision, context
         self._kept = FeatureFile(context.output)
-        self._pristine: Callable[[], Classifier] | None = None
+        self._pretrained: Callable[[], Classifier] | None = None
         self._cost = 1.0
 
-    def take_from(self, pristine: Callable[[], Classifier], image_size: int) -> None:
-        """Fine-tuning learns wrong labels by heart, so a pretrained backbone is asked instead."""
-        self._pristine, self._cost = cache(pristine), (self.size / image_size) ** 2
+    def take_from(self, pretrained: Callable[[], Classifier], image_size: int) -> None:
+        """Take the features from a pretrained backbone, as fine-tuning memorises wrong labels."""
+        self._pretrained, self._cost = cache(pretrained), (self.size / image_size) ** 2
 
     def keep(self, samples: Sequence[Sample[str]], features: Tensor) -> None:
         self._kept.add([sample.digest for sample in samples], features)
@@ -56,7 +56,7 @@ class StoredFeatures:
         found = {s.digest: self._kept[s.digest] for s in samples if s.digest in self._kept}
         missing = [sample for sample in samples if sample.digest not in found]
         if missing and has_time():
-            network = self._pristine() if self._pristine else trained.network
+            network = self._pretrained() if self._pretrained else trained.network
             fresh = self.compute(network, missing, "reviewing", has_time).cpu()
             self.keep(missing[: len(fresh)], fresh)
             found.update(zip((sample.digest for sample in missing), fresh, strict=False))

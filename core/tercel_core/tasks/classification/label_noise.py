@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-# Of the features' mean variance, times the number of samples.
+# Ridge penalties, in units of the features' mean variance times the number of samples.
 PENALTIES = (1e-3, 1e-2, 3e-2, 0.1, 0.3, 1.0, 3.0, 10.0)
 SHARPNESS = torch.logspace(-0.5, 1.6, 22).tolist()
 NOISE_RATES = torch.tensor([0.001, 0.003, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4])
 ROUNDS = 3
-# A difference of log-likelihoods that is no evidence.
+# Fits whose log-likelihoods differ by less than this count as equally good.
 AS_LIKELY = 1.0
 MOST_FEATURES = 2048
 
@@ -71,7 +71,7 @@ def _posterior(predictions: Tensor, given: Tensor) -> Tensor:
             (agreed * (1 - NOISE_RATES) + (1 - agreed) * NOISE_RATES / others).log().sum(0).max(0)
         )
         fits.append((float(fit), sharpness, float(NOISE_RATES[at])))
-    # Where all samples are as clear, doubt and noise fit alike. A clear sample is not in doubt.
+    # A soft model and noisy labels can fit equally well. Of such fits, take the sharpest.
     _, sharpness, rate = [fit for fit in fits if fit[0] >= max(fits)[0] - AS_LIKELY][-1]
     joint: Tensor = (predictions * sharpness).softmax(1) * torch.where(
         given > 0, 1 - rate, rate / others

@@ -117,7 +117,7 @@ class ClassModel(Model[str, SquareImage, ClassOutput]):
     def adapt_references(
         self, twin: Self, manifest: Manifest[str], infer: Infer, context: Reporter
     ) -> None:
-        """Rounding moves every image's features away from the references, so it needs a limit."""
+        """An approximate runtime shifts all features, so it gets its own `unfamiliar` limit."""
         features = twin._features(
             self._reference_samples(manifest, "val"), infer, context, "exporting"
         )

@@ -69,13 +69,15 @@ class Classification(Task[str, ClassSpec]):
         workload = ClassWorkload(model, manifest, spec.train, context)
         model.network.normalize.adopt(spec, workload.examples())
         if weights := starting_weights(spec, context):
-            workload.features.take_from(partial(_pristine, model, weights), model.config.image_size)
+            workload.features.take_from(
+                partial(_pretrained, model, weights), model.config.image_size
+            )
             workload.keeps_features = spec.network.head == "multi_stage"
         analyser = ClassAnalyser(workload.features, manifest)
         return Setup(model, workload, workload.validation_inputs, analyser)
 
 
-def _pristine(trained: ClassModel, weights: Path) -> Classifier:
+def _pretrained(trained: ClassModel, weights: Path) -> Classifier:
     settings = trained.config.model_copy(update={"head": "multi_stage"})
     network = LinearClassifier(settings, len(trained.classes), weights)
     network.normalize.load_state_dict(trained.network.normalize.state_dict())

@@ -54,7 +54,7 @@ def _place(
     scale = (1 + (spec.zoom or 0)) ** rng.uniform(-1, 1)
     scaled = np.maximum(1, (size * scale).round()).astype(int)
     slack = room - scaled
-    # An even draw would hardly ever show an image's borders, so it reaches past them and is held.
+    # A uniform offset would rarely show an image's border, so draw from a wider range and clip.
     lowest, highest, reach = np.minimum(slack, 0), np.maximum(slack, 0), room // 4
     offset = rng.integers(lowest - reach, highest + reach + 1).clip(lowest, highest) + region[:2]
     start, end = np.maximum(offset, region[:2]), np.minimum(offset + scaled, region[2:])

@@ -24,7 +24,7 @@ CANVAS = {"cpu": 256, "gpu": 640}
 STEPS = {"cpu": 2000, "gpu": 5000}
 MOST_EPOCHS = 300
 STEPS_BETWEEN_VALIDATIONS = 600
-# In fewer steps, new layers go far enough only at a higher rate: by the root of the shortfall.
+# A shorter run raises the new layers' rate, by the square root of how much shorter it is.
 STEPS_AT_USUAL_RATE, MOST_RATE_FACTOR = 1200, 3.0
 AUGMENTATION = {
     "horizontal_flip": 0.5,
@@ -68,7 +68,7 @@ def resolve(
 
 def _with_rates(train: BoxTrain, network: BoxNetwork, images: int) -> BoxTrain:
     if train.optimizer != "sgd":
-        # The pyramid and the head start from nothing, and the backbone has much to forget.
+        # The pyramid and the head need a high rate, which would wreck a pretrained backbone.
         share = family_of(str(network.backbone)).share_of_head_rate if network.pretrained else 1.0
         train, factor = train.with_defaults(optimizer="muon"), 1.0
         if network.pretrained and train.optimizer == "muon" and not (train.lr or train.backbone_lr):

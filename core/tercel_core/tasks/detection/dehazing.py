@@ -10,7 +10,7 @@ WIDTH = 32
 
 
 class Dehazer(nn.Module):
-    """It sees the features of strides 4, 8 and 16, and not the image, so they must carry it."""
+    """It sees the features of strides 4, 8 and 16, and not the image, so haze shapes them."""
 
     def __init__(self, widths: list[int]) -> None:
         super().__init__()

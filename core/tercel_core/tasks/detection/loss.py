@@ -14,7 +14,7 @@ from tercel_core.tasks.detection.records import Candidates
 PADDING, IGNORED = -1, -2
 BOX_WEIGHT = 2.0
 IOU_COST = 3.0
-# In cells: how far from an object's middle a cell is cheap, and the most cells for one object.
+# The radius in cells around an object's centre that costs little, and its most cells.
 CENTRE_RADIUS = 3.0
 MOST_CELLS = 13
 EPSILON = 1e-7

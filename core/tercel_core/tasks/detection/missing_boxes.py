@@ -18,14 +18,14 @@ from tercel_core.tasks.scorer import Suspect
 
 # A class is trusted at the scores where this share of its held-out boxes is right.
 LEAST_PRECISION, FEWEST_HITS = 0.6, 3
-# Its object has a box already from this IoU, or with this share inside one of its class.
+# A found box is not new if it has this IoU with a true one, or this share inside one of its class.
 SAME_OBJECT_IOU, PART_OF_OBJECT = 0.35, 0.7
 
 
 def trusted_scores(
     scores: np.ndarray, labels: np.ndarray, hits: np.ndarray, thresholds: list[float]
 ) -> np.ndarray:
-    """For each class, the least score to believe: its threshold, or more, or never."""
+    """For each class, the least score at which a box is suggested; infinite if none is."""
     least = np.full(len(thresholds), np.inf)
     for index, threshold in enumerate(thresholds):
         own = np.flatnonzero((labels == index) & (scores >= threshold))

@@ -54,7 +54,7 @@ class Detector(Architecture):
 
 
 def four_levels(levels: list[Level]) -> list[Level]:
-    """A backbone with fewer, as a vision transformer has, lends its first one twice."""
+    """If a backbone has fewer than four levels, as a vision transformer does, repeat its first."""
     return ([levels[0]] * MAIN_STAGES + levels)[-MAIN_STAGES:]
 
 
