@@ -121,11 +121,20 @@ def show_label_issues(issues: list[shapes.LabelIssue]) -> None:
 
 
 def show_corrections(corrections: list[shapes.Correction]) -> None:
-    rows = (
-        (c["id"], c["sample"], "undone" if c["undone_in"] else c["action"], c.get("label") or "")
-        for c in corrections
-    )
+    def action(c: shapes.Correction) -> str:
+        fate = "undone" if c["undone_in"] else "" if c.get("in_force", True) else "not in force"
+        return f"{c['action']} ({fate})" if fate else c["action"]
+
+    rows = ((c["id"], c["sample"], action(c), c.get("label") or "") for c in corrections)
     table(("id", "sample", "action", "label"), rows)
+
+
+def show_decisions(samples: list[shapes.DecidedSample]) -> None:
+    rows: list[tuple[str, str, str]] = []
+    for s in samples:
+        rows += [(s["sample"], s["status"], s["label"] or "")] if s["status"] else []
+        rows += [(s["sample"], b["status"], f"{b['label']} {b['box']}") for b in s["boxes"]]
+    table(("sample", "status", "label"), rows)
 
 
 def show_models(client: Client, models: list[shapes.Model]) -> None:

@@ -13,6 +13,9 @@ from tercel.masks import save_masks
 from tercel.shapes import Model
 
 app = typer.Typer()
+Expected = Annotated[
+    int | None, typer.Option(min=1, help="The champion that you saw. Refused if it is another now.")
+]
 Number = Annotated[int | None, typer.Argument(min=1)]
 
 
@@ -67,15 +70,15 @@ def compare(
 
 
 @app.command()
-def promote(name: str, version: int, as_json: AsJson = False) -> None:
+def promote(name: str, version: int, expected_champion: Expected = None, as_json: AsJson = False) -> None:
     """Make a version the champion."""
-    print_as(as_json, Client().promote(name, version), _show_champion)
+    print_as(as_json, Client().promote(name, version, expected_champion), _show_champion)
 
 
 @app.command()
-def rollback(name: str, as_json: AsJson = False) -> None:
+def rollback(name: str, expected_champion: Expected = None, as_json: AsJson = False) -> None:
     """Undo the latest promotion."""
-    print_as(as_json, Client().rollback(name), _show_champion)
+    print_as(as_json, Client().rollback(name, expected_champion), _show_champion)
 
 
 @app.command()

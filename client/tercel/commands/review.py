@@ -17,12 +17,16 @@ from tercel.commands.options import AsJson, JobId, Minutes, print_as
 from tercel.connection import ApiError, route
 from tercel.following import note
 from tercel.report import report_page
-from tercel.shapes import Decision, LabelIssue, Revised
+from tercel.shapes import Decision, Revised
 from tercel.tasks import task_of
 
 app = typer.Typer()
 AsCsv = Annotated[bool, typer.Option("--csv", help="Print every row as CSV.")]
 MOST_ROWS = 10_000
+ExpectedRevision = Annotated[
+    int | None,
+    typer.Option(min=0, help="The revision that you saw. Refused if the samples changed since."),
+]
 Limit = Annotated[int, typer.Option(min=1, max=MOST_ROWS)]
 
 
@@ -66,6 +70,7 @@ def correct(
         typer.Option(min=0, max=1, help="Accept suggestions from this score; theirs, or all."),
     ] = None,
     undo: Annotated[int | None, typer.Option(help="The id of a correction.")] = None,
+    expected_revision: ExpectedRevision = None,
     as_json: AsJson = False,
 ) -> None:
     """Store decisions about a job's samples. No file is changed."""
@@ -77,23 +82,50 @@ def correct(
     if not names and accept_above is None and undo is None:
         raise typer.BadParameter("name the samples")
     client = Client()
-    job_id = find_job(client, job)["id"]
-    dataset_id = client.dataset_of(job_id)["id"]
+    found = find_job(client, job)
+    dataset_id = client.dataset_of(found["id"])["id"]
     if undo is not None:
-        print_as(as_json, client.undo(dataset_id, undo), _show_revision)
-        return
-    if accept_above is None:
+        revised = client.undo(dataset_id, undo, expected_revision)
+    elif accept_above is not None:
+        revised = client.accept_suggestions(found["id"], accept_above, samples or None, expected_revision)
+    else:
         action: Any = "exclude" if exclude else "confirm" if confirm else "relabel"
         decisions = [Decision(sample=name, action=action, label=label) for name in names]
-    else:
-        issues = (i for i in client.label_issues(job_id) if i["sample"] in names or not names)
-        decisions = [accepting(issue) for issue in issues if issue["score"] >= accept_above]
-    print_as(as_json, client.correct(dataset_id, decisions), _show_revision)
+        shown = found["spec"]["dataset"].get("revision", 0)
+        revised = client.correct(dataset_id, decisions, expected_revision, shown)
+    print_as(as_json, revised, _show_revision)
+
+
+@app.command()
+def undo(
+    job: JobId,
+    revision: Annotated[int | None, typer.Option(min=1, help="By default, the latest.")] = None,
+    expected_revision: ExpectedRevision = None,
+    as_json: AsJson = False,
+) -> None:
+    """Take back all that the latest `correct`, or action in the dashboard, decided."""
+    client = Client()
+    dataset_id = client.dataset_of(find_job(client, job)["id"])["id"]
+    print_as(as_json, client.undo_revision(dataset_id, revision, expected_revision), _show_revision)
+
+
+@app.command()
+def decisions(job: JobId, as_csv: AsCsv = False, as_json: AsJson = False) -> None:
+    """List what now holds for each corrected sample of a job's data set."""
+    client = Client()
+    path = route("jobs", find_job(client, job)["id"], "decisions")
+    if as_csv or as_json:
+        _print_list(client, path, as_csv, as_json, display.show_decisions, limit=MOST_ROWS)
+        return
+    page = json.loads(client.fetch(path, limit=MOST_ROWS))
+    display.show_decisions(page["items"])
+    more = " There are more; --csv prints them all." if page["next"] else ""
+    display.say(f"The data set is at revision {page['revision']}.{more}")
 
 
 @app.command()
 def corrections(job: JobId, as_csv: AsCsv = False, as_json: AsJson = False) -> None:
-    """List the corrections of a job's data set."""
+    """List the log of corrections of a job's data set, with their ids."""
     client = Client()
     dataset_id = client.dataset_of(find_job(client, job)["id"])["id"]
     path = route("datasets", dataset_id, "corrections")
@@ -128,18 +160,11 @@ def report(
     display.say(str(output))
 
 
-def accepting(issue: LabelIssue) -> Decision:
-    """The decision that accepts a suggestion. Masks cannot be edited, so those are excluded."""
-    if issue["kind"] == "disputed_mask":
-        return Decision(sample=issue["sample"], action="exclude")
-    action: Any = "accept_box" if issue["box"] else "relabel"
-    return Decision(
-        sample=issue["sample"], action=action, label=issue["suggested"], box=issue["box"]
-    )
-
-
 def _show_revision(revised: Revised) -> None:
     display.show_corrections(revised["corrections"])
+    if revised["unchanged"] or not revised["corrections"]:
+        changed = len(revised["corrections"]) - revised["unchanged"]
+        display.say(f"{changed} changed, and {revised['unchanged']} were so already.")
     display.say(f"The data set is at revision {revised['revision']}. `tercel retrain` uses it.")
 
 

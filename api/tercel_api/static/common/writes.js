@@ -39,4 +39,7 @@ export function writeForm(fields, label, work, classes = "") {
   return canWrite() && h("form.row", { onsubmit }, fields, button(label, classes, { onclick }));
 }
 
-const button = (label, classes, attributes) => h(`button.writes.${classes}`, { "aria-disabled": `${isWriting()}`, ...attributes }, label);
+function button(label, classes, attributes) {
+  const onkeydown = (event) => event.repeat && event.key === "Enter" && event.preventDefault(); // A held key would click on.
+  return h(`button.writes.${classes}`, { "aria-disabled": `${isWriting()}`, onkeydown, ...attributes }, label);
+}

@@ -5,6 +5,7 @@ import { h, slot } from "../common/dom.js";
 import { UNFINISHED, count, duration, stage, title, when } from "../common/format.js";
 import { bar, card, heading, link, note } from "../common/parts.js";
 import { writeButton } from "../common/writes.js";
+import { correctionsOffer } from "../review/bar.js";
 import { mistakesTab, suspectsTab } from "../review/gallery.js";
 import { overviewTab } from "./job_overview.js";
 import { badges, dataName, modelLink } from "./job_words.js";
@@ -76,7 +77,7 @@ function header(page, job) {
     job.attempt > 1 && `attempt ${job.attempt}`,
   ];
   const ending = job.ended_early?.detail ?? (job.stop_requested && job.status === "running" && "Training is stopping. The best model so far will be checked and kept.");
-  return [heading(job.name, { mark: badges(job), facts, actions }), job.error && note("bad", job.error.detail), ending && note("", ending)];
+  return [heading(job.name, { mark: badges(job), facts, actions }), job.error && note("bad", job.error.detail), ending && note("", ending), correctionsOffer(job)];
 }
 
 function progressOf(status, progress, warning) {

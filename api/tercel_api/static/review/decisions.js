@@ -1,61 +1,127 @@
-// The corrections of a job's data set, as a reviewer makes and undoes them.
+// The state of each sample of a job's data set, as the service gives it, and the requests that change it.
 
-import { call, everything, path, post } from "../common/api.js";
-import { h, slot } from "../common/dom.js";
+import { get, path, poll, post } from "../common/api.js";
 import { count } from "../common/format.js";
-import { action, link } from "../common/parts.js";
 
-const PER_REQUEST = 2000;
+const FOLLOW_MILLISECONDS = 3000;
+const MOST_UNDOS = 500;
+const BOX_TOLERANCE_PIXELS = 0.5;
+const UNDECIDED = { status: null, label: null, boxes: [], revisions: [] };
+const ACTIONS = { confirmed: "confirm", relabelled: "relabel", excluded: "exclude", accepted: "accept_box", rejected: "reject_box" };
 
-export function decisionWords({ action: verb, label }) {
-  return { confirm: "Confirmed", exclude: "Excluded", relabel: `Relabelled as ${label}`, accept_box: `Added a box: ${label}` }[verb];
+/** For a correction, which has an `action`, or a state, which has a `status`. */
+export function decisionWords({ status, action = ACTIONS[status], label }) {
+  return {
+    confirm: label ? `Confirmed as ${label}` : "Confirmed",
+    exclude: "Excluded",
+    relabel: `Relabelled as ${label}`,
+    accept_box: `Added a box: ${label}`,
+    reject_box: `Rejected a box: ${label}`,
+  }[action];
 }
 
-export class Decisions extends EventTarget {
-  made = [];
+// The revisions that this browser has made are kept in it, so that undo outlasts a reload.
+const ownActions = (datasetId) => JSON.parse(localStorage.getItem(`tercel-actions-${datasetId}`)) ?? [];
+const keepOwnAction = (datasetId, revision) =>
+  localStorage.setItem(`tercel-actions-${datasetId}`, JSON.stringify([...ownActions(datasetId), revision].slice(-MOST_UNDOS)));
 
-  static async of(job) {
-    const decisions = Object.assign(new Decisions(), { job, datasetId: job.dataset_id });
-    if (job.dataset_id) decisions.made = await everything(decisions.address);
+export class Decisions extends EventTarget {
+  states = new Map();
+  revision = 0;
+  datasetId = null;
+
+  static async of(page, job) {
+    const decisions = Object.assign(new Decisions(), { job, isLinked: Boolean(job.dataset_id) });
+    const { revision } = job.spec.dataset;
+    const [, then] = await Promise.all([decisions.refresh(), revision && job.dataset_id && decisions.read({ revision })]);
+    decisions.relabelledInJob = new Set(then ? then.items.filter((state) => state.label).map((state) => state.sample) : []);
+    poll(page, () => decisions.refresh(), FOLLOW_MILLISECONDS);
     return decisions;
   }
 
-  get address() {
-    return path`/datasets/${this.datasetId}/corrections`;
+  get count() {
+    return [...this.states.values()].reduce((sum, { status, boxes }) => sum + Boolean(status) + boxes.length, 0);
   }
 
-  /** The latest correction of a sample. Given a box, it skips corrections that add a different box. */
-  about(sample, box) {
-    return this.made.findLast((made) => made.sample === sample && (!box || !made.box || `${made.box}` === `${box}`));
+  stateOf(sample) {
+    return this.states.get(sample) ?? UNDECIDED;
   }
 
-  async decide(decisions) {
-    if (!this.datasetId) {
-      this.datasetId = (await post(path`/jobs/${this.job.id}/dataset`)).id;
-      this.made = await everything(this.address);
+  boxOf({ sample, label, box }) {
+    const isSame = (other) => other.box.every((corner, at) => Math.abs(corner - box[at]) <= BOX_TOLERANCE_PIXELS);
+    return this.stateOf(sample).boxes.find((other) => other.label === label && isSame(other));
+  }
+
+  /** In words, what holds for a sample. An item that suggests a box shows no other box. */
+  marks({ sample, suggested, box }) {
+    const state = this.stateOf(sample);
+    const boxes = box ? [this.boxOf({ sample, label: suggested, box })] : state.boxes;
+    const isOutdated = this.relabelledInJob.has(sample) && !state.label && state.status !== "excluded";
+    return [isOutdated && "Has the files' label again", ...[state, ...boxes].filter((each) => each?.status).map(decisionWords)].filter(Boolean);
+  }
+
+  /** The revision of this browser's latest action that is not undone. Other people's are theirs to undo. */
+  get lastAction() {
+    const holding = new Set([...this.states.values()].flatMap((state) => state.revisions));
+    return ownActions(this.datasetId).findLast((revision) => holding.has(revision));
+  }
+
+  async decide(decision) {
+    const body = { corrections: [decision], shown_revision: this.job.spec.dataset.revision ?? 0 };
+    return this.act((datasetId) => path`/datasets/${datasetId}/corrections`, body);
+  }
+
+  async acceptAll() {
+    return this.act(() => path`/jobs/${this.job.id}/label-issues/accept`, {});
+  }
+
+  /** Gives the corrections that it took back, and a sentence about them. */
+  async undo() {
+    const revision = this.lastAction;
+    if (!revision) return { corrections: [], words: "None of your decisions is left to undo." };
+    const { corrections } = await this.send(path`/datasets/${this.datasetId}/undo`, { revision, expected_revision: this.revision });
+    const [first] = corrections;
+    const what = corrections.length > 1 ? count(corrections.length, "decision") : `“${decisionWords(first)}” for ${first.sample}`;
+    return { corrections, words: `Undid ${what}.` };
+  }
+
+  async act(addressOf, body) {
+    const seen = this.revision;
+    const datasetId = (this.isLinked && this.datasetId) || (await post(path`/jobs/${this.job.id}/dataset`)).id;
+    this.isLinked = true;
+    return this.send(addressOf(datasetId), { ...body, expected_revision: seen }, ({ revision, corrections, unchanged }) => {
+      if (corrections.length > unchanged) keepOwnAction(datasetId, revision);
+    });
+  }
+
+  async send(address, body, onStored) {
+    try {
+      const revised = await post(address, body);
+      onStored?.(revised);
+      return revised;
+    } catch (error) {
+      throw error.code === "decisions_changed" ? new Error("Nothing was stored, as this was just changed elsewhere. Look at it again.") : error;
+    } finally {
+      await this.refresh();
     }
-    for (let start = 0; start < decisions.length; start += PER_REQUEST) {
-      this.made.push(...(await post(this.address, decisions.slice(start, start + PER_REQUEST))).corrections);
-      this.dispatchEvent(new Event("change"));
-    }
   }
 
-  async undo(correction) {
-    await call("DELETE", `${this.address}/${correction.id}`);
-    this.made = this.made.filter((made) => made !== correction);
+  async refresh() {
+    const found = await this.read({ since: this.revision || null });
+    if (found.dataset_id !== this.datasetId && this.revision) {
+      Object.assign(this, { states: new Map(), revision: 0, isLinked: false });
+      return this.refresh();
+    }
+    if (found.dataset_id === this.datasetId && found.revision <= this.revision) return;
+    for (const state of found.items) this.states.set(state.sample, state);
+    Object.assign(this, { revision: found.revision, datasetId: found.dataset_id });
     this.dispatchEvent(new Event("change"));
   }
 
-  /** The bar that counts the corrections and offers to retrain. */
-  bar() {
-    const retrain = async () => (location.hash = path`#/jobs/${(await post(path`/jobs/${this.job.id}/retrain`, {})).id}`);
-    const bar = slot((number) => {
-      const words = h("span", link(path`#/datasets/${this.datasetId}`, count(number, "correction")), h("span.soft.wide-only", " stored. Your files are unchanged."));
-      const table = h("a.button.wide-only", { href: `${this.address}?format=csv` }, "Export corrections");
-      const train = this.job.kind === "train" && action("Retrain and compare", retrain, "primary");
-      return number > 0 && h("div.card.row.apart.review-bar", words, h("div.row", table, train));
-    });
-    this.addEventListener("change", () => bar.show(this.made.length));
-    return bar.show(this.made.length);
+  /** Every page, all of one revision. */
+  async read(query) {
+    const page = await get(path`/jobs/${this.job.id}/decisions`, { ...query, limit: 10000 });
+    const rest = page.next && (await this.read({ ...query, revision: page.revision, cursor: page.next }));
+    return { ...page, items: page.items.concat(rest?.items ?? []) };
   }
 }

@@ -3,10 +3,13 @@
 import { everything, get, path, withQuery } from "../common/api.js";
 import { fill, h } from "../common/dom.js";
 import { UNFINISHED, count, title } from "../common/format.js";
-import { action, field, note, picture, select, state } from "../common/parts.js";
+import { action, field, note, picture, select, state, toast } from "../common/parts.js";
+import { canWrite } from "../common/session.js";
+import { writeButton } from "../common/writes.js";
 import { targetOf, taskOf } from "../tasks.js";
-import { Decisions, decisionWords } from "./decisions.js";
-import { viewer } from "./viewer.js";
+import { reviewBar } from "./bar.js";
+import { Decisions } from "./decisions.js";
+import { marks, viewer } from "./viewer.js";
 
 const PAGE = 48;
 const CONFIDENCES = [[0.9, "90% or more"], [0.7, "70% or more"], [0.5, "50% or more"]];
@@ -33,13 +36,16 @@ export async function suspectsTab(page, job) {
   const itemOfIssue = itemMaker(job, "suspect");
   const { element, decisions } = await gallery(page, job, address, {}, itemOfIssue, none);
   const acceptAll = async () => {
-    const open = (await everything(address)).map(itemOfIssue).filter((item) => item.offers.length && !decisions.about(item.sample, item.box));
-    if (confirm(`Accept ${count(open.length, "suggestion")} unseen? Each can be undone.`)) await decisions.decide(open.map((item) => item.offers[0][1]));
+    const isOpen = ({ sample, suggested, box }) => !decisions.stateOf(sample).status && !(box && decisions.boxOf({ sample, label: suggested, box }));
+    const open = (await everything(address)).filter(isOpen).length;
+    if (!open) return toast("Every suggestion is decided already.");
+    if (!confirm(`Accept ${count(open, "suggestion")} unseen? One undo takes them back.`)) return;
+    toast(`Accepted ${count((await decisions.acceptAll()).corrections.length, "suggestion")}.`);
   };
   const tools = h(
     "div.row.apart",
-    h("p.soft", "The most suspect first. Open one, then decide with the keyboard."),
-    h("div.row", taskOf(job.task).corrections.length > 0 && action("Accept all", acceptAll), csv(address, {})),
+    h("p.soft", "The most suspect first.", canWrite() && " Open one, then decide with the keyboard."),
+    h("div.row", taskOf(job.task).corrections.length > 0 && writeButton("Accept all", acceptAll), csv(address, {})),
   );
   return { element: [job.review?.label_issues > 0 && tools, element], update: reloadOnChange(page, job) };
 }
@@ -53,7 +59,7 @@ const itemMaker = (job, describe) => (row) => {
 
 async function gallery(page, job, address, query, itemOf, none) {
   const [items, tiles] = [[], []];
-  const decisions = await Decisions.of(job);
+  const decisions = await Decisions.of(page, job);
   const grid = h(`div.gallery.${targetOf(job.task).name}`);
   let cursor, loading;
   const loadPage = async () => {
@@ -68,7 +74,7 @@ async function gallery(page, job, address, query, itemOf, none) {
   const more = action("Show more", loadMore);
   const view = viewer({ job, items, decisions, loadMore, hasMore: () => !more.hidden, onClose: (at) => tiles[at].focus() });
   await loadMore();
-  return { decisions, element: [items.length ? [grid, more, view.element] : none, decisions.bar()] };
+  return { decisions, element: [items.length ? [grid, more, view.element] : none, reviewBar(page, decisions)] };
 }
 
 function tile(item, decisions, onclick) {
@@ -76,9 +82,8 @@ function tile(item, decisions, onclick) {
   const words = h("span.words", h("span", item.caption()), h("span.soft.path", { title: item.sample }, item.sample.split("/").at(-1)), mark);
   const element = h("button.tile", { type: "button", onclick }, picture(item.image_url, ""), words);
   const update = () => {
-    const decided = decisions.about(item.sample, item.box);
-    element.classList.toggle("decided", Boolean(decided));
-    fill(mark, decided && h("span.badge.good", decisionWords(decided)));
+    fill(mark, marks(decisions, item));
+    element.classList.toggle("decided", mark.hasChildNodes());
   };
   decisions.addEventListener("change", update);
   update();

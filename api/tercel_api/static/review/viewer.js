@@ -2,56 +2,75 @@
 
 import { fill, h } from "../common/dom.js";
 import { count, score } from "../common/format.js";
-import { picture, select, toast } from "../common/parts.js";
-import { targetOf, taskOf } from "../tasks.js";
+import { picture, toast } from "../common/parts.js";
+import { canWrite } from "../common/session.js";
+import { holdingWrites, writeButton } from "../common/writes.js";
+import { targetOf } from "../tasks.js";
+import { choices } from "./choices.js";
 import { decisionWords } from "./decisions.js";
 
-const CLASSES_WITH_KEYS = 9;
 const LOOK_AHEAD = 3;
+const KEYS_FOR_ANY_ITEM = ["ArrowLeft", "ArrowRight", "u"];
+
+export const marks = (decisions, item) => decisions.marks(item).map((words) => h("span.badge.good", words));
 
 export function viewer({ job, items, decisions, loadMore, hasMore, onClose }) {
   const dialog = h("dialog", { "aria-label": "Review a sample", tabindex: -1, onclose: () => onClose(at) });
-  const decided = []; // Positions, so that undoing goes back to the sample that was just left.
   let at = 0;
+  let item; // The one in sight: `items[at]`, or one that was opened from it.
   let keys = {};
   let queue = Promise.resolve();
+  let failures = 0;
 
-  // Keys that are pressed faster than the service answers are carried out in their order.
-  const enqueue = (work) => (queue = queue.then(work).catch((error) => toast(error.message)));
-  const go = async (to) => {
-    if (to >= items.length - LOOK_AHEAD) await loadMore();
-    at = Math.min(items.length - 1, Math.max(0, to));
+  /** Input during a save waits for it. It is dropped if the save fails, or if it was meant for an item that is no longer in sight. */
+  const enqueue = (work, isForAnyItem) => {
+    const [seen, failuresSeen] = [item, failures];
+    const run = () => {
+      if (failures !== failuresSeen) return;
+      return item === seen || isForAnyItem ? work() : toast("A key that was pressed during the save was ignored.");
+    };
+    const fail = (error) => {
+      failures += 1;
+      toast(error.message);
+    };
+    return (queue = queue.then(run).catch(fail));
+  };
+  const show = (shown) => {
+    item = shown;
     draw();
   };
-  const decide = (decision, stays) => async () => {
-    await decisions.decide([decision]);
-    decided.push(at);
-    await go(at + (stays ? 0 : 1));
+  const go = async (to) => {
+    if (to >= items.length) await loadMore();
+    else if (to >= items.length - LOOK_AHEAD) loadMore().catch((error) => toast(error.message));
+    show(items[(at = Math.min(items.length - 1, Math.max(0, to)))]);
   };
-  const latest = (position) => decisions.about(items[position].sample, items[position].box);
+  const back = () => go(item === items[at] ? at - 1 : at);
+  const decide = async (decision, stays) => {
+    const { corrections, unchanged } = await decisions.decide(decision);
+    if (unchanged) toast(`Nothing changed: “${decisionWords(corrections[0])}” was decided before.`);
+    else if (decision.box && decisions.stateOf(decision.sample).status === "excluded") toast("The image stays excluded.");
+    if (stays || item !== items[at]) return;
+    await loaded(items[at + 1]?.image_url); // No key can then decide about a picture that is still blank.
+    await go(at + 1);
+  };
   const undo = async () => {
-    const position = latest(at) ? at : decided.findLast(latest);
-    if (position === undefined) return;
-    await decisions.undo(latest(position));
-    await go(position);
+    const { corrections, words } = await decisions.undo();
+    toast(words);
+    const isAbout = ({ sample, box }) => corrections.some((each) => each.sample === sample && (!box || !each.box || `${box}` === `${each.box}`));
+    if (!isAbout(item) && items.some(isAbout)) await go(items.findIndex(isAbout));
   };
 
   function draw() {
-    const item = items[at];
-    const { sample } = item;
-    keys = {};
-    const button = (label, key, work, classes = "", shown = key.toUpperCase()) => {
-      if (key) keys[key] = work;
-      const attributes = { type: "button", onclick: () => enqueue(work), "aria-keyshortcuts": key || null, "data-key": key || label };
-      return h(`button.${classes}`, attributes, label, key && shown && h("kbd", { "aria-hidden": "true" }, shown));
+    keys = { ArrowLeft: back, ArrowRight: () => go(at + 1) };
+    const hint = (key) => key && h("kbd", { "aria-hidden": "true" }, key);
+    const move = (label, key, arrow) =>
+      h("button.quiet", { type: "button", onclick: () => enqueue(keys[key], true), "aria-keyshortcuts": key }, label, hint(arrow));
+    const write = (label, key, work, classes, attributes) => {
+      if (key) keys[key] = () => holdingWrites(work);
+      const named = { "aria-keyshortcuts": key || null, "data-key": key || label, ...attributes };
+      return writeButton([label, hint(key.toUpperCase())], () => enqueue(work), classes, named);
     };
-    const relabel = (label) => decide({ sample, action: "relabel", label });
-    const classChoices = () => {
-      if (job.classes.length <= CLASSES_WITH_KEYS) return job.classes.map((name, index) => button(name, `${index + 1}`, relabel(name)));
-      const choice = select(job.classes.map((name) => [name, name]), item.prediction ?? item.suggested, { "aria-label": "Class" });
-      return [choice, button("Relabel", "r", () => relabel(choice.value)())];
-    };
-    const boxes = item.boxOffers.filter(([, offer]) => !decisions.about(sample, offer.box)?.box);
+    const choice = (label, key, decision, { stays, classes, attributes } = {}) => write(label, key, () => decide(decision(), stays), classes, attributes);
     const hadFocus = document.activeElement;
     fill(
       dialog,
@@ -60,42 +79,33 @@ export function viewer({ job, items, decisions, loadMore, hasMore, onClose }) {
         h(
           "div.row.apart",
           h("span.soft.small", `${count(at + 1)} of ${count(items.length)}${hasMore() ? "+" : ""}`),
-          h("div.row", button("Back", "ArrowLeft", () => go(at - 1), "quiet", "←"), button("Next", "ArrowRight", () => go(at + 1), "quiet", "→"), button("Close", "", () => dialog.close())),
+          h("div.row", move("Back", "ArrowLeft", "←"), move("Next", "ArrowRight", "→"), h("button", { type: "button", onclick: () => dialog.close() }, "Close")),
         ),
-        h("div.stack.tight", { "aria-live": "polite" }, h("div.row", h("p", item.caption()), latest(at) && h("span.badge.good", decisionWords(latest(at)))), h("p.soft.small", sample)),
+        h("div.stack.tight", { "aria-live": "polite" }, h("div.row", h("p", item.caption()), marks(decisions, item)), h("p.soft.small", item.sample)),
         pictures(job, item),
-        h(
-          "div.stack.tight.decide",
-          h(
-            "div.row",
-            item.offers.map(([label, offer]) => button(label, "a", decide(offer), "primary")),
-            button(targetOf(job.task).confirmLabel, "c", decide({ sample, action: "confirm" })),
-            button("Exclude", "x", decide({ sample, action: "exclude" })),
-            (latest(at) || decided.some(latest)) && button("Undo", "u", undo, "quiet"),
-          ),
-          taskOf(job.task).corrections.includes("relabel") && h("div.row.small", h("span.soft", "Relabel as"), classChoices()),
-          boxes.length > 0 && h("div.row.small.single", h("span.soft", "Accept a spurious box"), boxes.map(([label, offer]) => button(label, "", decide(offer, true)))),
-        ),
+        canWrite() && choices(item, decisions, choice, write("Undo", "u", undo, "quiet", { hidden: !decisions.lastAction })),
       ),
     );
     if (!hadFocus?.isConnected && !dialog.contains(document.activeElement)) dialog.focus();
-    for (const url of [items[at + 1]?.image_url, items[at + 1]?.heat_map_url]) if (url) new Image().src = url;
+    for (const url of [items[at + 1]?.image_url, items[at + 1]?.heat_map_url]) loaded(url);
   }
 
   dialog.addEventListener("keydown", (event) => {
     const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
     const isHeld = event.repeat && !key.startsWith("Arrow");
     if (event.ctrlKey || event.metaKey || event.altKey || isHeld || event.target.matches("select")) return;
-    enqueue(() => keys[key]?.());
+    if (Object.hasOwn(keys, key)) enqueue(() => keys[key]?.(), KEYS_FOR_ANY_ITEM.includes(key));
   });
+  decisions.addEventListener("change", () => dialog.open && draw());
   const open = (position) => {
-    at = position;
-    draw();
+    show(items[(at = position)]);
     dialog.showModal();
     dialog.focus();
   };
   return { element: dialog, open };
 }
+
+const loaded = (url) => url && Object.assign(new Image(), { src: url }).decode().catch(() => {});
 
 function pictures(job, item) {
   const shown = (url, caption) => h("figure", picture(url, caption ?? item.sample), caption && h("figcaption", caption));

@@ -27,7 +27,8 @@ def warning_for(session: Session, job: Job) -> Notice | None:
     return Notice(
         code="corrections_ignored",
         detail=f"These files are read without the corrections that the data set {row.name!r} has "
-        f'for them. To use those, name {{"id": "{row.id}", "revision": {row.revision}}}.',
+        f"for them. To use those, start the job on that data set: id {row.id}, revision "
+        f"{row.revision}.",
     )
 
 

@@ -1,0 +1,48 @@
+// The decisions that can be made about one item.
+
+import { h } from "../common/dom.js";
+import { select } from "../common/parts.js";
+import { targetOf, taskOf } from "../tasks.js";
+
+const CLASSES_WITH_KEYS = 9;
+
+/** `button(label, key, decision, options)` draws one; `decision` is a function, as a class may yet be chosen. */
+export function choices(item, decisions, button, undo) {
+  const { job } = decisions;
+  const { sample } = item;
+  const whole = (action, label) => () => ({ sample, action, label });
+  const rejection = (offer) => ({ ...offer, action: "reject_box" });
+  const suggestedBox = item.box && item.offers[0]?.[1];
+  const main = [
+    item.offers.map(([label, offer]) => button(label, "a", () => offer, { classes: "primary" })),
+    suggestedBox ? button("Reject the box", "c", () => rejection(suggestedBox)) : button(targetOf(job.task).confirmLabel, "c", whole("confirm")),
+    button(suggestedBox ? "Exclude the image" : "Exclude", "x", whole("exclude")),
+    suggestedBox && decisions.stateOf(sample).status === "excluded" && button("Keep the image", "", whole("confirm"), { stays: true }),
+    undo,
+  ];
+  const classes = () => {
+    if (job.classes.length <= CLASSES_WITH_KEYS) return job.classes.map((name, at) => button(name, `${at + 1}`, whole("relabel", name)));
+    const choice = classChoice(job.classes, decisions.stateOf(sample).label ?? item.prediction ?? item.suggested);
+    return [choice, button("Relabel", "r", () => whole("relabel", choice.value)())];
+  };
+  // An accepted box keeps its place, so that no other one moves under the pointer.
+  const box = ([label, offer], at) => {
+    const isAccepted = decisions.boxOf(offer)?.status === "accepted";
+    const attributes = { "aria-pressed": `${isAccepted}`, "data-key": `box ${at}`, title: isAccepted ? "Reject it again" : null };
+    return button(label, "", () => (isAccepted ? rejection(offer) : offer), { stays: true, classes: isAccepted ? "primary" : "", attributes });
+  };
+  return h(
+    "div.stack.tight.decide",
+    h("div.row", main),
+    taskOf(job.task).corrections.includes("relabel") && h("div.row.small", h("span.soft", "Relabel as"), classes()),
+    item.boxOffers.length > 0 && h("div.row.small.single", h("span.soft", "Accept a spurious box"), item.boxOffers.map(box)),
+  );
+}
+
+/** After a choice with the pointer it gives up the focus, or R would choose a class that starts with R. */
+function classChoice(classes, chosen) {
+  let isPointed = false;
+  const onchange = ({ target }) => isPointed && target.closest("dialog").focus();
+  const attributes = { "aria-label": "Class", onchange, onpointerdown: () => (isPointed = true), onblur: () => (isPointed = false) };
+  return select(classes.map((name) => [name, name]), chosen, attributes);
+}
