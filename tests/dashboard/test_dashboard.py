@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pytest
@@ -20,6 +21,7 @@ from tests.support.masks import mask_spec
 from tests.support.service import problem, running_tercel
 
 IN_TRAIN, IN_VAL = MISLABELLED
+WRITING = re.compile("^(Accept|Check|Delete|Evaluate|Exclude|Promote|Re[lst]|Roll|Run|Start|Undo)")
 NARROW = {"viewport": {"width": 375, "height": 700}, "color_scheme": "dark"}
 
 
@@ -135,7 +137,7 @@ def test_an_unknown_kind_of_target_is_shown_plainly(tercel, colours, job, is_lis
 
 
 def test_with_a_token_on_a_narrow_screen(tercel, job):
-    """The last to use the service, as a token closes it for good."""
+    """This and the next come last, as a token closes the service for good."""
     token = tercel.command("token", "create", "--scope", "write").stdout.strip()
     with watched_page(tercel.url, **NARROW) as (page, complaints):
         page.goto("/")
@@ -161,3 +163,36 @@ def test_with_a_token_on_a_narrow_screen(tercel, job):
     assert (
         problem(tercel.delete(f"/jobs/{job['id']}", headers=headers), 403) == "origin_not_allowed"
     )
+
+
+def test_a_reader_sees_nothing_that_writes_and_is_signed_out_truthfully(tercel, job):
+    token = tercel.command("token", "create", "--scope", "read").stdout.strip()
+    with watched_page(tercel.url) as (page, complaints):
+        page.goto("/")
+        for typed in ("wrong", token):
+            page.get_by_label("Token").fill(typed)
+            press(page, "Sign in")
+            expect(page.get_by_text("That token is unknown")).to_be_visible()
+        page.get_by_role("link", name="Data", exact=True).click()
+        dataset = page.locator("td a").first.get_attribute("href")[2:]
+        tabs = [f"jobs/{job['id']}/{tab}" for tab in ("overview", "labels", "mistakes")]
+        for address in ("datasets", dataset, "models/colours", *tabs):
+            page.goto(f"/?{address}#/{address}")
+            expect(page.locator("main h1")).to_be_visible()
+            assert page.get_by_role("button", name=WRITING).all_inner_texts() == [], address
+            expect(page.get_by_role("link", name="New job")).to_be_hidden()
+        page.locator(".tile").first.click()
+        expect(page.get_by_role("dialog").get_by_role("button", name=WRITING)).to_have_count(0)
+        page.keyboard.press("x")
+        press(page, "Close")
+
+        page.route("/session", lambda route: route.abort(), times=1)
+        press(page, "Sign out")
+        expect(page.get_by_text("The service does not answer. Check")).to_be_visible()
+        expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+        listed = tercel.command("token", "list").stdout.splitlines()
+        (line,) = (line for line in listed if " read " in line)
+        tercel.command("token", "revoke", line.split()[0]).check_returncode()
+        expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+        assert all("401" in complaint or "ERR_FAILED" in complaint for complaint in complaints)
+        complaints.clear()

@@ -3,6 +3,7 @@ import socket
 import pytest
 
 from tests.support.data import quick_spec
+from tests.support.reviewing import Corrections, job_with_missing_boxes, job_with_wrong_labels
 from tests.support.service import running_tercel
 
 
@@ -46,3 +47,41 @@ def endless(colours):
     return quick_spec(
         colours, name="endless", train={"epochs": 10**6, "eval_interval": 5, "warmup": 0}
     )
+
+
+@pytest.fixture(scope="session")
+def _label_review(tercel, root):
+    return Corrections(tercel, job_with_wrong_labels(tercel, root / "slips"))
+
+
+@pytest.fixture(scope="session")
+def _box_review(tercel, root):
+    return Corrections(tercel, job_with_missing_boxes(tercel, root / "unboxed"))
+
+
+@pytest.fixture
+def label_review(_label_review):
+    """A classifier's corrections, of which none holds yet."""
+    _label_review.clear()
+    return _label_review
+
+
+@pytest.fixture
+def box_review(_box_review):
+    _box_review.clear()
+    return _box_review
+
+
+@pytest.fixture(scope="session")
+def _three_versions(tercel, trained):
+    bundle = tercel.get("/models/shared/versions/1/export?format=bundle").content
+    for _ in range(3):
+        tercel.post("/models/import?name=thrice", files={"file": bundle}).raise_for_status()
+
+
+@pytest.fixture
+def promoted(tercel, _three_versions):
+    """The path of a model whose last champions were versions 1, 2 and 3."""
+    for version in (1, 2, 3):
+        tercel.post("/models/thrice/promote", json={"version": version}).raise_for_status()
+    return "/models/thrice"

@@ -57,3 +57,26 @@ def watched_page(url, **options):
     with browser_page(url, **options) as (page, complaints):
         yield page, complaints
     assert complaints == []
+
+
+def settle(page):
+    """Waits until no write is under way."""
+    expect(page.locator(".writes[aria-disabled=true]")).to_have_count(0)
+
+
+@contextmanager
+def held_writes(page):
+    """A connection so slow that no write arrives before the block ends. Gives those that wait."""
+    waiting, is_holding = [], True
+
+    def hold(route):
+        if is_holding and route.request.method != "GET":
+            waiting.append(route)
+        else:
+            route.fallback()
+
+    page.route("**/*", hold)
+    yield waiting
+    is_holding = False
+    for route in waiting:
+        route.fallback()

@@ -70,7 +70,9 @@ def compare(
 
 
 @app.command()
-def promote(name: str, version: int, expected_champion: Expected = None, as_json: AsJson = False) -> None:
+def promote(
+    name: str, version: int, expected_champion: Expected = None, as_json: AsJson = False
+) -> None:
     """Make a version the champion."""
     print_as(as_json, Client().promote(name, version, expected_champion), _show_champion)
 

@@ -87,7 +87,9 @@ def correct(
     if undo is not None:
         revised = client.undo(dataset_id, undo, expected_revision)
     elif accept_above is not None:
-        revised = client.accept_suggestions(found["id"], accept_above, samples or None, expected_revision)
+        revised = client.accept_suggestions(
+            found["id"], accept_above, samples or None, expected_revision
+        )
     else:
         action: Any = "exclude" if exclude else "confirm" if confirm else "relabel"
         decisions = [Decision(sample=name, action=action, label=label) for name in names]

@@ -35,10 +35,15 @@ def folded(
     session: Session, known: KnownSamples, revision: int, digests: Collection[str] | None = None
 ) -> Folded[StoredCorrection]:
     """Each corrected sample's state in a revision; at least those with one of `digests`."""
-    query = _log(known.dataset_id).where(_holds(revision))
-    if digests is not None and len(digests) <= MOST_NAMED_DIGESTS:
-        query = query.where(StoredCorrection.digest.in_(digests))
+    query = _log(known.dataset_id, digests).where(_holds(revision))
     return fold(session.scalars(query), known.index)
+
+
+def about(
+    session: Session, dataset_id: str, digests: Collection[str]
+) -> Sequence[StoredCorrection]:
+    """At least every correction with one of `digests`, undone or not."""
+    return session.scalars(_log(dataset_id, digests)).all()
 
 
 def changed_since(session: Session, dataset_id: str, revision: int) -> Sequence[StoredCorrection]:
@@ -47,8 +52,11 @@ def changed_since(session: Session, dataset_id: str, revision: int) -> Sequence[
     return session.scalars(_log(dataset_id).where(later)).all()
 
 
-def _log(dataset_id: str) -> Select[StoredCorrection]:
-    return select(StoredCorrection).filter_by(dataset_id=dataset_id).order_by(StoredCorrection.id)
+def _log(dataset_id: str, digests: Collection[str] | None = None) -> Select[StoredCorrection]:
+    query = select(StoredCorrection).filter_by(dataset_id=dataset_id).order_by(StoredCorrection.id)
+    if digests is None or len(digests) > MOST_NAMED_DIGESTS:
+        return query
+    return query.where(StoredCorrection.digest.in_(digests))
 
 
 def _holds(revision: int) -> ColumnElement[bool]:

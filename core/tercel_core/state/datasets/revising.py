@@ -81,7 +81,7 @@ def undo_correction(
     _require_unmoved(session, known, row, expected, [correction])
     if correction.undone_in is not None:
         return Outcome(row.revision, [correction], unchanged=1)
-    return _undo(session, known, row, [correction])
+    return _undo(session, row, [correction])
 
 
 def undo_revision(
@@ -97,20 +97,18 @@ def undo_revision(
     if not made:
         what = f"Nothing that revision {revision} decided" if revision else "No decision"
         raise Conflict("nothing_to_undo", f"{what} still holds, so there is nothing to undo.")
-    return _undo(session, known, row, made)
+    return _undo(session, row, made)
 
 
-def _undo(
-    session: Session, known: KnownSamples, row: Dataset, made: Sequence[StoredCorrection]
-) -> Outcome:
+def _undo(session: Session, row: Dataset, made: Sequence[StoredCorrection]) -> Outcome:
     """Older logs hold a repeated decision several times in a row. Those go together."""
     undone = dict.fromkeys(made)
-    states = corrections.folded(session, known, row.revision, {c.digest for c in made}).states
-    for state in states.values():
-        by_box = sorted(state.log, key=lambda c: c.box or [])
-        for _, run in groupby(by_box, lambda c: (c.action, c.label, c.box)):
-            if undone.keys() & (repeats := dict.fromkeys(run)):
-                undone |= repeats
+    log = corrections.about(session, row.id, {c.digest for c in made})
+    by_subject = sorted(log, key=lambda c: (c.sample, c.digest, c.box or []))
+    for _, run in groupby(by_subject, lambda c: (c.sample, c.digest, c.box, c.action, c.label)):
+        repeats = dict.fromkeys(c for c in run if c.undone_in is None)
+        if any(c in undone for c in repeats):
+            undone |= repeats
     row.revision += 1
     for correction in undone:
         correction.undone_in = row.revision
