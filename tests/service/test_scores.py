@@ -79,7 +79,8 @@ def test_imported_versions_are_compared_once_both_are_evaluated(tercel, versions
 
     jobs = [evaluate(tercel, f"brought@{number}", folder, split="all") for number in (1, 2)]
     found, warnings = compared(tercel, "brought")
-    assert (found["scored_on"], found["evaluations"]) == ("revised", [job["id"] for job in jobs])
+    assert found["scored_on"] == "evaluations on revised"
+    assert found["evaluations"] == [job["id"] for job in jobs]
     assert (found["samples"], warnings["left_out_trained_on"]["count"]) == (18 + 15, 48)
     assert compared(tercel, "brought", on=jobs[0]["id"])[0] == found
     assert problem(tercel.get(f"/models/brought/compare?on={versions[0]['id']}"), 422)

@@ -25,7 +25,7 @@ MOST_EVALUATIONS = 20
 
 class Compared(Comparison):
     versions: tuple[int, int] = Field(description="a and b.")
-    scored_on: str = Field(examples=["validation", "the test split of field-photos"])
+    scored_on: str = Field(examples=["validation", "evaluations on field-photos"])
     evaluations: tuple[str, str] | None = Field(description="The jobs that scored a and b.")
     warnings: list[Finding | Notice] = Field(
         description="What is left out, and why a score is not the version's own."
@@ -94,18 +94,21 @@ def _on_evaluations(
                 yield job, results
 
     of_a, of_b = _evaluations(service, a, b, on)
+    pairs: list[tuple[Job, Results, Job, Results]] = []
     for job_b, y in scored(of_b):
-        if fitting := [(job, x) for job, x in scored(of_a) if _shared(x, y)]:
-            # The likest: the most samples in common, and then the fewest beside them.
-            job_a, x = max(fitting, key=lambda pair: (_shared(pair[1], y), -len(pair[1].samples)))
-            split = job_b.spec["split"]
-            with service.database.read() as session:
-                data = subjects.dataset_name(session, job_b)
-            scored_on = data if split == "all" else f"the {split} split of {data}"
-            side_a = _side(a, x, job_a.metrics.get(job_a.spec["split"]))
-            side_b = _side(b, y, job_b.metrics.get(split))
-            return _compared(x, y, side_a, side_b, scored_on, (job_a.id, job_b.id))
-    return None
+        pairs += [(job_a, x, job_b, y) for job_a, x in scored(of_a) if _shared(x, y)]
+        if pairs and not on:  # Unless one was named, b's newest that can be paired is used.
+            break
+    if not pairs:
+        return None
+    job_a, x, job_b, y = max(pairs, key=lambda pair: _likeness(pair[1], pair[3]))
+    split = job_b.spec["split"]
+    with service.database.read() as session:
+        data = subjects.dataset_name(session, job_b)
+    scored_on = "evaluations on " + (data if split == "all" else f"the {split} split of {data}")
+    side_a = _side(a, x, job_a.metrics.get(job_a.spec["split"]))
+    side_b = _side(b, y, job_b.metrics.get(split))
+    return _compared(x, y, side_a, side_b, scored_on, (job_a.id, job_b.id))
 
 
 def _evaluations(
@@ -150,6 +153,11 @@ def _compared(
 def _side(version: ModelVersion, own: Results | None, scores: Scores | None) -> Side:
     score = scores.get(own.metric) if own and scores else None
     return Side(version.version, version.classes, own, score)
+
+
+def _likeness(x: Results, y: Results) -> tuple[int, int]:
+    """The most samples in common, and then the fewest beside them."""
+    return _shared(x, y), -len(x.samples) - len(y.samples)
 
 
 def _shared(x: Results, y: Results) -> int:

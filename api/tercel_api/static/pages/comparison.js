@@ -12,7 +12,7 @@ const MOST_CLASSES = 50;
 export async function comparison(page, model, changes) {
   const address = path`/models/${model.name}`;
   const numbered = (number) => model.versions.find(({ version }) => version === Number(number));
-  const b = (numbered(page.query.b) ?? model.versions.at(-1)).version;
+  const b = (numbered(page.query.b) ?? model.versions.findLast(({ task }) => task === model.task)).version;
   // By default, the champion is compared with the version that it replaced, and any other with the champion.
   const replaced = changes.find((row) => row.version === b && row.previous)?.previous ?? (b > 1 ? b - 1 : 2);
   const a = numbered(page.query.a)?.version ?? (b === model.champion ? replaced : model.champion);

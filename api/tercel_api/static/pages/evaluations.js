@@ -23,7 +23,7 @@ const canScore = (version, set) => (set.status === "failed" ? ONE_CLASS.includes
 
 export async function evaluationsOfModel(page, model) {
   const sets = (await everything("/datasets")).filter((set) => model.versions.some((version) => canScore(version, set)));
-  const folder = h("input", { required: true, placeholder: "/data/field-photos", spellcheck: "false" });
+  const folder = h("input", { required: true, pattern: ".*\\S.*", placeholder: "/data/field-photos", spellcheck: "false" });
   const folderField = field("Path", folder);
   const onchange = () => (folderField.hidden = folder.disabled = data.value !== "");
   const data = select([["", "A folder, by its path"], ...sets.map((set) => [set.id, `${set.name}, added ${when(set.created_at)}`])], "", { onchange });

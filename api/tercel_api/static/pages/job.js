@@ -16,6 +16,7 @@ const TABS = {
   labels: ["Suspects", suspectsTab],
   log: ["Log", logTab],
 };
+const WHY_IT_WAITS = ["no_worker", "no_capable_worker"];
 const SHOWN_OF_LOG = 200_000;
 
 export async function jobPage(page, id, tab) {
@@ -28,7 +29,7 @@ export async function jobPage(page, id, tab) {
   const show = async (job) => {
     const { progress: progressed, metrics, best, bad_cases: cases, ...steady } = job;
     top.show(steady);
-    progress.show(job.status, progressed, job.status === "queued" ? job.warnings.at(-1) : null);
+    progress.show(job.status, progressed, job.warnings.find(({ code }) => WHY_IT_WAITS.includes(code)));
     tabs.show(job.kind, job.review);
     await content.update?.(job);
   };
