@@ -125,6 +125,12 @@ def test_a_job_is_retrained_on_old_and_new_corrections(service, home):
     assert service.undo(dataset, revised["corrections"][0]["id"])["revision"] == 4
 
 
+def test_an_old_retrain_does_not_pin_the_classes_that_it_was_posted_with(service, home):
+    old = service.job(home["jobs"]["retraining"])
+    new = service.control(service.retrain(old["id"])["id"], "cancel")
+    assert ("classes" in old["request"], "classes" in new["spec"]) == (True, False)
+
+
 @pytest.mark.parametrize(
     "line",
     [

@@ -15,6 +15,8 @@ from tercel_core.spec.job import model_name
 from tercel_core.state.datasets import datasets
 from tercel_core.state.tables import Dataset, Job, Json
 
+LEFT_OUT = ("classes_not_listed", "unknown_classes")
+
 router = APIRouter(tags=["review"])
 
 
@@ -52,6 +54,8 @@ def _retrain_request(job: Job, dataset: Dataset, changes: Retraining) -> Json:
     """
     kept = {name: job.spec[name] for name in ("task", "init_from") if name in job.spec}
     request: Json = job.request | kept | {"name": changes.name or job.name}
+    if _lists_inferred_classes(job, dataset):
+        request.pop("classes", None)
     if dataset.classes and not (request.get("classes") or request["dataset"].get("id")):
         request["classes"] = job.classes  # The data set's own list was not this job's.
     source = datasets.options_of(job.spec["dataset"])
@@ -62,3 +66,14 @@ def _retrain_request(job: Job, dataset: Dataset, changes: Retraining) -> Json:
     if changes.max_minutes:
         request["train"] = (request.get("train") or {}) | {"max_minutes": changes.max_minutes}
     return request
+
+
+def _lists_inferred_classes(job: Job, dataset: Dataset) -> bool:
+    """Version 0.1 kept no request, so its stand-in may list classes that the user never gave.
+
+    A list that neither renamed a class nor left one out is taken for such a one.
+    """
+    if not (job.request_hash and job.classes and dataset.report):
+        return False
+    has_left_out = any(warning["code"] in LEFT_OUT for warning in job.warnings)
+    return not has_left_out and set(job.classes) <= set(dataset.report["classes"])
