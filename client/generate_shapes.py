@@ -11,11 +11,12 @@ SCHEMAS = """
     Promotion JobModel JobView MetricRow SampleView DatasetView Decision CorrectionView Revised
     DecidedBox DecidedSample DecidedSamples
     VersionView ModelView Change ChangedSample Compared Prediction Predictions TaskView
+    LabelledBox DatasetSample SampleFilter AffectedFile
 """.split()  # noqa: SIM905
 RENAMED = {"ReviewSummary": "Review", "Compared": "Comparison"}
 NAMES = {name: RENAMED.get(name, name.removesuffix("View")) for name in SCHEMAS}
 # In every other shape, the service fills in the fields that have defaults.
-WITH_OPTIONAL_KEYS = ("CaseFilter", "Decision", "Prediction")
+WITH_OPTIONAL_KEYS = ("CaseFilter", "SampleFilter", "DatasetSample", "Decision", "Prediction")
 SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 LONGEST_LITERAL = 72  # Characters. A longer list of choices becomes `str`.
 HEADER = '''\
@@ -49,6 +50,12 @@ def api_schemas() -> dict[str, Schema]:
         if p["name"] not in ("job_id", "limit", "cursor", "format")
     }
     schemas["CaseFilter"] = {"properties": filters}
+
+    parameters = api["paths"]["/datasets/{dataset_id}/contact-sheet"]["get"]["parameters"]
+    filters = {
+        p["name"]: p["schema"] for p in parameters if p["name"] not in ("dataset_id", "limit")
+    }
+    schemas["SampleFilter"] = {"properties": filters}
 
     # One shape holds the fields of every task's answer, and of a failure.
     predictions = schemas["Predictions"]["properties"]["predictions"]

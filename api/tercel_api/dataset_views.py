@@ -3,15 +3,16 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from tercel_core.errors import InvalidInput
-from tercel_core.spec.base import Text
+from tercel_core.spec.base import Text, describe_errors
 from tercel_core.spec.class_values import split_class_map
-from tercel_core.spec.dataset import DatasetSpec
+from tercel_core.spec.dataset import SOURCES, DatasetSpec
 from tercel_core.spec.job import JobSpec, TaskName, model_name, parse_spec
 from tercel_core.spec.report import Report, Sizes
 from tercel_core.spec.results import ClassValues, Finding, Notice, Progress
+from tercel_core.state.datasets.datasets import options_of
 from tercel_core.state.tables import FINISHED, Dataset
 
 JOB_FIELDS = {"name", "task", "classes"}
@@ -50,11 +51,42 @@ def flattened(given: Any) -> Any:
     return {name: value for name, value in given.items() if name != "dataset"} | given["dataset"]
 
 
+class Settings(BaseModel):
+    """Any field of a new data set but its source. Null takes a setting back."""
+
+    model_config = ConfigDict(extra="allow", json_schema_extra={"examples": [{"format": "coco"}]})
+
+    def laid_over(self, row: Dataset) -> JobSpec:
+        given = self.model_dump()
+        if fixed := sorted(given.keys() & {*SOURCES, "dataset", "name"}):
+            raise InvalidInput(
+                "invalid_spec", f"{fixed[0]}: a check cannot change that. Add a new data set."
+            )
+        if isinstance(given.get("classes"), dict):  # A map brings its own values.
+            given["mask_values"] = None
+        source = {name: row.source[name] for name in SOURCES if name in row.source}
+        fields = source | settings_of(row) | given | {"name": row.name}
+        return job_for({name: value for name, value in fields.items() if value is not None})
+
+
+def settings_of(row: Dataset) -> dict[str, Any]:
+    given = options_of(row.source) | {"task": row.task, "classes": row.classes, "revision": None}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def job_for(given: dict[str, Any]) -> JobSpec:
+    try:
+        return NewDataset.model_validate(given).as_job()
+    except ValidationError as error:
+        raise InvalidInput("invalid_spec", describe_errors(error.errors())) from None
+
+
 class DatasetView(BaseModel):
     id: str = Field(examples=["9b1e0c2f8e6d7b4c3aa1e09b6a4f1d2c"])
     name: str = Field(examples=["leaves"])
     status: Literal["checking", "ready", "failed"]
     source: dict[str, Any] = Field(description="As posted; a remote one with its revision.")
+    settings: dict[str, Any] = Field(description="What was chosen about how it is read.")
     revision: int = Field(description="Of its corrections. The report is of the files alone.")
     progress: Progress
     task: str | None = Field(None, examples=["classification"])
@@ -69,6 +101,7 @@ class DatasetView(BaseModel):
     warnings: list[Notice] = Field(description="What concerns the check, and not the data.")
     error: Notice | None
     created_at: datetime
+    checked_at: datetime | None = Field(description="When the report was made.")
 
     @classmethod
     def of(cls, row: Dataset) -> Self:
@@ -81,9 +114,24 @@ class DatasetView(BaseModel):
             "spec": check.spec if check.kind == "dry_run" and row.report else None,
             "warnings": [warning for warning in check.warnings if "count" not in warning],
             "findings": [warning for warning in check.warnings if "count" in warning],
+            "settings": settings_of(row),
             "created_at": row.created_at,
+            "checked_at": row.checked_at,
         }
         return cls.model_validate(fields | (row.report or {}))
+
+
+class Reading(BaseModel):
+    """A report. A job of version 0.1 kept no `format`, `class_counts` or `sizes`."""
+
+    task: str
+    format: str | None = None
+    classes: list[str]
+    class_values: ClassValues = None
+    splits: dict[str, int]
+    class_counts: dict[str, dict[str, int]] | None = None
+    sizes: Sizes | None = None
+    findings: list[Finding]
 
 
 class DryRun(Report):

@@ -1,6 +1,7 @@
 """Writes an uploaded data set or model to disk as it arrives, so that memory does not grow."""
 
 import errno
+import tarfile
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -14,6 +15,7 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.concurrency import run_in_threadpool
 
 from tercel_core.errors import InvalidInput, TooLarge, Unavailable
+from tercel_core.files import atomic_path
 from tercel_core.state.storage.store import Store
 
 LARGEST_FIELDS = 2**20
@@ -24,17 +26,27 @@ SEND = "Send one file, as in curl -F file=@leaves.zip"
 
 @dataclass
 class Upload:
-    filename: str | None = None
+    # Without their folders. The files lie one after another, each from its start.
+    filenames: list[str] = field(default_factory=list)
+    starts: list[int] = field(default_factory=list)
     fields: dict[str, bytes] = field(default_factory=dict)
 
 
 @asynccontextmanager
-async def received(request: Request, store: Store) -> AsyncIterator[tuple[Path, Upload]]:
-    """Yields a temporary file in the store's local folder, which is deleted on leaving."""
+async def received(
+    request: Request, store: Store, several: bool = False
+) -> AsyncIterator[tuple[Path, Upload]]:
+    """Yields a temporary file in the store's local folder, which is deleted on leaving.
+
+    With `several`, more than one file becomes a tar of them all.
+    """
     path = store.path(f"incoming/.{uuid.uuid4().hex}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        yield path, await _receive(request, path)
+        upload = await _receive(request, path, several)
+        if upload.filenames[1:]:
+            await run_in_threadpool(_pack, path, upload)
+        yield path, upload
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
@@ -43,19 +55,28 @@ async def received(request: Request, store: Store) -> AsyncIterator[tuple[Path, 
         path.unlink(missing_ok=True)
 
 
-async def _receive(request: Request, target: Path) -> Upload:
+async def _receive(request: Request, target: Path, several: bool) -> Upload:
     kind, options = parse_options_header(request.headers.get("content-type", ""))
     with target.open("wb") as file:
         if kind.lower() == b"multipart/form-data":
-            form = _Form(file, options.get(b"boundary", b""))
+            form = _Form(file, options.get(b"boundary", b""), several)
             await _write_body(request, form.write)
             upload = form.finished()
         else:
             await _write_body(request, file.write)
-            upload = Upload("")
-    if upload.filename is None or not target.stat().st_size:
+            upload = Upload([""], [0])
+    if not upload.filenames or not target.stat().st_size:
         raise InvalidInput("no_files", f"The request holds no file, or an empty one. {SEND}.")
     return upload
+
+
+def _pack(path: Path, upload: Upload) -> None:
+    ends, names = [*upload.starts[1:], path.stat().st_size], upload.filenames
+    with path.open("rb") as file, atomic_path(path) as new, tarfile.open(new, "w") as archive:
+        for number, (name, start, end) in enumerate(zip(names, upload.starts, ends, strict=True)):
+            entry = tarfile.TarInfo(f"{number}-{name}" if name in ("", *names[:number]) else name)
+            entry.size = end - start
+            archive.addfile(entry, file)
 
 
 async def _write_body(request: Request, write: Any) -> None:
@@ -69,7 +90,8 @@ async def _write_body(request: Request, write: Any) -> None:
 
 
 class _Form:
-    def __init__(self, file: IO[bytes], boundary: bytes) -> None:
+    def __init__(self, file: IO[bytes], boundary: bytes, several: bool) -> None:
+        self._several = several
         self._file, self._upload, self._has_ended = file, Upload(), False
         self._header = self._disposition = b""
         self._field: str | None = None
@@ -111,10 +133,12 @@ class _Form:
         name, self._disposition = options.get(b"name", b"").decode(errors="replace"), b""
         is_file = name == "file" or (b"filename" in options and name != "spec")
         self._field, self._parts = None if is_file else name, self._parts + 1
-        if (is_file and self._upload.filename is not None) or self._parts > MOST_PARTS:
-            raise InvalidInput("too_many_files", f"The form holds several files. {SEND}.")
+        if (is_file and self._upload.filenames and not self._several) or self._parts > MOST_PARTS:
+            raise InvalidInput("too_many_files", f"The form holds too many files. {SEND}.")
         if is_file:
-            self._upload.filename = options.get(b"filename", b"").decode(errors="replace")
+            given = options.get(b"filename", b"").decode(errors="replace")
+            self._upload.filenames.append(given.replace("\\", "/").rpartition("/")[2])
+            self._upload.starts.append(self._file.tell())
         else:
             self._upload.fields[name] = b""
 

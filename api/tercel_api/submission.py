@@ -9,7 +9,7 @@ from tercel_core.data.roots import locate, require_dataset
 from tercel_core.errors import InvalidInput, TooLarge
 from tercel_core.spec.job import JobSpec, parse_spec
 from tercel_core.state.datasets import datasets
-from tercel_core.state.jobs import jobs
+from tercel_core.state.jobs import checking_again, jobs
 from tercel_core.state.service import Service
 from tercel_core.state.settings import Settings
 from tercel_core.state.storage.keys import dataset_key, job_key
@@ -83,10 +83,22 @@ async def dry_run(service: Service, spec: JobSpec) -> Dataset:
     return row
 
 
-def remove_dataset(service: Service, dataset_id: str) -> None:
+def check_again(service: Service, dataset_id: str, spec: JobSpec) -> Dataset:
     service.store.require_reachable()
     with service.database.write() as session:
+        row, replaced = checking_again.check_again(session, dataset_id, spec)
+    for each in replaced:
+        service.store.remove(job_key(each))
+    return row
+
+
+def remove_dataset(service: Service, dataset_id: str) -> list[str]:
+    """Returns the ids of the jobs that it strands, the newest first."""
+    service.store.require_reachable()
+    with service.database.write() as session:
+        stranded = datasets.warn_stranded(session, dataset_id)
         gone = datasets.remove(session, dataset_id)
     for each in gone:
         service.store.remove(job_key(each))
         service.store.remove(dataset_key(each))
+    return stranded

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 import typer
 
-from tercel.commands import demo, jobs, models, review, service, token, upkeep
+from tercel.commands import datasets, demo, jobs, models, review, service, token, upkeep
 from tercel.connection import TRANSIENT_CODES
 from tercel.exits import Exit
 from tercel.following import note
@@ -17,7 +17,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for group in (service, jobs, models, review, upkeep, demo):
+for group in (service, datasets, jobs, models, review, upkeep, demo):
     app.add_typer(group.app)
 app.add_typer(token.app, name="token")
 

@@ -1,5 +1,6 @@
 """A thin client: most methods are a route, and return its JSON."""
 
+import json
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -79,11 +80,15 @@ class Client(Connection):
         return self._each(route("jobs", job_id, "label-issues"))
 
     def upload(
-        self, path: Path | str, on_progress: Callable[[float], object] | None = None
+        self,
+        path: Path | str,
+        on_progress: Callable[[float], object] | None = None,
+        settings: Json | None = None,
     ) -> shapes.Dataset:
         """A folder, an archive or a parquet file. `on_progress` gets the share sent so far."""
         with packed(Path(path), on_progress) as named_file:
-            return cast(shapes.Dataset, self._call("POST", "/datasets", files={"file": named_file}))
+            form = {"files": {"file": named_file}, "data": {"spec": json.dumps(settings or {})}}
+            return cast(shapes.Dataset, self._call("POST", "/datasets", **form))
 
     def add_dataset(self, source: Json) -> shapes.Dataset:
         return cast(shapes.Dataset, self._call("POST", "/datasets", json=source))
@@ -95,6 +100,39 @@ class Client(Connection):
             if found["status"] != "checking" or not wait:
                 return found
             time.sleep(0.2)
+
+    def check_again(self, dataset_id: str, settings: Json | None = None) -> shapes.Dataset:
+        """`settings` are fields such as `format`. None as a value takes one back."""
+        path = route("datasets", dataset_id, "check")
+        return cast(shapes.Dataset, self._call("POST", path, json=settings or {}))
+
+    def delete_dataset(self, dataset_id: str) -> None:
+        self._call("DELETE", route("datasets", dataset_id))
+
+    def dataset_samples(
+        self, dataset_id: str, **wanted: Unpack[shapes.SampleFilter]
+    ) -> Iterator[shapes.DatasetSample]:
+        """As they were read, with corrections applied. `fetch` gets their pictures."""
+        return self._each(route("datasets", dataset_id, "samples"), **wanted)
+
+    def findings(self, dataset_id: str, code: str | None = None) -> Iterator[shapes.AffectedFile]:
+        """Every file that a finding is about, with its reason."""
+        return self._each(route("datasets", dataset_id, "findings"), finding=code)
+
+    def contact_sheet(
+        self, dataset_id: str, target: Path | str, **wanted: Unpack[shapes.SampleFilter]
+    ) -> None:
+        self.download(route("datasets", dataset_id, "contact-sheet"), target, **wanted)
+
+    def export_dataset(
+        self,
+        dataset_id: str,
+        target: Path | str,
+        format: str | None = None,
+        revision: int | None = None,
+    ) -> None:
+        path = route("datasets", dataset_id, "export")
+        self.download(path, target, format=format, revision=revision)
 
     def dataset_of(self, job_id: str) -> shapes.Dataset:
         """The data set that takes the job's corrections."""

@@ -169,6 +169,7 @@ class Dataset(TypedDict):
     name: str
     status: Literal["checking", "ready", "failed"]
     source: Json
+    settings: Json
     revision: int
     progress: Progress
     task: str | None
@@ -183,6 +184,7 @@ class Dataset(TypedDict):
     warnings: list[Notice]
     error: Notice | None
     created_at: str
+    checked_at: str | None
 
 
 class Decision(TypedDict):
@@ -315,6 +317,48 @@ class Task(TypedDict):
     target: str
     architectures: list[str]
     formats: list[str]
+    exports: list[str]
     metrics: list[str]
     lower_is_better: list[str]
     corrections: list[str]
+
+
+class LabelledBox(TypedDict):
+    label: str
+    xmin: float
+    ymin: float
+    xmax: float
+    ymax: float
+
+
+class DatasetSample(TypedDict):
+    sample: str
+    split: str | None
+    width: NotRequired[int | None]
+    height: NotRequired[int | None]
+    classes: NotRequired[list[str]]
+    label: NotRequired[str | None]
+    boxes: NotRequired[list[LabelledBox] | None]
+    ignored_boxes: NotRequired[list[LabelledBox] | None]
+    has_mask: NotRequired[bool]
+    slices: NotRequired[int | None]
+    slice: NotRequired[int | None]
+    target: NotRequired[Any]
+    number: int
+    image_url: str
+    mask_url: NotRequired[str | None]
+    mask_nifti_url: NotRequired[str | None]
+
+
+class SampleFilter(TypedDict):
+    revision: NotRequired[int | None]
+    split: NotRequired[Literal["train", "val", "test", "all"]]
+    label: NotRequired[str | None]
+    finding: NotRequired[str | None]
+
+
+class AffectedFile(TypedDict):
+    finding: str
+    sample: str
+    reason: str
+    duplicate_of: str | None

@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from tercel_core.inference.backends import onnxruntime_session
 from tests.support.browser import watched_page
 from tests.support.data import quick_spec
+from tests.support.datasets import pixels, ready
 from tests.support.servers import eventually
 from tests.support.service import problem
 
@@ -68,6 +69,15 @@ def test_the_task_is_told_by_its_layout_and_serves_and_exports(tercel, job, dots
     graph = tercel.get(f"/models/{job['name']}/versions/1/export?format=onnx").content
     (found,) = onnxruntime_session(graph, 1)(np.array(Image.open(image).resize((32, 32)))[None])
     assert found[0] * SIZE == pytest.approx([answer["x"], answer["y"]], abs=0.01)
+
+
+def test_its_samples_are_listed_and_drawn(tercel, dots):
+    dataset = ready(tercel, dots[0])
+    samples = tercel.items(f"{dataset}/samples")
+    assert {sample["sample"]: sample["target"] for sample in samples} == dots[1]
+    assert pixels(tercel, samples[0]["image_url"]).shape == (*SIZE[::-1], 3)
+    assert tercel.get(f"{dataset}/contact-sheet").headers["content-type"] == "image/jpeg"
+    assert problem(tercel.get(f"{dataset}/export"), 422) == "unknown_format"
 
 
 def test_its_model_is_evaluated_and_run_over_a_folder(tercel, job):

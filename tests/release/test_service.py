@@ -1,6 +1,7 @@
 """Today's service on the release's home and backup. One module, so that they share a service."""
 
 import json
+from collections import Counter
 from io import BytesIO
 from pathlib import Path
 
@@ -77,6 +78,20 @@ def test_stored_pictures_are_still_served(service, home):
     assert len(cases) > 3
     for case in cases:
         Image.open(BytesIO(service.fetch(case["image_url"]))).load()
+
+
+@pytest.mark.parametrize("name", recorded("home")["datasets"])
+def test_a_stored_data_set_shows_the_samples_that_it_counted(name, service, home):
+    dataset = service.dataset(home["datasets"][name])
+    if dataset["status"] != "ready":
+        with pytest.raises(ApiError, match="Check it again"):
+            next(service.dataset_samples(dataset["id"]))
+        return
+    samples = list(service.dataset_samples(dataset["id"], revision=0))
+    assert Counter(sample["split"] for sample in samples) == +Counter(dataset["splits"])
+    last = samples[-1]
+    for url in (last[key] for key in ("image_url", "mask_url") if key in last):
+        assert Image.open(BytesIO(service.fetch(url))).size == (last["width"], last["height"])
 
 
 @pytest.mark.parametrize("model", MODELS)

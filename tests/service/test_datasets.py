@@ -5,16 +5,10 @@ import pytest
 
 from testkit.packing import as_shards, zipped
 from tests.support.data import quick_spec
-from tests.support.servers import eventually
+from tests.support.datasets import checked
 from tests.support.service import past, problem
 
 COUNTS = {"train": 48, "val": 18, "test": 15}
-
-
-def checked(tercel, posted):
-    assert posted.status_code == 202, posted.text
-    where = posted.headers["location"]
-    return eventually(lambda: (found := tercel.get(where).json())["status"] != "checking" and found)
 
 
 def upload(tercel, path, **fields):
@@ -116,7 +110,7 @@ def test_an_unusable_upload_fails_with_its_cause(tercel, tmp_path):
         ({"json": {"path": "a", "split": {"group_pattern": "("}}}, "invalid_spec"),
         ({"content": b"PK\3\4\xff"}, "invalid_json"),
         ({"files": {"file": ("a.zip", b"")}}, "no_files"),
-        ({"files": [("file", ("a", b"a")), ("file", ("b", b"b"))]}, "too_many_files"),
+        ({"files": [("file", ("a", b"a"))] * 21}, "too_many_files"),
         ({"files": {"file": ("a", b"a")}, "data": {"path": "."}}, "invalid_spec"),
         (
             {"content": b"--x\r\n", "headers": {"content-type": "multipart/form-data; boundary=x"}},

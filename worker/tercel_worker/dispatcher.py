@@ -12,7 +12,7 @@ from tercel_core.hardware import cpu_count
 from tercel_core.state.broker import pace_polling
 from tercel_core.state.jobs.claims import claim, first_waiting
 from tercel_core.state.service import Service
-from tercel_core.state.tables import Worker
+from tercel_core.state.tables import DRAWING_KINDS, READING_KINDS, Worker
 from tercel_worker.gpus import Devices, Lease
 from tercel_worker.orders import Order
 from tercel_worker.processes import Spawner
@@ -23,6 +23,9 @@ from tercel_worker.trackers.launcher import TrackerProcesses
 LOOK_SECONDS = 1.0
 # Two, so that a dry run need not wait for a large download.
 CHECKS_AT_ONCE = 2
+# Someone is looking at the screen, so pictures wait for no check or export.
+LIGHT_ROOM = {DRAWING_KINDS: 2, READING_KINDS: CHECKS_AT_ONCE}
+Kinds = tuple[str, ...] | None  # None stands for training and all else that is not light.
 # A worker that has been full for this long polls the broker less, to spare the CPU.
 BUSY_AFTER_SECONDS = 5.0
 
@@ -65,27 +68,29 @@ class Dispatcher:
         had_room_at = time.monotonic()
         while not self._closing.is_set():
             self._woken.clear()
-            if self._has_room(is_light=False):
+            if self._has_room(None):
                 had_room_at = time.monotonic()
             pace_polling(is_busy=time.monotonic() - had_room_at > BUSY_AFTER_SECONDS)
             try:
                 self._spawner.keep_running(self._service.settings.lease_seconds)
                 with suppress(Unavailable):
-                    for is_light in (True, False):
-                        while self._has_room(is_light) and self._take_one(is_light):
+                    for kinds in (*LIGHT_ROOM, None):
+                        while self._has_room(kinds) and self._take_one(kinds):
                             pass
             except Exception:
                 log.exception("Taking a job failed; trying again.")
             self._woken.wait(LOOK_SECONDS)
 
-    def _has_room(self, is_light: bool) -> bool:
-        taken = sum(order.is_light == is_light for order in list(self._running.values()))
-        return taken < (CHECKS_AT_ONCE if is_light else self._room) and not self._closing.is_set()
+    def _has_room(self, kinds: Kinds) -> bool:
+        running = list(self._running.values())
+        taken = sum(order.kind in kinds if kinds else not order.is_light for order in running)
+        return taken < (LIGHT_ROOM[kinds] if kinds else self._room) and not self._closing.is_set()
 
-    def _take_one(self, is_light: bool) -> bool:
+    def _take_one(self, kinds: Kinds) -> bool:
         """The first job waits for its GPUs. If smaller ones passed it, it might never start."""
         database, lease_seconds = self._service.database, self._service.settings.lease_seconds
-        job = first_waiting(database, self._devices.most_for_a_job, is_light)
+        is_light = kinds is not None
+        job = first_waiting(database, self._devices.most_for_a_job, is_light, kinds)
         if (
             job is None
             or (lease := Lease() if is_light else self._devices.lease(job.devices)) is None
@@ -103,6 +108,7 @@ class Dispatcher:
         order = Order(
             job_id=job.id,
             attempt=held.attempt,
+            kind=job.kind,
             gpus=lease.gpus,
             threads=threads,
             is_light=is_light,

@@ -26,6 +26,7 @@ from tercel_core.state.models import registry
 from tercel_core.state.models.model_files import fetch_model
 from tercel_core.state.service import Service
 from tercel_core.state.tables import Job
+from tercel_worker.dataset_orders import DATASET_ORDERS, DatasetOrder
 from tercel_worker.recorder import Recorder
 from tercel_worker.registration import VersionPublisher
 from tercel_worker.retries import RetryingSplits, retry_outages
@@ -61,6 +62,10 @@ def run_job(attempt: Attempt, has_gpus: bool) -> None:
     job = retry_outages(lambda: attempt.held.renew(attempt.service.settings.lease_seconds))
     if job.stop_requested:  # The supervisor's signal could come after the loop has gone on.
         attempt.context.stop.set()
+    if job.kind in DATASET_ORDERS:
+        DATASET_ORDERS[job.kind](DatasetOrder(attempt.service, job, attempt.context))
+        attempt.note(is_done=True)
+        return
     kinds: dict[str, Callable[[JobSpec, Attempt], None]] = {
         "train": _train,
         "evaluate": _evaluate,

@@ -15,6 +15,7 @@ class Order(BaseModel):
     job_id: str
     attempt: int
     gpus: list[str]
+    kind: str = "train"
     threads: int | None = None
     # A check gets no GPU, but must resolve a spec as a job on this worker would.
     is_light: bool = False

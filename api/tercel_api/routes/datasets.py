@@ -5,25 +5,25 @@ import uuid
 from typing import Any
 
 from fastapi import APIRouter, BackgroundTasks, Request, Response
-from pydantic import ValidationError
 from starlette.concurrency import run_in_threadpool
 
 from tercel_api import streaming
-from tercel_api.dataset_views import DatasetView, NewDataset, flattened
+from tercel_api.checked import TheDataset
+from tercel_api.dataset_views import DatasetView, NewDataset, Settings, flattened, job_for
 from tercel_api.guard import is_dataset_upload
 from tercel_api.json_depth import require_shallow
 from tercel_api.parameters import Page, Paged, TheService
-from tercel_api.submission import remove_dataset, start_check
+from tercel_api.submission import check_again, remove_dataset, start_check
 from tercel_api.uploads import BINARY
 from tercel_core.errors import InvalidInput
-from tercel_core.spec.base import describe_errors
 from tercel_core.spec.dataset import PACKED
-from tercel_core.spec.job import JobSpec, name_from_folder
+from tercel_core.spec.job import name_from_folder
 from tercel_core.state.datasets import datasets
 from tercel_core.state.service import Service
 from tercel_core.state.storage.keys import dataset_key, upload_key
 from tercel_core.state.tables import Dataset
 
+MOST_STRANDED_NAMED = 100
 FORM = {
     "type": "object",
     "required": ["file"],
@@ -51,11 +51,11 @@ router = APIRouter(prefix="/datasets", tags=["data sets"])
 async def post_dataset(
     request: Request, service: TheService, response: Response, afterwards: BackgroundTasks
 ) -> DatasetView:
-    """Upload a zip, tar or parquet file, or name a source. It is checked at once."""
+    """Upload zip, tar or parquet files as one data set, or name a source. It is checked at once."""
     if is_dataset_upload(request.headers):
         row = await _store_upload(request, service)
     else:
-        spec = _spec_of(_object_in(await request.body()))
+        spec = job_for(_object_in(await request.body()))
         row = await run_in_threadpool(start_check, service, spec, "check")
     afterwards.add_task(service.broker.publish, row.check_id)
     response.headers["Location"] = f"/datasets/{row.id}"
@@ -76,19 +76,39 @@ def get_dataset(dataset_id: str, service: TheService) -> DatasetView:
         return DatasetView.of(datasets.get(session, dataset_id))
 
 
+@router.post("/{dataset_id}/check", status_code=202)
+def check_dataset(
+    row: TheDataset,
+    service: TheService,
+    response: Response,
+    afterwards: BackgroundTasks,
+    settings: Settings | None = None,
+) -> DatasetView:
+    """Read the files again, with any settings changed. The id and the corrections stay."""
+    row = check_again(service, row.id, (settings or Settings()).laid_over(row))
+    afterwards.add_task(service.broker.publish, row.check_id)
+    response.headers["Location"] = f"/datasets/{row.id}"
+    return DatasetView.of(row)
+
+
 @router.delete("/{dataset_id}", status_code=204)
-def delete_dataset(dataset_id: str, service: TheService) -> None:
-    """Remove the record and any uploaded file. Models and files in data roots stay."""
-    remove_dataset(service, dataset_id)
+def delete_dataset(dataset_id: str, service: TheService, response: Response) -> None:
+    """Remove the record, its corrections and any upload. Models and files in data roots stay.
+
+    Jobs that named its id can no longer be resumed or retrained. The header `Stranded-Jobs` has
+    the newest hundred of their ids, and each gets a warning.
+    """
+    if stranded := remove_dataset(service, dataset_id):
+        response.headers["Stranded-Jobs"] = ", ".join(stranded[:MOST_STRANDED_NAMED])
 
 
 async def _store_upload(request: Request, service: Service) -> Dataset:
     store, dataset_id = service.store, uuid.uuid4().hex
-    async with streaming.received(request, store) as (arriving, upload):
+    async with streaming.received(request, store, several=True) as (arriving, upload):
         given = flattened(_object_in(upload.fields.pop("spec", b"") or b"{}"))
         given |= {name: v.decode(errors="replace") for name, v in upload.fields.items() if v}
-        title = PACKED.sub("", str(upload.filename).replace("\\", "/").rpartition("/")[2])
-        spec = _spec_of({"name": name_from_folder(title), **given, "id": dataset_id})
+        title = " and ".join(PACKED.sub("", name) for name in upload.filenames[:2])
+        spec = job_for({"name": name_from_folder(title), **given, "id": dataset_id})
         await run_in_threadpool(store.put, arriving, upload_key(dataset_id))
     try:
         return await run_in_threadpool(start_check, service, spec, "check", dataset_id)
@@ -108,10 +128,3 @@ def _object_in(text: bytes) -> dict[str, Any]:
             "invalid_json", f'Send a JSON object such as {{"path": …}}. Or: {streaming.SEND}.'
         )
     return given
-
-
-def _spec_of(given: dict[str, Any]) -> JobSpec:
-    try:
-        return NewDataset.model_validate(given).as_job()
-    except ValidationError as error:
-        raise InvalidInput("invalid_spec", describe_errors(error.errors())) from None

@@ -4,6 +4,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from tercel_api.parameters import Page, Paged
+from tercel_core.spec.samples import EXPORT_FORMATS
 from tercel_core.spec.tasks import architecture_modules, schema_of, task_packages
 
 router = APIRouter(tags=["tasks"])
@@ -15,6 +16,7 @@ class TaskView(BaseModel):
     target: str = Field(description="What its labels are.", examples=["tags", "boxes", "masks"])
     architectures: list[str] = Field(examples=[["pyramid"]])
     formats: list[str] = Field(examples=[["coco", "voc", "yolo"]])
+    exports: list[str] = Field(description="The formats that its data sets can be written in.")
     metrics: list[str] = Field(description="The main one first.", examples=[["map", "map50"]])
     lower_is_better: list[str]
     corrections: list[str] = Field(description="The actions beside `confirm` and `exclude`.")
@@ -34,6 +36,7 @@ def list_tasks(paging: Paged) -> Page[TaskView]:
             target=schema.target,
             architectures=list(architecture_modules(name)),
             formats=[reader.format for reader in readers_for(name)],
+            exports=list(EXPORT_FORMATS.get(schema.target, ())),
             metrics=list(schema.metrics),
             lower_is_better=[metric for metric, higher in schema.metrics.items() if not higher],
             corrections=list(schema.corrections),

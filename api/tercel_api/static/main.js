@@ -11,15 +11,17 @@ import { jobPage } from "./pages/job.js";
 import { jobsPage } from "./pages/jobs.js";
 import { modelPage, modelsPage } from "./pages/models.js";
 import { newJobPage } from "./pages/new_job.js";
+import { readingPage } from "./pages/reading.js";
 import { loadTasks } from "./tasks.js";
 
 const PAGES = [
   [/^\/?$/, "jobs", jobsPage],
   [/^\/new$/, null, newJobPage],
   [/^\/curves$/, "jobs", curvesPage],
+  [/^\/jobs\/(\w+)\/data$/, "jobs", readingPage],
   [/^\/jobs\/(\w+)(?:\/(\w+))?$/, "jobs", jobPage],
   [/^\/datasets$/, "datasets", datasetsPage],
-  [/^\/datasets\/(\w+)$/, "datasets", datasetPage],
+  [/^\/datasets\/(\w+)(?:\/(samples))?$/, "datasets", datasetPage],
   [/^\/models$/, "models", modelsPage],
   [/^\/models\/([^/]+)$/, "models", modelPage],
 ];

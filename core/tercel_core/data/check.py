@@ -174,4 +174,4 @@ def note_leaks(manifest: Manifest[Target]) -> Manifest[Target]:
 
 def _left_out(code: str, reasons: dict[str, str]) -> Finding:
     why = listing((f"{name}: {reason}" for name, reason in reasons.items()), most=3)
-    return Finding.about(code, LEFT_OUT[code], list(reasons), f"{why}.")
+    return Finding.about(code, LEFT_OUT[code], list(reasons), f"{why}.", reasons)

@@ -6,9 +6,12 @@ from typing import Any
 from tercel_core.context import Reporter
 from tercel_core.data.manifest import Manifest
 from tercel_core.files import write_atomically
+from tercel_core.pipeline.indexing import write_index
 from tercel_core.spec.events import Resolved, Warned
 from tercel_core.spec.job import JobSpec
 from tercel_core.spec.results import SAMPLES_FILE
+from tercel_core.spec.samples import INDEX_FILE
+from tercel_core.tasks.registry import task_named
 from tercel_core.tasks.scorer import AnyScorer
 
 
@@ -29,4 +32,6 @@ def sample_lines(manifest: Manifest[Any]) -> bytes:
 
 def announce_plan(spec: JobSpec, manifest: Manifest[Any], context: Reporter) -> None:
     write_atomically(context.output / SAMPLES_FILE, sample_lines(manifest))
+    task = task_named(str(spec.task))
+    write_index(context.output / INDEX_FILE, manifest, task, with_samples=False)
     context.emit(Resolved(spec=spec.as_json(), classes=manifest.classes, splits=manifest.counts()))

@@ -1,27 +1,26 @@
 """Says what a data set holds and what a job would do with it, and changes nothing."""
 
-import math
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from tercel_core.context import RunContext
-from tercel_core.data.manifest import Manifest
 from tercel_core.data.sources.opening import open_source
 from tercel_core.data.split import ReadOnly, SplitMemory
 from tercel_core.data.stamps import Memo
 from tercel_core.files import write_atomically
 from tercel_core.inference.bundle import load_bundle
 from tercel_core.pipeline.announce import sample_lines
+from tercel_core.pipeline.indexing import report_on as report_on
+from tercel_core.pipeline.indexing import write_index
 from tercel_core.pipeline.read import read_source
 from tercel_core.runs.evaluate import plan_evaluation
 from tercel_core.runs.train import plan_training
-from tercel_core.spec.dataset import SPLITS
 from tercel_core.spec.job import JobSpec, parse_spec
-from tercel_core.spec.report import Report, Sizes
+from tercel_core.spec.report import Report
 from tercel_core.spec.results import SAMPLES_FILE
-from tercel_core.tasks.base import AnyTask
+from tercel_core.spec.samples import INDEX_FILE
 from tercel_core.tasks.registry import task_named
 
 
@@ -32,18 +31,20 @@ def check(
     spec = parse_spec(spec)
     source = open_source(spec.dataset, context)
     context.report("checking")
-    memo = Memo(["report", str(source.path), spec.replace(name=None).as_json()], context)
+    memo = Memo(["check", str(source.path), spec.replace(name=None).as_json()], context)
     state = (source.stamp, memory and memory.stamp())
-    known, depends_on, report, lines = memo.read() or (None, 0, None, b"")
+    known, depends_on, report, files = memo.read() or (None, 0, None, {})
     if source.stamp and known and known[:depends_on] == state[:depends_on]:
-        write_atomically(context.output / SAMPLES_FILE, lines)
+        for name, content in files.items():
+            write_atomically(context.output / name, content)
         return Report.model_validate(report)
     remembered = ReadOnly(memory)
     _, task, manifest = read_source(spec, source, context, remembered)
-    fresh, lines = report_on(manifest, task), sample_lines(manifest)
-    write_atomically(context.output / SAMPLES_FILE, lines)
+    fresh = write_index(context.output / INDEX_FILE, manifest, task)
+    write_atomically(context.output / SAMPLES_FILE, sample_lines(manifest))
+    files = {name: (context.output / name).read_bytes() for name in (INDEX_FILE, SAMPLES_FILE)}
     # Splits that were given do not depend on what the service remembers.
-    memo.write((state, 1 + remembered.was_asked, fresh.model_dump(), lines))
+    memo.write((state, 1 + remembered.was_asked, fresh.model_dump(), files))
     return fresh
 
 
@@ -62,26 +63,3 @@ def dry_run(
         plan = plan_training(spec, device, context, ReadOnly(memory), model)
         spec, manifest = plan.spec, plan.manifest
     return spec, report_on(manifest, task_named(str(spec.task)))
-
-
-def report_on(manifest: Manifest[Any], task: AnyTask) -> Report:
-    # Stored as (slices,) rows, columns; an image's one slice says nothing.
-    shapes = [sample.shape[sample.shape[:-2] == (1,) :][::-1] for sample in manifest.samples]
-    shapes.sort(key=lambda shape: (math.prod(shape), shape))
-    sizes = Sizes(
-        smallest=list(shapes[0]),
-        median=list(shapes[len(shapes) // 2]),
-        largest=list(shapes[-1]),
-        distinct=len(set(shapes)),
-    )
-    counts = {split: task.count_classes(manifest, manifest.of(split)) for split in SPLITS}
-    return Report(
-        task=task.name,
-        format=manifest.format,
-        classes=manifest.classes,
-        class_values=task.class_values(manifest),
-        splits=manifest.counts(),
-        class_counts={s: {name: counts[s][name] for name in manifest.classes} for s in SPLITS},
-        sizes=sizes,
-        findings=manifest.findings,
-    )

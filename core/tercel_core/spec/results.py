@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, PrivateAttr
 
 from tercel_core.errors import listing
 
@@ -65,13 +66,32 @@ class Finding(Notice):
 
     severity: Literal["info", "warning"] = "warning"
     count: int
-    samples: list[str]
+    samples: list[str] = Field(description="The first 20. `/findings` lists them all.")
+    _reasons: list[tuple[str, str]] = PrivateAttr([])
 
     @classmethod
-    def about(cls, code: str, what: str, samples: list[str], remedy: str) -> "Finding":
-        detail = f"{what} ({len(samples)}): {listing(dict.fromkeys(samples))}. {remedy}"
-        examples = list(dict.fromkeys(samples))[:EXAMPLES_PER_FINDING]
-        return cls(code=code, detail=detail, count=len(samples), samples=examples)
+    def about(
+        cls,
+        code: str,
+        what: str,
+        samples: list[str],
+        remedy: str,
+        reasons: Mapping[str, str] | None = None,
+    ) -> "Finding":
+        """`reasons` is for samples that each have their own."""
+        times = Counter(samples)
+        detail = f"{what} ({len(samples)}): {listing(times)}. {remedy}"
+        examples = list(times)[:EXAMPLES_PER_FINDING]
+        finding = cls(code=code, detail=detail, count=len(samples), samples=examples)
+        finding._reasons = [
+            (name, (reasons or {}).get(name) or (what if count == 1 else f"{what} ({count})"))
+            for name, count in times.items()
+        ]
+        return finding
+
+    def reasons(self) -> list[tuple[str, str]]:
+        """Every name that it is about, with why. After a way through JSON, only `samples`."""
+        return self._reasons or [(name, self.detail) for name in self.samples]
 
 
 class Progress(BaseModel):

@@ -11,8 +11,10 @@ Change = Literal["automatic", "promotion", "rollback"]
 Scope = Literal["read", "predict", "write"]
 CLAIMED: tuple[Status, ...] = ("running", "cancelling")
 FINISHED: tuple[Status, ...] = ("succeeded", "failed", "cancelled")
-# Data set checks, which run beside training and are not shown as jobs.
-LIGHT_KINDS = ("check", "dry_run")
+# Work on data sets, which runs beside training and is not shown as jobs.
+DRAWING_KINDS = ("pictures", "contact_sheet")
+READING_KINDS = ("check", "dry_run", "index", "export")
+LIGHT_KINDS = (*READING_KINDS, *DRAWING_KINDS)
 Json = dict[str, Any]
 
 
@@ -110,7 +112,7 @@ class JobEvent(Base):
 
 
 class Dataset(Base):
-    """`check` is the latest job to read it. The report is from the latest that succeeded."""
+    """`check` is the latest job to read it. There is a report once that has succeeded."""
 
     __tablename__ = "datasets"
 

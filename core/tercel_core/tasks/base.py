@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, Generic
 
 import torch
@@ -11,6 +12,7 @@ import torch
 from tercel_core.backbones.backbone import Backbone
 from tercel_core.backbones.weights import Spec, starting_weights
 from tercel_core.context import Workspace
+from tercel_core.data.labelled import Decoded, label_fields
 from tercel_core.data.manifest import Manifest, Sample, Target
 from tercel_core.data.walk import File
 from tercel_core.engine.precision import place
@@ -78,6 +80,25 @@ class Task(ABC, Generic[Target, Spec]):
     def class_values(self, manifest: Manifest[Target]) -> dict[str, int | str] | None:
         """Where labels are stored as values or colours, the one that was read as each class."""
         return None
+
+    def describe(self, sample: Sample[Target], manifest: Manifest[Target]) -> dict[str, Any]:
+        """Its labels, as the fields of a `ReadSample`."""
+        counts = self.count_classes(manifest, [sample])
+        return {"classes": [name for name in counts if counts[name]]} | label_fields(sample.target)
+
+    def label_file(self, sample: Sample[Target]) -> str | None:
+        """The name by which findings refer to its labels, if they lie in a file of their own."""
+        return None
+
+    def files_of(self, sample: Sample[Target]) -> tuple[Path, ...]:
+        """Those that `decode` opens."""
+        return (sample.path,)
+
+    def decode(
+        self, sample: Sample[Target], manifest: Manifest[Target], at_least: int | None = None
+    ) -> Decoded:
+        """Its pixels, to be shown or exported. `at_least` is as `read_picture` has it."""
+        return Decoded.of_picture(sample.path, manifest.intensity, at_least)
 
     def review(self, manifest: Manifest[Target]) -> Manifest[Target]:
         """Add the findings that depend on the split."""

@@ -1,8 +1,10 @@
 // Requests to the service that served this page.
 
+import { reworded, rewording } from "./wording.js";
+
 export class Problem extends Error {
   constructor(status, body) {
-    super(body?.detail ?? "The service does not answer. Check that it is running.");
+    super(reworded(body?.detail ?? "The service does not answer. Check that it is running."));
     this.status = status;
     this.code = body?.code ?? "unreachable";
   }
@@ -33,7 +35,9 @@ export async function call(method, address, body, headers = {}) {
   });
   if (!response.ok) throw refusal(response.status, await response.json().catch(() => null));
   if (response.status === 204) return null;
-  return response.headers.get("Content-Type")?.includes("json") ? response.json() : response.text();
+  const type = response.headers.get("Content-Type") ?? "";
+  if (type.startsWith("image/")) return response.blob();
+  return type.includes("json") ? JSON.parse(await response.text(), rewording) : response.text();
 }
 
 export const get = (address, query) => call("GET", withQuery(address, query));
@@ -49,14 +53,14 @@ export async function everything(address, query = {}) {
   return items;
 }
 
-export function formWith(field, file) {
+export function formWith(field, ...files) {
   const form = new FormData();
-  form.append(field, file);
+  for (const file of files) form.append(field, file);
   return form;
 }
 
-/** Uses XMLHttpRequest, because fetch does not report an upload's progress. */
-export function upload(address, file, onProgress) {
+/** Uses XMLHttpRequest, because fetch does not report an upload's progress. An aborted one never settles. */
+export function upload(address, files, onProgress, signal) {
   return new Promise((resolve, reject) => {
     const request = new XMLHttpRequest();
     request.open("POST", address);
@@ -66,7 +70,8 @@ export function upload(address, file, onProgress) {
       reject(new Problem(0, { detail: "The upload broke off. If this is a folder, zip it first." }));
     request.onload = () =>
       request.status < 300 ? resolve(request.response) : reject(refusal(request.status, request.response));
-    request.send(formWith("file", file));
+    signal?.addEventListener("abort", () => request.abort());
+    request.send(formWith("file", ...files));
   });
 }
 

@@ -73,17 +73,17 @@ export function attempt(work) {
 
 export const action = (label, work, classes = "") => h(`button.${classes}`, { type: "button", onclick: attempt(work) }, label);
 
-export function dropZone(invitation, hint, take) {
+export function dropZone(invitation, hint, take, { together } = {}) {
   const taking = attempt(take);
   const onchange = () => {
-    if (input.files.length) taking(input.files[0]);
+    if (input.files.length) taking(together ? [...input.files] : input.files[0]);
     input.value = "";
   };
-  const input = h("input.unseen", { type: "file", onchange });
+  const input = h("input.unseen", { type: "file", multiple: together, onchange });
   const hover = (isOver) => (event) => {
     event.preventDefault();
     zone.classList.toggle("over", isOver);
-    if (event.type === "drop" && event.dataTransfer.files.length) taking(event.dataTransfer.files[0]);
+    if (event.type === "drop" && event.dataTransfer.files.length) taking(together ? [...event.dataTransfer.files] : event.dataTransfer.files[0]);
   };
   const handlers = { ondragover: hover(true), ondragleave: hover(false), ondrop: hover(false) };
   const zone = h("label.drop", handlers, input, h("strong", invitation), h("span.soft.small", hint));

@@ -1,17 +1,20 @@
-// Data sets: their list, and each one's report, corrections and the form that starts a job.
+// Data sets: their list, and each one's report, samples, corrections and the form that starts a job.
 
-import { call, everything, get, path, poll, post } from "../common/api.js";
+import { call, everything, get, path, poll, post, withQuery } from "../common/api.js";
 import { h } from "../common/dom.js";
 import { followed } from "../common/follow.js";
 import { count, stage, title, when, words } from "../common/format.js";
-import { badge, bar, card, field, figure, heading, link, note, select, state, table } from "../common/parts.js";
+import { badge, bar, card, field, heading, link, note, state, table } from "../common/parts.js";
 import { canWrite } from "../common/session.js";
 import { writeButton, writeForm } from "../common/writes.js";
+import { browser, fewSamples } from "../data/browser.js";
+import { MOST_ROWS, classCounts, figures, findings, rest, total } from "../data/report.js";
+import { settings } from "../data/settings.js";
 import { decisionWords } from "../review/decisions.js";
-import { targetOf, tasks } from "../tasks.js";
+import { taskOf } from "../tasks.js";
 import { evaluationsOnDataset } from "./evaluations.js";
 
-const MOST_ROWS = 200;
+const MOST_NAMED = 10;
 
 export async function datasetsPage(page) {
   const items = await followed(page, () => everything("/datasets"), (sets) => sets.map(steady));
@@ -27,21 +30,55 @@ export async function datasetsPage(page) {
   return [heading("Data sets"), items.length ? card(null, table(columns, items)) : none];
 }
 
-export async function datasetPage(page, id) {
+export async function datasetPage(page, id, tab) {
   const address = path`/datasets/${id}`;
   const set = await followed(page, () => get(address), steady);
-  const remove = writeButton("Delete", async () => {
-    if (!confirm("Delete this data set's upload and corrections? Models and your own folders stay.")) return;
-    await call("DELETE", address);
-    location.hash = "#/datasets";
-  });
   const source = set.source.path ?? set.source.hub?.name ?? (set.source.clearml ? "ClearML" : "Uploaded");
-  const facts = [set.task && title(set.task), set.format && words(set.format), source];
-  const top = heading(set.name, { mark: badge(set.status), facts, actions: remove });
+  const facts = [set.task && title(set.task), set.format && words(set.format), source, set.checked_at && `checked ${when(set.checked_at)}`];
+  const again = set.status !== "checking" && writeButton("Check again", () => post(`${address}/check`).then(page.reload));
+  const top = heading(set.name, { mark: badge(set.status), facts, actions: [again, writeButton("Delete", () => remove(set))] });
   if (set.status === "checking") return [top, checking(page, address, set)];
-  if (set.status === "failed") return [top, note("bad", set.error?.detail ?? "The check was cancelled."), readAgain(set), await evaluationsOnDataset(page, set)];
-  const [corrections, evaluations] = await Promise.all([everything(`${address}/corrections`), evaluationsOnDataset(page, set)]);
-  return [top, report(set), canWrite() && startForm(set), evaluations, corrections.length > 0 && correctionList(page, set, corrections)];
+  const tabs = h("nav.tabs", [["Report", ""], ["Samples", "/samples"]].map(([name, end]) => h("a", { href: `#${address}${end}`, "aria-current": !tab === !end && "page" }, name)));
+  if (tab && set.status === "ready") return [top, tabs, await browser(page, set)];
+
+  const { element: howItIsRead, worded = (detail) => detail } = canWrite() ? await settings(page, set, set.status === "failed") : {};
+  const evaluations = await evaluationsOnDataset(page, set);
+  if (set.status === "failed") return [top, note("bad", worded(set.error?.detail ?? "The check was cancelled.")), howItIsRead, h("p.for-writers", link("#/new", "Give other data")), evaluations];
+  const corrections = await everything(`${address}/corrections`);
+  const samples = (query) => withQuery(`#${address}/samples`, query);
+  return [
+    top,
+    tabs,
+    figures(set),
+    fewSamples(page, set),
+    h(
+      "div.columns",
+      findings([...set.findings, ...set.warnings], `${address}/findings`, { worded, samplesOf: (finding) => samples({ finding }) }),
+      classCounts(set, (label) => samples({ label })),
+    ),
+    howItIsRead,
+    canWrite() && startForm(set),
+    evaluations,
+    corrections.length > 0 && correctionList(page, set, corrections),
+    exports(set),
+  ];
+}
+
+async function remove(set) {
+  const stranded = (await everything("/jobs", { dataset: set.id })).filter((job) => job.spec.dataset.id === set.id);
+  const named = stranded.slice(0, MOST_NAMED).map((job) => `${job.name} (${words(job.kind)}, ${when(job.created_at)})`);
+  const others = stranded.length > MOST_NAMED ? [`and ${count(stranded.length - MOST_NAMED)} more`] : [];
+  const jobs = stranded.length ? ["", "These jobs could then not be resumed, corrected or retrained:", ...named, ...others] : [];
+  if (!confirm(["Delete this data set's upload and corrections? Models and your own folders stay.", ...jobs].join("\n"))) return;
+  await call("DELETE", path`/datasets/${set.id}`);
+  location.hash = "#/datasets";
+}
+
+function exports(set) {
+  const formats = taskOf(set.task).exports ?? [];
+  const download = (format) => h("a.button", { href: withQuery(path`/datasets/${set.id}/export`, { format, revision: set.revision }), target: "_blank" }, `As ${words(format)}`);
+  const what = `A zip of the samples with their splits${set.revision ? ` and the corrections of revision ${set.revision}` : ""}. The download starts once it is written.`;
+  return formats.length > 0 && card("Export", h("p.soft", what), h("div.row", formats.map(download)));
 }
 
 function checking(page, address, set) {
@@ -59,46 +96,7 @@ function checking(page, address, set) {
   return card("Reading every file", text, progress);
 }
 
-function readAgain(set) {
-  const task = select(tasks.map(({ name }) => [name, title(name)]));
-  const check = async () => {
-    location.hash = path`#/datasets/${(await post("/datasets", { id: set.id, task: task.value })).id}`;
-  };
-  const other = h("p", link("#/new", "Give other data"));
-  return canWrite() && card("Read it another way", writeForm(field("Task", task), "Check again", check, "primary"), other);
-}
-
-function report(set) {
-  const splits = Object.keys(set.splits).filter((split) => set.splits[split]);
-  const inClass = (name) => splits.reduce((sum, split) => sum + set.class_counts[split][name], 0);
-  const most = set.classes.reduce((largest, name) => Math.max(largest, inClass(name)), 1);
-  const columns = [
-    ["Class", (name) => name, "name"],
-    ["", (name) => h("div.share", { style: { width: `${(5 * inClass(name)) / most}rem` } }), "wide-only"],
-    ...splits.map((split) => [title(split), (name) => count(set.class_counts[split][name]), "number"]),
-  ];
-  const { smallest, median, largest, distinct } = set.sizes;
-  const notices = [...set.findings, ...set.warnings];
-  return [
-    h(
-      "div.figures",
-      figure("Samples", count(total(set.splits)), splits.map((split) => `${count(set.splits[split])} ${words(split)}`).join(", ")),
-      set.classes.length > 0 && figure("Classes", count(set.classes.length)),
-      figure("Usual size", median.join("×"), distinct > 1 ? `From ${smallest.join("×")} to ${largest.join("×")}` : "All alike"),
-    ),
-    h(
-      "div.columns",
-      card(
-        "Findings",
-        notices.map((finding) => note(finding.severity === "info" ? "" : "warn", finding.detail)),
-        !notices.length && note("good", "Every file was read, and nothing is wrong with the layout."),
-      ),
-      set.classes.length > 0 && card(`${targetOf(set.task).counted} by class`, table(columns, set.classes.slice(0, MOST_ROWS)), rest(set.classes)),
-    ),
-  ];
-}
-
-function startForm(set) {
+function startForm(set, models) {
   const name = h("input", { value: set.name, required: true });
   const minutes = h("input", { type: "number", min: 0.05, step: "any", placeholder: "As needed" });
   const more = h("input", { placeholder: '{"train": {"epochs": 10}}', spellcheck: "false" });
@@ -133,5 +131,3 @@ function parsed(text) {
 }
 
 const steady = ({ progress, ...set }) => set;
-const total = (splits) => Object.values(splits).reduce((a, b) => a + b);
-const rest = (rows) => rows.length > MOST_ROWS && h("p.soft.small", `And ${count(rows.length - MOST_ROWS)} more.`);

@@ -68,7 +68,8 @@ function header(page, job) {
     job.model?.version && h("a.button.for-writers", { href: path`#/models/${job.model.name}?try=${job.model.version}` }, "Try the model"),
     !UNFINISHED.includes(job.status) && remove,
   ];
-  const data = job.dataset_id ? link(path`#/datasets/${job.dataset_id}`, dataName(job)) : dataName(job);
+  const report = job.splits ? `#${address}/data` : job.dataset_id && path`#/datasets/${job.dataset_id}`;
+  const data = report ? link(report, dataName(job)) : dataName(job);
   const facts = [
     [title(job.kind), job.model && [" of ", modelLink(job)], " on ", data],
     job.spec.dataset.path,

@@ -19,10 +19,16 @@ export function newJobPage(page) {
       fill(place, note("bad", error.message));
     }
   };
-  const send = (file) =>
-    upload("/datasets", file, (share) =>
-      fill(sending, h("div.stack.tight", h("span.small", `Uploading ${file.name}: ${percent(share)}`), bar(share, "Upload"))),
-    );
+  // Files that are dropped during an upload join it, so it starts again with them all.
+  let [chosen, upcoming] = [new Map(), new AbortController()];
+  const send = (files) => {
+    upcoming.abort();
+    upcoming = new AbortController();
+    for (const file of files) chosen.set(`${file.name} ${file.size} ${file.lastModified}`, file);
+    const names = [...chosen.values()].map((file) => file.name).join(", ");
+    const show = (share) => fill(sending, h("div.stack.tight", h("span.small", `Uploading ${names}: ${percent(share)}`), bar(share, "Upload")));
+    check(sending, () => upload("/datasets", [...chosen.values()], show, upcoming.signal)).then(() => chosen.clear());
+  };
   const folder = h("input", { required: true, placeholder: "/data/leaves", spellcheck: "false" });
   const checkFolder = () => check(refusal, () => post("/datasets", { path: folder.value.trim() }));
   return h(
@@ -30,7 +36,7 @@ export function newJobPage(page) {
     heading("New job", { facts: ["You get a report on the data before anything is trained."] }),
     card(
       "Upload your images",
-      dropZone("Drop a zip here, or choose one", "Also tar and parquet", (file) => check(sending, () => send(file))),
+      dropZone("Drop a zip here, or choose one", "Also tar and parquet. Several, such as train.zip and val.zip, are one data set", send, { together: true }),
       sending,
       h("p.soft.small", "A folder for each class; or images with masks; or images with COCO, YOLO or VOC boxes."),
     ),

@@ -104,6 +104,20 @@ def source_of(session: Session, dataset_id: str) -> DatasetSpec | None:
     return source if source.is_pinned or row.check.status in FINISHED else None
 
 
+def warn_stranded(session: Session, dataset_id: str) -> list[str]:
+    """Tell the jobs that have no other way to its files that the data set is being removed."""
+    detail = (
+        f"Its data set {get(session, dataset_id).name!r} was deleted, so the job cannot be "
+        "resumed, corrected or retrained. Add the data again, and start a new job."
+    )
+    ended = select(Job).filter_by(dataset_id=dataset_id).where(Job.status.in_(FINISHED))
+    found = session.scalars(ended.where(Job.kind.not_in(LIGHT_KINDS)).order_by(Job.number.desc()))
+    stranded = [job for job in found if job.spec["dataset"].get("id")]
+    for job in stranded:
+        job.warnings = [*job.warnings, {"code": "dataset_deleted", "detail": detail}]
+    return [job.id for job in stranded]
+
+
 def remove(session: Session, dataset_id: str) -> set[str]:
     """Also removes its checks and the dry runs on it. Returns the ids of all that is gone."""
     jobs = select(Job).filter_by(dataset_id=get(session, dataset_id).id)

@@ -78,6 +78,7 @@ def claim(database: Database, job_id: str, worker: str, lease_seconds: float) ->
         if job is None:
             return None
         job.attempt += 1
+        history.drop_outdated_warnings(job)
         job.worker, job.started_at = worker, job.started_at or now()
         job.lease_until = now() + timedelta(seconds=lease_seconds)
         job.progress = {**job.progress, "phase": "starting"}
@@ -85,10 +86,16 @@ def claim(database: Database, job_id: str, worker: str, lease_seconds: float) ->
     return Claim(database, job.id, job.attempt)
 
 
-def first_waiting(database: Database, most_devices: int, is_light: bool = False) -> Job | None:
+def first_waiting(
+    database: Database,
+    most_devices: int,
+    is_light: bool = False,
+    kinds: tuple[str, ...] | None = None,
+) -> Job | None:
     """The most urgent queued job that fits, and of equals the oldest."""
     fitting = select(Job).where(Job.status == "queued", Job.devices <= most_devices)
     fitting = fitting.where(Job.kind.in_(LIGHT_KINDS) if is_light else Job.kind.not_in(LIGHT_KINDS))
+    fitting = fitting.where(Job.kind.in_(kinds)) if kinds else fitting
     with database.read() as session:
         return session.scalar(fitting.order_by(Job.priority.desc(), Job.number).limit(1))
 

@@ -5,6 +5,9 @@ from sqlalchemy.orm import Session
 
 from tercel_core.state.tables import FINISHED, Job, JobEvent, Json, Status, now
 
+# Beside findings, the warnings about the data or the machine. Others say what has happened.
+FOUND_ANEW = ("corrections_ignored", "cache_too_small", "compile_failed", "budget_exceeded")
+
 
 def append(session: Session, job: Job, data: Json, step: int | None = None) -> None:
     """The caller holds the job's row locked."""
@@ -30,9 +33,14 @@ def set_status(session: Session, job: Job, status: Status, error: Json | None = 
 
 
 def add_warning(session: Session, job: Job, warning: Json) -> None:
-    if warning not in job.warnings:  # Each attempt finds the same faults in the data.
+    if warning not in job.warnings:
         job.warnings = [*job.warnings, warning]
         append(session, job, {"type": "warning", "warning": warning})
+
+
+def drop_outdated_warnings(job: Job) -> None:
+    """Before another attempt, which gives each of them again if it still holds."""
+    job.warnings = [w for w in job.warnings if "count" not in w and w["code"] not in FOUND_ANEW]
 
 
 def has_measured(session: Session, job: Job, step: int, split: str) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import torch
 
-from tercel_core.analysis.corrections import is_same_box
+from tercel_core.analysis.corrected_samples import box_within, with_box_decided
 from tercel_core.context import Workspace
 from tercel_core.data.boxes import Box, Boxes, with_boxes
 from tercel_core.data.manifest import Manifest, Sample
@@ -47,20 +47,12 @@ class Detection(Task[Boxes, BoxSpec]):
         }
 
     def correct(self, sample: Sample[Boxes], decision: Decision) -> Sample[Boxes] | None:
-        if not decision.box:
+        if not decision.box or not (box := box_within(decision, sample.shape[::-1])):
             return None
-        left, top, right, bottom = map(min, decision.box, sample.shape[::-1] * 2)
-        if left >= right or top >= bottom:
-            return None
-        box = Box(str(decision.label), left, top, right, bottom)
-        given = sample.target.boxes
-        if decision.action == "reject_box":
-            boxes = tuple(b for b in given if b[0] != box[0] or not is_same_box(b[1:5], box[1:5]))
-            change: object = ["without", box]
-        else:
-            boxes, change = given if box in given else (*given, box), box
-        if boxes == given:
+        boxes = tuple(map(Box._make, with_box_decided(sample.target.boxes, box, decision.action)))
+        if boxes == sample.target.boxes:
             return sample
+        change = ["without", box] if decision.action == "reject_box" else box
         boxed = with_boxes(sample, boxes, are_relative=False)
         return replace(boxed, target_digest=fingerprint([sample.target_digest, change]))
 

@@ -1,12 +1,10 @@
 """Image, truth, prediction and their difference, side by side."""
 
-import colorsys
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
-from scipy import ndimage
 
 from tercel_core.data.decoding.intensity import Range, to_bytes
 from tercel_core.data.mask_coding import IGNORE
@@ -15,24 +13,19 @@ from tercel_core.tasks.drawing import (
     INK,
     LINE,
     PAPER,
-    Colour,
     Entry,
     Font,
     draw_legend,
     wrap_legend,
 )
+from tercel_core.tasks.outlines import class_colour, outlined
 from tercel_core.tasks.segmentation.preprocess import nearest, thinned
 
 SIDE = 320
 NARROWEST_PANEL = 140
-CLASS_COLOURS = [
-    (240, 228, 66), (0, 200, 150), (230, 70, 70), (150, 120, 255), (160, 220, 60), (255, 170, 200),
-    (0, 220, 230), (180, 130, 70),
-]  # fmt: skip
 # Blue against orange can be told apart with every common kind of colour blindness.
 ERRORS = {"missed": (60, 140, 255), "extra": (255, 140, 0), "wrong class": (255, 60, 220)}
 OPPOSITE = {"P": "A", "I": "S", "L": "R"}
-FILL = 0.25
 
 
 def window_of(voxels: np.ndarray) -> Range | None:
@@ -80,7 +73,7 @@ class Panels:
         rows, columns = self.truth.shape
         step, font = max(columns, NARROWEST_PANEL) + GAP, ImageFont.load_default(15)
         shown = {*np.unique(self.truth).tolist(), *np.unique(self.predicted).tolist(), *dice}
-        colours = {index: _colour_of(index) for index in sorted(shown - {0, IGNORE})}
+        colours = {index: class_colour(index) for index in sorted(shown - {0, IGNORE})}
         legend = [
             (classes[i][:40] + (f" (Dice {dice[i]:.2f})" if i in dice else ""), colour)
             for i, colour in colours.items()
@@ -92,8 +85,8 @@ class Panels:
         pen.text((GAP, GAP), " ".join(title.split()), INK, font)
         pictures = {
             "Image": self.image,
-            "Truth": _outlined(self.image, self.truth, colours),
-            "Prediction": _outlined(self.image, self.predicted, colours),
+            "Truth": outlined(self.image, self.truth, colours),
+            "Prediction": outlined(self.image, self.predicted, colours),
             "Difference": self._difference(),
         }
         for position, (name, picture) in enumerate(pictures.items()):
@@ -110,22 +103,6 @@ class Panels:
         grey = (0.75 * self.image.mean(2, keepdims=True)).astype(np.uint8)
         marks = np.array(list(ERRORS.values()), np.uint8)[kinds]
         return np.asarray(np.where(differs[..., None], marks, grey))
-
-
-def _colour_of(index: int) -> Colour:
-    if index <= len(CLASS_COLOURS):
-        return CLASS_COLOURS[index - 1]
-    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(index * 0.618 % 1, 0.7, 1))
-
-
-def _outlined(image: np.ndarray, mask: np.ndarray, colours: dict[int, Colour]) -> np.ndarray:
-    """A firm outline and a faint fill, so that the anatomy under a mask stays readable."""
-    picture = image.astype(np.float32)
-    for index, colour in colours.items():
-        region = mask == index
-        picture[region] += FILL * (colour - picture[region])
-        picture[region & ~ndimage.binary_erosion(region, iterations=2)] = colour
-    return picture.astype(np.uint8)
 
 
 def _mark_directions(

@@ -44,6 +44,8 @@ class Facts:
     # For each code, how far right of the middle its pixels lie on average, as a share of the width.
     sides: dict[int, float]
     is_aligned: bool
+    # The one with the least background, as its file counts it.
+    fullest_slice: int = 0
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,15 @@ def _facts(scan: Scan, mask: RawMask) -> Facts:
         census=census,
         sides={code: float(at.mean()) for code in tracked if (at := columns[codes == code]).size},
         is_aligned=mask.is_aligned,
+        fullest_slice=_fullest_slice(scan, mask, census) if scan.shape[0] > 1 else 0,
     )
+
+
+def _fullest_slice(scan: Scan, mask: RawMask, census: Census) -> int:
+    background = census.pixels.most_common(1)[0][0]
+    areas = np.array([np.count_nonzero(plane != background) for plane in mask.codes])
+    index = int(areas.argmax()) if areas.any() else len(areas) // 2
+    return scan.grid.slice_number(index) if scan.grid else index
 
 
 def _require_one_kind(samples: list[Sample[Truth]]) -> None:

@@ -16,7 +16,7 @@ from tercel_core.data.walk import File
 from tercel_core.errors import InvalidInput
 from tercel_core.tasks.base import Setup, Task
 from tercel_core.tasks.model import AnyModel
-from tercel_core.tasks.segmentation import binding, defaults, labels
+from tercel_core.tasks.segmentation import as_read, binding, defaults, labels
 from tercel_core.tasks.segmentation.model import MaskModel
 from tercel_core.tasks.segmentation.profile import Profile
 from tercel_core.tasks.segmentation.schema import MaskSpec
@@ -28,6 +28,8 @@ class Segmentation(Task[Truth, MaskSpec]):
     model = MaskModel
     fewest_classes = 2
     class_values = staticmethod(binding.class_values)
+    describe, decode = staticmethod(as_read.describe), staticmethod(as_read.decode)
+    label_file, files_of = staticmethod(as_read.label_file), staticmethod(as_read.files_of)
     resolve = staticmethod(defaults.resolve)
     review = staticmethod(labels.review_classes)
 

@@ -1,0 +1,78 @@
+"""A check's samples with a revision's corrections laid over them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tercel_core.analysis.corrections import Logged, SampleState, is_same_box
+from tercel_core.analysis.sample_file import SampleFile, SampleFilter
+from tercel_core.spec.review import Decision
+from tercel_core.spec.samples import IndexedSample, LabelledBox
+
+# A label, four corners, and whether it is ignored.
+AnyBox = tuple[str, float, float, float, float, bool]
+States = Mapping[int, SampleState[Any]]
+
+
+def corrected_samples(
+    file: SampleFile, states: States, wanted: SampleFilter, after: int = 0, scattered: bool = False
+) -> Iterator[IndexedSample]:
+    """`states` are by the samples' numbers."""
+    for sample in file.samples(wanted, after, states.keys(), scattered):
+        if state := states.get(sample.number):
+            if state.is_excluded:
+                continue
+            _correct(sample, state)
+        if wanted.label is None or wanted.label in sample.classes:
+            yield sample
+
+
+def varied_samples(
+    file: SampleFile, states: States, wanted: SampleFilter, most: int
+) -> list[IndexedSample]:
+    """From each class in turn, and from all over the list."""
+    labels = [wanted.label] if wanted.label else [*file.report().classes[:most], None]
+    filters = (replace(wanted, label=label) for label in labels)
+    turns = [corrected_samples(file, states, each, scattered=True) for each in filters]
+    found: dict[int, IndexedSample] = {}
+    while turns and len(found) < most:
+        turn = turns.pop(0)
+        if sample := next((sample for sample in turn if sample.number not in found), None):
+            found[sample.number] = sample
+            turns.append(turn)
+    return list(found.values())
+
+
+def box_within(decision: Logged | Decision, size: Sequence[int]) -> AnyBox | None:
+    """Clipped to an image of this width and height. None if it lies outside."""
+    left, top, right, bottom = map(min, decision.box or (), (*size, *size))
+    if left >= right or top >= bottom:
+        return None
+    return str(decision.label), left, top, right, bottom, False
+
+
+def with_box_decided(boxes: Sequence[AnyBox], box: AnyBox, action: str) -> list[AnyBox]:
+    if action == "reject_box":
+        return [b for b in boxes if b[0] != box[0] or not is_same_box(b[1:5], box[1:5])]
+    return [*boxes] if box in boxes else [*boxes, box]
+
+
+def _correct(sample: IndexedSample, state: SampleState[Any]) -> None:
+    if sample.label is not None and state.label:
+        sample.label, sample.classes = state.label, [state.label]
+    if sample.boxes is None or not state.boxes:
+        return
+    boxes: list[AnyBox] = [
+        (b.label, b.xmin, b.ymin, b.xmax, b.ymax, is_ignored)
+        for is_ignored, some in ((False, sample.boxes), (True, sample.ignored_boxes or []))
+        for b in some
+    ]
+    for decision in state.boxes:
+        if box := box_within(decision, (sample.width or 0, sample.height or 0)):
+            boxes = with_box_decided(boxes, box, decision.action)
+    named = [
+        (LabelledBox(**dict(zip(LabelledBox.model_fields, b, strict=False))), b[5]) for b in boxes
+    ]
+    sample.boxes = [box for box, is_ignored in named if not is_ignored]
+    sample.ignored_boxes = [box for box, is_ignored in named if is_ignored]
+    sample.classes = list(dict.fromkeys(box.label for box in sample.boxes))

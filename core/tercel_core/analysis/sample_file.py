@@ -1,0 +1,137 @@
+"""What a check read as one SQLite file: its report, its samples and each finding's files."""
+
+import json
+import sqlite3
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from tercel_core.errors import NotFound, RunFailed
+from tercel_core.files import atomic_path
+from tercel_core.spec.report import Report
+from tercel_core.spec.samples import AffectedFile, IndexedSample
+
+VERSION = 1
+SCHEMA = f"""
+PRAGMA user_version = {VERSION};
+CREATE TABLE report (json TEXT);
+CREATE TABLE samples (number INTEGER PRIMARY KEY, name TEXT, split TEXT, digest TEXT,
+    target_digest TEXT, json TEXT);
+CREATE TABLE classes (number INTEGER, name TEXT, PRIMARY KEY (number, name)) WITHOUT ROWID;
+CREATE TABLE flags (number INTEGER, finding TEXT, PRIMARY KEY (number, finding)) WITHOUT ROWID;
+CREATE TABLE affected (number INTEGER PRIMARY KEY, finding TEXT, sample TEXT, reason TEXT,
+    duplicate_of TEXT);
+"""
+CONDITIONS = {
+    "split": "split = :split",
+    "finding": "EXISTS (SELECT 1 FROM flags f WHERE f.number = s.number AND finding = :finding)",
+    "label": "(EXISTS (SELECT 1 FROM classes c WHERE c.number = s.number AND c.name = :label) "
+    "OR number IN (SELECT value FROM json_each(:corrected)))",
+}
+# Multiplying by a large odd number scatters neighbours, and does so alike each time.
+SCATTERED = "number * 2654435761 % 4294967296"
+
+
+class Entry(NamedTuple):
+    number: int
+    name: str
+    split: str | None
+    digest: str
+    target_digest: str
+
+
+@dataclass(frozen=True)
+class SampleFilter:
+    split: str | None = None
+    label: str | None = None
+    finding: str | None = None
+
+
+class SampleFile:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._sql = connection
+
+    @classmethod
+    @contextmanager
+    def create(cls, path: Path, report: Report) -> Iterator[Self]:
+        with atomic_path(path) as partial, closing(sqlite3.connect(partial)) as connection:
+            connection.executescript(
+                f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;{SCHEMA}"
+            )
+            connection.execute("INSERT INTO report VALUES (?)", [report.model_dump_json()])
+            yield cls(connection)
+            connection.commit()
+
+    @classmethod
+    @contextmanager
+    def open(cls, path: Path) -> Iterator[Self]:
+        address = f"{path.resolve().as_uri()}?mode=ro&immutable=1"
+        try:
+            # A streamed answer is read by one thread after another.
+            with closing(sqlite3.connect(address, uri=True, check_same_thread=False)) as connection:
+                if connection.execute("PRAGMA user_version").fetchone()[0] > VERSION:
+                    raise RunFailed("newer_format", "A newer Tercel made this check. Upgrade.")
+                yield cls(connection)
+        except sqlite3.DatabaseError as error:
+            raise RunFailed(
+                "damaged_index", f"The list of samples is damaged ({error}). Check the data again."
+            ) from None
+
+    def add_samples(self, described: Iterable[tuple[Entry, dict[str, Any]]]) -> None:
+        """With each come its other fields, as `ReadSample` has them."""
+        classes: list[tuple[int, str]] = []
+
+        def rows() -> Iterator[tuple[object, ...]]:
+            for entry, fields in described:
+                classes.extend((entry.number, name) for name in fields["classes"])
+                yield *entry, json.dumps(fields)
+
+        self._sql.executemany("INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?)", rows())
+        self._sql.executemany("INSERT INTO classes VALUES (?, ?)", classes)
+
+    def add_finding(self, code: str, files: Iterable[AffectedFile], numbers: Iterable[int]) -> None:
+        rows = ((f.finding, f.sample, f.reason, f.duplicate_of) for f in files)
+        self._sql.executemany("INSERT INTO affected VALUES (NULL, ?, ?, ?, ?)", rows)
+        flags = ((number, code) for number in numbers)
+        self._sql.executemany("INSERT OR IGNORE INTO flags VALUES (?, ?)", flags)
+
+    def report(self) -> Report:
+        return Report.model_validate_json(self._sql.execute("SELECT * FROM report").fetchone()[0])
+
+    def entries(self) -> Iterator[Entry]:
+        rows = self._sql.execute(f"SELECT {', '.join(Entry._fields)} FROM samples ORDER BY number")
+        return map(Entry._make, rows)
+
+    def sample(self, number: int) -> IndexedSample:
+        query = "SELECT number, name, split, json FROM samples WHERE number = ?"
+        if row := self._sql.execute(query, [number]).fetchone():
+            return _sample(*row)
+        raise NotFound("sample_not_found", f"The data set has no sample {number}. List them again.")
+
+    def samples(
+        self,
+        wanted: SampleFilter,
+        after: int = 0,
+        corrected: Collection[int] = (),
+        is_scattered: bool = False,
+    ) -> Iterator[IndexedSample]:
+        """The `corrected` ones pass any `label`, as only the caller knows their classes."""
+        values = vars(wanted) | {"after": after, "corrected": json.dumps(list(corrected))}
+        conditions = [text for name, text in CONDITIONS.items() if values[name] is not None]
+        query = (
+            "SELECT number, name, split, json FROM samples s WHERE "
+            f"{' AND '.join(['number > :after', *conditions])} "
+            f"ORDER BY {SCATTERED if is_scattered else 'number'}"
+        )
+        return (_sample(*row) for row in self._sql.execute(query, values))
+
+    def affected(self, finding: str | None, after: int = 0) -> Iterator[tuple[int, AffectedFile]]:
+        query = "SELECT * FROM affected WHERE number > ? AND finding = coalesce(?, finding)"
+        for number, *cells in self._sql.execute(f"{query} ORDER BY number", (after, finding)):
+            yield number, AffectedFile(**dict(zip(AffectedFile.model_fields, cells, strict=True)))
+
+
+def _sample(number: int, name: str, split: str | None, fields: str) -> IndexedSample:
+    return IndexedSample(number=number, sample=name, split=split, **json.loads(fields))

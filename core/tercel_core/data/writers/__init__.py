@@ -1,0 +1,1 @@
+"""One writer for each format in which a data set is exported."""

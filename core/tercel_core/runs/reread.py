@@ -1,0 +1,117 @@
+"""Finds the files of the samples that a check listed, and notices if they have changed since."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, cast
+
+from tercel_core.analysis.sample_file import SampleFile
+from tercel_core.context import RunContext
+from tercel_core.data.manifest import Manifest, Sample
+from tercel_core.data.sources.opening import open_source
+from tercel_core.data.stamps import Memo, Stamp, stamp_of
+from tercel_core.errors import Conflict, InvalidInput, listing
+from tercel_core.pipeline.indexing import write_index
+from tercel_core.pipeline.read import read_source
+from tercel_core.spec.dataset import Split
+from tercel_core.spec.job import JobSpec
+from tercel_core.spec.report import Report
+from tercel_core.tasks.base import AnyTask
+from tercel_core.tasks.registry import task_named
+
+# Samples are remembered in blocks, so that one picture does not wait for all to be loaded.
+BLOCK = 2048
+Block = dict[int, tuple[Sample[Any], Stamp | None]]
+
+
+class CheckedFiles:
+    """`key` tells this check from every other."""
+
+    def __init__(self, spec: JobSpec, index: Path, key: str, context: RunContext) -> None:
+        self._spec, self._index, self._key, self.context = spec, index, key, context
+        with SampleFile.open(index) as opened:
+            self._report = opened.report()
+        self.task = task_named(self._report.task)
+
+    def whole(self) -> Manifest[Any]:
+        manifest, found, changed = self._read()
+        if changed:
+            raise _changed(changed.values())
+        return replace(manifest, samples=list(found.values()))
+
+    def some(self, numbers: list[int]) -> tuple[Manifest[Any], dict[int, Sample[Any]]]:
+        """The manifest without its samples, and those asked for. Only the first must be there."""
+        empty, known = None, Block()
+        for block in {number // BLOCK for number in numbers}:
+            empty, part = self._memo(block).read() or (empty, {})
+            known |= part
+        found = {n: known[n][0] for n in numbers if n in known and self._is_as_it_was(*known[n])}
+        if empty and numbers[0] in found:
+            return empty, found
+        manifest, found, changed = self._read()
+        self._remember(empty := replace(manifest, samples=[], findings=[]), found)
+        if numbers[0] in changed:
+            raise _changed([changed[numbers[0]]])
+        return empty, {number: found[number] for number in numbers if number in found}
+
+    def _read(self) -> tuple[Manifest[Any], dict[int, Sample[Any]], dict[int, str]]:
+        _, manifest = _read_as_reported(self._spec, self._report, self.context)
+        today, found, changed = {sample.name: sample for sample in manifest.samples}, {}, {}
+        with SampleFile.open(self._index) as index:
+            for number, name, split, *digests in index.entries():
+                if (sample := today.get(name)) and [sample.digest, sample.target_digest] == digests:
+                    found[number] = replace(sample, split=cast(Split, split))
+                else:
+                    changed[number] = name
+        return manifest, found, changed
+
+    def _remember(self, empty: Manifest[Any], found: dict[int, Sample[Any]]) -> None:
+        blocks: dict[int, Block] = {}
+        for number, sample in found.items():
+            stamp = stamp_of(self.task.files_of(sample))
+            blocks.setdefault(number // BLOCK, {})[number] = sample, stamp
+        for block, part in blocks.items():
+            self._memo(block).write((empty, part))
+
+    def _is_as_it_was(self, sample: Sample[Any], stamp: Stamp | None) -> bool:
+        return stamp is not None and stamp == stamp_of(self.task.files_of(sample))
+
+    def _memo(self, block: int) -> Memo:
+        return Memo(["checked files", self._key, block], self.context)
+
+
+def index_earlier_check(
+    spec: JobSpec, report: Report, lines: Path, target: Path, context: RunContext
+) -> None:
+    """For a check by version 0.1, which kept no labels. Its samples and their splits stand."""
+    task, manifest = _read_as_reported(spec, report, context)
+    today = {sample.name: sample for sample in manifest.samples}
+    rows = [json.loads(line) for line in lines.read_text().splitlines()]
+    digests = {name: sample.digest for name, sample in today.items()}
+    if changed := [row["sample"] for row in rows if digests.get(row["sample"]) != row["digest"]]:
+        raise _changed(changed)
+    samples = [replace(today[row["sample"]], split=row["split"]) for row in rows]
+    write_index(target, replace(manifest, samples=samples), task)
+
+
+def _read_as_reported(
+    spec: JobSpec, report: Report, context: RunContext
+) -> tuple[AnyTask, Manifest[Any]]:
+    spec = spec.replace(task=report.task, dataset=spec.dataset.replace(format=report.format))
+    try:
+        _, task, manifest = read_source(spec, open_source(spec.dataset, context), context, None)
+    except InvalidInput as error:
+        raise Conflict(
+            "dataset_changed", f"The files can no longer be read as they were checked. {error}"
+        ) from None
+    if (task.name, manifest.classes) != (report.task, report.classes):
+        raise _changed(["its classes"])
+    return task, manifest
+
+
+def _changed(names: Iterable[str]) -> Conflict:
+    return Conflict(
+        "dataset_changed",
+        f"The data set has changed since it was checked ({listing(names)}). Check it again.",
+    )

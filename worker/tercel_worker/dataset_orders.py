@@ -1,0 +1,81 @@
+"""The light jobs that read a checked data set's files for a request that is waiting."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from tercel_core.context import RunContext
+from tercel_core.runs.contact_sheet import contact_sheet
+from tercel_core.runs.dataset_export import export_dataset
+from tercel_core.runs.pictures import draw_pictures
+from tercel_core.runs.reread import CheckedFiles, index_earlier_check
+from tercel_core.spec.job import parse_spec
+from tercel_core.spec.report import Report
+from tercel_core.spec.results import SAMPLES_FILE
+from tercel_core.spec.samples import (
+    EXPORT_FILE,
+    INDEX_FILE,
+    SHEET_FILE,
+    ExportOrder,
+    PictureOrder,
+    SheetOrder,
+)
+from tercel_core.state.datasets import datasets
+from tercel_core.state.service import Service
+from tercel_core.state.tables import Job
+from tercel_worker.library import StoredDatasets
+from tercel_worker.retries import retry_outages
+
+
+@dataclass(frozen=True)
+class DatasetOrder:
+    service: Service
+    job: Job
+    context: RunContext
+
+    def key(self, name: str) -> str:
+        """In the check's folder, which outlasts this job's."""
+        return f"{self.job.request['folder']}/{name}"
+
+    def files(self) -> CheckedFiles:
+        index = retry_outages(partial(self.service.store.fetch, key := self.key(INDEX_FILE)))
+        return CheckedFiles(parse_spec(self.job.spec), index, key, self.context)
+
+    def keep(self, name: str, content: bytes) -> None:
+        retry_outages(partial(self.service.store.write, self.key(name), content))
+
+
+def _index(given: DatasetOrder) -> None:
+    with given.service.database.read() as session:
+        report = Report.model_validate(datasets.get(session, str(given.job.dataset_id)).report)
+    lines = retry_outages(partial(given.service.store.fetch, given.key(SAMPLES_FILE)))
+    made = given.context.output / f".{INDEX_FILE}"
+    index_earlier_check(parse_spec(given.job.spec), report, lines, made, given.context)
+    given.keep(INDEX_FILE, made.read_bytes())
+
+
+def _pictures(given: DatasetOrder) -> None:
+    order = PictureOrder.model_validate(given.job.request["order"])
+    for name, content in draw_pictures(given.files(), order):
+        given.keep(name, content)
+
+
+def _contact_sheet(given: DatasetOrder) -> None:
+    order = SheetOrder.model_validate(given.job.request["order"])
+    given.context.keep_picture(contact_sheet(given.files(), order.samples), SHEET_FILE)
+
+
+def _export(given: DatasetOrder) -> None:
+    order = ExportOrder.model_validate(given.job.request["order"])
+    made = StoredDatasets(given.service, given.job.id).corrections(
+        str(given.job.dataset_id), order.revision
+    )
+    export_dataset(given.files(), made, order.format, given.context.output / EXPORT_FILE)
+
+
+DATASET_ORDERS: dict[str, Callable[[DatasetOrder], None]] = {
+    "index": _index,
+    "pictures": _pictures,
+    "contact_sheet": _contact_sheet,
+    "export": _export,
+}
