@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 from testkit.packing import as_shards
-from tests.support.reading import essence, read, refusal
+from tests.support.data import paint_classes
+from tests.support.reading import essence, found, read, refusal
 from tests.support.stand_ins import ClearML, Hub
 
 ON_HUB = {"hub": "lab/leaves"}
@@ -62,6 +63,45 @@ def test_a_config_chooses_files_and_their_splits(hub, colours, tmp_path):
     assert len(hub.downloads) == 2
     loose = read({"hub": {"name": "lab/leaves", "config": "loose"}})
     assert essence(loose) == essence(read(colours))
+
+
+@pytest.mark.parametrize("has_card", [True, False])
+@pytest.mark.parametrize("is_packed", [True, False])
+def test_a_split_of_another_name_is_not_trained_on(hub, tmp_path, is_packed, has_card):
+    counts = {"train": 3, "eval": 2, "test": 1, "test_corrupted": 1, "unlabeled": 1}
+    for split, count in counts.items():
+        folder = paint_classes(tmp_path / "loose/data" / split, count, ["red", "green"])
+        as_shards(
+            sorted(folder.rglob("*.png")), ["green", "red"], tmp_path / "packed/data" / split, 1
+        )
+    hub.publish(tmp_path / ("packed" if is_packed else "loose"))
+    files = [{"split": s, "path": f"data/{s}{'-*' if is_packed else '/**'}"} for s in counts]
+    hub.card = {"configs": [{"config_name": "default", "data_files": files}]} if has_card else {}
+    for manifest in (read(ON_HUB, tmp_path / "cache") for _ in range(2)):
+        assert manifest.counts() == {"train": 6, "val": 4, "test": 2}
+        assert manifest.classes == ["green", "red"]
+        assert len(found(manifest)["splits_left_out"]) == (2 if is_packed else 4)
+    assert not [name for name in hub.downloads if "unlabeled" in name or "corrupted" in name]
+
+    splits = {"train": "eval", "val": "test_corrupted", "test": "train"}
+    chosen = read({"hub": {"name": "lab/leaves", "splits": splits}})
+    assert (chosen.classes, chosen.counts()) == (
+        ["green", "red"],
+        {"train": 4, "val": 2, "test": 6},
+    )
+    absent = refusal({"hub": {"name": "lab/leaves", "splits": {"train": "full"}}})
+    assert "test_corrupted" in absent.detail
+
+
+def test_splits_of_unknown_names_need_a_choice_unless_there_is_one(hub):
+    files = [
+        {"split": "indoor", "path": "data/train-*"},
+        {"split": "outdoor", "path": "data/val-*"},
+    ]
+    hub.card = {"configs": [{"data_files": files}]}
+    assert "indoor, outdoor" in refusal(ON_HUB).detail
+    del files[1]
+    assert len(read(ON_HUB).samples) == 48
 
 
 def test_a_missing_set_or_revision_and_a_refused_token_are_told_apart(hub, monkeypatch):

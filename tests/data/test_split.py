@@ -8,14 +8,7 @@ from hypothesis import strategies as st
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.split import assign_splits
 from tercel_core.spec.dataset import SplitSpec
-
-
-class Memory(dict):
-    def recall(self, scheme, digests):
-        return {digest: self[scheme, digest] for digest in digests if (scheme, digest) in self}
-
-    def remember(self, scheme, assignments):
-        self.update({(scheme, digest): split for digest, split in assignments.items()})
+from tests.support.reading import Memory
 
 
 def samples(stratum, count, **fields):

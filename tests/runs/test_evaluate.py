@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from tercel_core.errors import InvalidInput, RunFailed
@@ -40,3 +42,19 @@ def test_data_with_no_known_class_is_refused(trained, tmp_path):
 def test_an_evaluation_can_require_a_score(trained, colours, tmp_path):
     with pytest.raises(RunFailed, match="accuracy"):
         evaluated(trained, colours, tmp_path, split="val", require={"accuracy": 1})
+
+
+def test_images_that_the_model_learnt_from_are_counted_and_the_rest_scored_alone(trained, tmp_path):
+    result, run = evaluated(trained, trained.spec.dataset.path, tmp_path, split="all")
+    scores, counts = result.scores, trained.manifest.counts()
+    assert (scores["samples"], scores["seen_samples"]) == (60, counts["train"])
+    losses = counts["val"] * trained.val["loss"] + counts["test"] * trained.test["loss"]
+    assert scores["unseen"]["loss"] == pytest.approx(losses / (60 - counts["train"]), rel=1e-4)
+    assert f"trained on ({counts['train']})" in run.warnings()["seen_in_training"]
+    assert "seen_samples" not in trained.val | trained.test
+
+
+def test_a_best_checkpoint_knows_what_it_learnt_from_too(trained, tmp_path):
+    best = replace(trained, bundle=next(trained.bundle.parent.glob("bundles/*")))
+    result, _ = evaluated(best, trained.spec.dataset.path, tmp_path, split="train")
+    assert (result.scores["seen_samples"], result.scores["unseen"]) == (36, None)

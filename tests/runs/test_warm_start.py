@@ -1,3 +1,7 @@
+import shutil
+from collections import Counter
+from pathlib import Path
+
 import pytest
 from safetensors.torch import load_file
 
@@ -40,6 +44,24 @@ def test_the_other_tasks_start_where_their_model_ended(tmp_path, task):
     second = fit({"dataset": spec["dataset"], "train": BARELY}, tmp_path / "b", first)
     was, now = load_file(first.bundle), load_file(second.bundle)
     assert max((now[n] - was[n]).abs().max() for n in was if n.endswith(("weight", "bias"))) < 2e-3
+
+
+def test_what_the_earlier_model_learnt_from_is_counted_in_the_scores(earlier, colours, tmp_path):
+    for split in ("train", "val"):
+        shutil.copytree(
+            colours / split, tmp_path / "data", dirs_exist_ok=True, copy_function=_apart
+        )
+    later = fit(
+        {"dataset": {"path": str(tmp_path / "data")}, "train": BARELY}, tmp_path / "out", earlier
+    )
+    for split, scores in {"val": later.val, "test": later.test}.items():
+        origins = Counter(sample.path.name.split("-")[0] for sample in later.manifest.of(split))
+        assert scores["seen_samples"] == origins["train"]
+        assert (scores["unseen"] or {"samples": 0})["samples"] == origins["val"]
+
+
+def _apart(source, target):
+    shutil.copy(source, Path(target).with_stem(f"{Path(source).parts[-3]}-{Path(source).stem}"))
 
 
 def test_another_task_or_backbone_is_refused(earlier, colours, tmp_path):

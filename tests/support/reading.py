@@ -12,6 +12,14 @@ from tercel_core.pipeline.read import read_source
 from tercel_core.spec.job import parse_spec
 
 
+class Memory(dict):
+    def recall(self, scheme, digests):
+        return {digest: self[scheme, digest] for digest in digests if (scheme, digest) in self}
+
+    def remember(self, scheme, assignments):
+        self.update({(scheme, digest): split for digest, split in assignments.items()})
+
+
 def read(source, cache=None, task=None, **dataset):
     dataset |= source if isinstance(source, dict) else {"path": str(source)}
     spec = parse_spec({"dataset": dataset, "task": task})

@@ -18,6 +18,7 @@ from urllib.parse import unquote, urlsplit
 import jwt
 
 TOKEN = "a-right-token"
+PAGE = 20
 
 
 class StandIn:
@@ -98,8 +99,13 @@ class Hub(StandIn):
         if commit not in self.commits:
             return 404, {}, {"X-Error-Code": "RevisionNotFound"}
         files = self.commits[commit]
+        if asked[1] and "/tree/" in path:
+            start = int(asked[3] or 0)
+            page = [self._entry(*file) for file in list(files.items())[start : start + PAGE]]
+            more = f'<{self.url}/api/datasets/lab/leaves/tree/{commit}/{start + PAGE}>; rel="next"'
+            return 200, page, {"Link": more} if start + PAGE < len(files) else {}
         if asked[1]:
-            siblings = [self._entry(name, content) for name, content in files.items()]
+            siblings = [{"rfilename": name} for name in list(files)[:2]]  # The hub cuts it short.
             return (
                 200,
                 {"id": "lab/leaves", "sha": commit, "siblings": siblings, "cardData": self.card},
@@ -118,10 +124,10 @@ class Hub(StandIn):
     def _entry(self, name, content):
         lfs = {
             "size": len(content),
-            "sha256": hashlib.sha256(content).hexdigest(),
+            "oid": hashlib.sha256(content).hexdigest(),
             "pointerSize": 1,
         }
-        return {"rfilename": name, "size": len(content), "lfs": lfs}
+        return {"type": "file", "path": name, "oid": "0", "size": len(content), "lfs": lfs}
 
 
 class ClearML(StandIn):

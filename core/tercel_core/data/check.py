@@ -11,6 +11,7 @@ from tercel_core.context import Workspace
 from tercel_core.data.decoding.images import read_picture
 from tercel_core.data.decoding.intensity import Range
 from tercel_core.data.manifest import Manifest, Sample, Target
+from tercel_core.data.related.thumbnails import LEAST_DECODED, thumbnail_of
 from tercel_core.data.stamps import Memo, stamp_of
 from tercel_core.errors import InvalidInput, TercelError, listing
 from tercel_core.hardware import cpu_count
@@ -116,10 +117,11 @@ def _inspected(
 def check_images(manifest: Manifest[Target], context: Workspace) -> Manifest[Target]:
     def inspect(sample: Sample[Target]) -> Inspected[PictureFacts]:
         digest = digest_of(sample.path)
-        picture = read_picture(sample.path, at_least=1)
+        picture = read_picture(sample.path, at_least=LEAST_DECODED)
         facts = PictureFacts(picture.deep_range, picture.has_more_frames, picture.has_extra_bands)
         fields = {"digest": digest, "shape": (picture.height, picture.width)}
-        return fields, PLAIN if facts == PLAIN else facts
+        clues = {"thumbnail": thumbnail_of(picture), "patient": picture.patient}
+        return fields | clues, PLAIN if facts == PLAIN else facts
 
     checked, facts = inspect_all(manifest, inspect, lambda sample: [sample.path], context)
     return note_leaks(with_picture_facts(checked, facts))

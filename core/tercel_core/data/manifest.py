@@ -26,6 +26,10 @@ class Sample(Generic[Target]):
     # Of a target that lies in a file of its own. Splits go by `digest` alone.
     target_digest: str = ""
     shape: tuple[int, ...] = ()
+    # By which near-duplicates are found. A volume has none.
+    thumbnail: bytes = field(default=b"", repr=False)
+    # As a DICOM image states it.
+    patient: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)

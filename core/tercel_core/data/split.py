@@ -1,14 +1,18 @@
 """Seeded, stratified splits that stay put as a data set grows."""
 
-import hashlib
-from collections import Counter, defaultdict
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Protocol
 
-from tercel_core.data.manifest import Manifest, Sample, Target
+from tercel_core.data.manifest import Manifest, Target
+from tercel_core.data.related import findings
+from tercel_core.data.related.joining import deal_tied
+from tercel_core.data.related.ties import Tie, find_ties
+from tercel_core.data.related.units import deal, units_of
 from tercel_core.errors import InvalidInput
 from tercel_core.files import fingerprint
-from tercel_core.spec.dataset import SPLITS, Split, SplitSpec
+from tercel_core.spec.dataset import Split, SplitSpec
+from tercel_core.spec.results import Finding
 
 
 class SplitMemory(Protocol):
@@ -39,40 +43,42 @@ class ReadOnly:
         return self._memory and self._memory.stamp()
 
 
-@dataclass
-class _Unit:
-    """Samples that must stay together: copies of one file, or one patient's slices."""
-
-    samples: list[Sample[Any]]
-    split: Split | None = None
-
-    def lot(self, seed: int) -> bytes:
-        return hashlib.sha256(f"{seed}:{min(s.digest for s in self.samples)}".encode()).digest()
-
-
 def assign_splits(
-    manifest: Manifest[Target], spec: SplitSpec, memory: SplitMemory | None = None
+    manifest: Manifest[Target],
+    spec: SplitSpec,
+    memory: SplitMemory | None = None,
+    earlier: Mapping[str, Split] | None = None,
 ) -> Manifest[Target]:
-    """Given splits stand. A missing validation split is cut from the training split."""
+    """Given splits stand. A missing validation split is cut from the training split.
+
+    `earlier` has the sides, by digest, in a run that goes on or a model that is scored; it may omit
+    validation. If they were drawn with no regard to ties, they are drawn so again.
+    """
+    ties = find_ties(manifest.samples) if spec.auto_group else []
     given = {sample.split for sample in manifest.samples}
     if "val" in given or given == {"test"}:
-        return manifest
+        return _with(manifest, findings.parted(ties, manifest.samples, is_generated=False))
     if "test" in given:
         spec = spec.replace(test=0)
     open_samples = [sample for sample in manifest.samples if sample.split != "test"]
-    scheme = fingerprint(spec.model_dump(exclude_none=True))
-    digests = [sample.digest for sample in open_samples]
-    known = {} if memory is None else memory.recall(scheme, digests)
-    units = _units(open_samples, known)
-    _draw(units, spec)
-    drawn = {sample.digest: unit.split or "train" for unit in units for sample in unit.samples}
+    # What is remembered holds with and without ties.
+    scheme = fingerprint(spec.model_dump(exclude_none=True, exclude={"auto_group"}))
+    known = {} if memory is None else memory.recall(scheme, [s.digest for s in open_samples])
+    open_ties = _among_open(ties)
+    if earlier and open_ties:
+        untied = deal(units_of(open_samples, known), spec)
+        if all(earlier.get(digest, "val") == side for digest, side in untied.items()):
+            open_ties = []
+    drawn, given_up = deal_tied(units_of(open_samples, known), open_ties, spec)
     if memory is not None:
         memory.remember(scheme, {d: split for d, split in drawn.items() if known.get(d) != split})
     samples = [
         sample if sample.split == "test" else replace(sample, split=drawn[sample.digest])
         for sample in manifest.samples
     ]
-    return replace(manifest, samples=samples)
+    lacks_test = bool(spec.test) and "test" not in drawn.values()
+    found = findings.of_generated(ties, open_ties, given_up, samples, lacks_test)
+    return _with(replace(manifest, samples=samples), found)
 
 
 def require_trainable(manifest: Manifest[Any]) -> None:
@@ -87,56 +93,10 @@ def require_trainable(manifest: Manifest[Any]) -> None:
         )
 
 
-def _units(samples: list[Sample[Any]], known: dict[str, Split]) -> list[_Unit]:
-    leaders: dict[str, str] = {}
-
-    def leader(key: str) -> str:
-        while (above := leaders.setdefault(key, key)) != key:
-            leaders[key] = leaders[above]
-            key = above
-        return key
-
-    for sample in samples:
-        if sample.group is not None:
-            leaders[leader(sample.digest)] = leader(f"group {sample.group}")
-    members = defaultdict(list)
-    for sample in samples:
-        members[leader(sample.digest)].append(sample)
-    units = [_Unit(together) for together in members.values()]
-    for unit in units:
-        earlier = [known[sample.digest] for sample in unit.samples if sample.digest in known]
-        # Where members disagree the held-out side wins, so that nothing moves into training.
-        unit.split = max(earlier, key=SPLITS.index, default=None)
-    return units
+def _among_open(ties: list[Tie]) -> list[Tie]:
+    parts = (Tie(tie.reason, [s for s in tie.samples if s.split != "test"]) for tie in ties)
+    return [tie for tie in parts if len(tie.samples) > 1]
 
 
-def _draw(units: list[_Unit], spec: SplitSpec) -> None:
-    strata = defaultdict(list)
-    for unit in sorted(units, key=lambda unit: unit.lot(spec.seed)):
-        strata[min(sample.stratum for sample in unit.samples)].append(unit)
-    for stratum in strata.values():
-        _fill(stratum, spec)
-    if not any(unit.split == "val" for unit in units):
-        # A subset of an earlier data set can have lost all its validation samples.
-        for stratum in strata.values():
-            training = [unit for unit in stratum if unit.split == "train"]
-            for unit in training[: _share(len(training), spec.val, needs=2)]:
-                unit.split = "val"
-
-
-def _fill(stratum: list[_Unit], spec: SplitSpec) -> None:
-    """Give new units to whichever sides are short of their share; training keeps at least one."""
-    have = Counter(unit.split for unit in stratum)
-    wanted: list[tuple[Split, int]] = [
-        ("train", 1),
-        ("val", _share(len(stratum), spec.val, needs=2)),
-        ("test", _share(len(stratum), spec.test, needs=3)),
-    ]
-    for unit in stratum:
-        if unit.split is None:
-            unit.split = next((split for split, count in wanted if have[split] < count), "train")
-            have[unit.split] += 1
-
-
-def _share(units: int, ratio: float, needs: int) -> int:
-    return min(units - 1, max(1, round(units * ratio))) if ratio and units >= needs else 0
+def _with(manifest: Manifest[Target], found: list[Finding]) -> Manifest[Target]:
+    return replace(manifest, findings=manifest.findings + found)

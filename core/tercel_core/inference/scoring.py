@@ -21,10 +21,11 @@ def score(
     phase: Phase = "scoring",
     inputs: Iterable[Any] | None = None,
     watch: Callable[[Sample[Any], Any], None] | None = None,
+    also: Callable[[Sample[Any], Any, Any], None] | None = None,
 ) -> AnyScorer:
     """Without `inputs`, the model reads the original files, just as it does when serving.
 
-    `watch` is shown each sample with its input, for a review.
+    `watch` is shown each sample with its input, for a review. `also` gets what the scorer does.
     """
 
     def read(sample: Sample[Any]) -> Any:
@@ -44,6 +45,8 @@ def score(
     results = zip(samples, infer_all(model, inputs), strict=True)
     for sample, (given, output) in context.track(phase, results, len(samples)):
         scorer.add(sample, given, output)
+        if also:
+            also(sample, given, output)
         if watch:
             watch(sample, given)
     return scorer

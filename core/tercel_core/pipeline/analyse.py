@@ -84,13 +84,15 @@ def score_for_review(
     samples: list[Sample[Any]],
     context: Reporter,
     phase: Phase = "scoring",
+    also: Callable[[Sample[Any], Any, Any], None] | None = None,
 ) -> ScoredSamples:
     traits: dict[str, Traits] = {}
 
     def note(sample: Sample[Any], given: Any) -> None:
         traits[sample.name] = {"pixels": math.prod(sample.shape)} | model.traits(sample, given)
 
-    return ScoredSamples(score(model, manifest, samples, context, phase, watch=note), traits)
+    scorer = score(model, manifest, samples, context, phase, watch=note, also=also)
+    return ScoredSamples(scorer, traits)
 
 
 def review(

@@ -19,8 +19,8 @@ from tercel_core.inference.onnx_export import export_graph, quantise
 from tercel_core.inference.predictor import infer_all, running_on
 from tercel_core.inference.runtimes import EXACT_ON_CPU, Runtime, approximate_runtimes
 from tercel_core.inference.scoring import score
-from tercel_core.pipeline.publish import seen_digests
 from tercel_core.pipeline.records import Plan, Trained
+from tercel_core.pipeline.seen import seen_digests
 from tercel_core.spec.serving import Mode, RuntimeCheck
 from tercel_core.spec.tasks import schema_of
 from tercel_core.tasks.model import AnyModel

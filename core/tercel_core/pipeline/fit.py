@@ -12,6 +12,7 @@ from tercel_core.hardware import reuse_freed_memory
 from tercel_core.inference.bundle import load_bundle
 from tercel_core.inference.scoring import score
 from tercel_core.pipeline.records import Fitted, Plan
+from tercel_core.pipeline.seen import seen_digests
 from tercel_core.pipeline.validation import SplitValidator
 from tercel_core.pipeline.verify import parameters_of, resume_loads
 from tercel_core.pipeline.warm_start import take_weights
@@ -30,7 +31,7 @@ def fit(
     if plan.earlier_model:
         take_weights(setup.model, spec, plan.earlier_model, context)
     initial = parameters_of(setup.model.network)
-    validator = SplitValidator(setup, manifest, spec, context, group)
+    validator = SplitValidator(setup, manifest, spec, context, group, seen_digests(plan))
     parts = (setup.workload, validator, LoopSettings.of(spec.train), context, plan.identity)
     trainer = Trainer(*parts, group)
     state = _state_to_resume(plan, device, context)

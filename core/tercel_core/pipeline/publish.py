@@ -4,12 +4,12 @@ from collections.abc import Collection
 
 from tercel_core.context import Reporter
 from tercel_core.inference.bundle import Bundle, save_bundle
-from tercel_core.inference.bundle_file import Arrays, BundleFile, packed_digests
 from tercel_core.inference.predictor import infer_all
 from tercel_core.inference.scoring import score
 from tercel_core.pipeline.announce import announce_warnings
 from tercel_core.pipeline.records import Fitted, Plan, Trained
 from tercel_core.pipeline.resume import data_revision
+from tercel_core.pipeline.seen import UnseenScorer, seen_digests, used_for
 from tercel_core.pipeline.verify import VerifiedModel
 from tercel_core.spec.events import Scored
 from tercel_core.spec.results import MODEL_FILE
@@ -34,8 +34,9 @@ def package(plan: Plan, fitted: Fitted, verified: VerifiedModel, context: Report
     model, manifest, val, test = verified.model, plan.manifest, verified.scores, None
     model.learn_references(manifest, infer_all, context)
     if manifest.of("test"):
-        tested = score(model, manifest, manifest.of("test"), context)
-        context.emit(Scored(split="test", scores=(test := tested.scores())))
+        unseen = UnseenScorer(model, manifest, "test", used_for("train", plan))
+        tested = score(model, manifest, manifest.of("test"), context, also=unseen.add)
+        context.emit(Scored(split="test", scores=(test := unseen.beside(tested.scores(), context))))
         announce_warnings(tested, context)
     release = Release(data_revision=data_revision(manifest), metrics={"val": val, "test": test})
     path = context.output / MODEL_FILE
@@ -43,13 +44,3 @@ def package(plan: Plan, fitted: Fitted, verified: VerifiedModel, context: Report
     best, results = fitted.best, verified.validation.scorer.results()
     found = (best.best, val, test, best.bad_cases, verified.verification, release, results)
     return Trained(plan.spec, manifest, path, *found)
-
-
-def seen_digests(plan: Plan) -> Arrays:
-    """The samples that the model, or one that it started from, was trained or tested on."""
-    attached = {}
-    for split in ("train", "test"):
-        inherited = BundleFile(plan.earlier_model).digests(split) if plan.earlier_model else set()
-        digests = inherited | {sample.digest for sample in plan.manifest.of(split)}
-        attached[f"digests/{split}"] = packed_digests(digests)
-    return attached

@@ -1,5 +1,6 @@
 """From a spec to a checked manifest with its splits."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,14 +13,18 @@ from tercel_core.data.split import SplitMemory, assign_splits
 from tercel_core.errors import InvalidInput
 from tercel_core.pipeline.corrections import corrected
 from tercel_core.pipeline.resolve import require_fit
-from tercel_core.spec.dataset import FIRST_MATCH, DatasetSpec, SplitSpec
+from tercel_core.spec.dataset import FIRST_MATCH, DatasetSpec, Split, SplitSpec
 from tercel_core.spec.job import JobSpec
 from tercel_core.tasks.base import AnyTask
 from tercel_core.tasks.registry import task_named
 
 
 def read_source(
-    spec: JobSpec, source: Source, context: RunContext, memory: SplitMemory | None
+    spec: JobSpec,
+    source: Source,
+    context: RunContext,
+    memory: SplitMemory | None,
+    earlier: Mapping[str, Split] | None = None,
 ) -> tuple[JobSpec, AnyTask, Manifest[Any]]:
     spec = spec.replace(dataset=source.dataset.with_defaults(split=SplitSpec()))
     contents = source.contents()
@@ -31,7 +36,7 @@ def read_source(
     require_fit(spec, task)
     spec = spec.replace(dataset=spec.dataset.replace(format=contents.format or chosen.format))
     manifest = task.read(contents.files, as_laid_out(spec, contents), context)
-    manifest = split_up(manifest, contents, spec.dataset, memory)
+    manifest = split_up(manifest, contents, spec.dataset, memory, earlier)
     return spec, task, task.review(corrected(manifest, task, spec.dataset, context))
 
 
@@ -41,12 +46,16 @@ def as_laid_out(spec: JobSpec, contents: Contents) -> JobSpec:
 
 
 def split_up(
-    manifest: Manifest[Any], contents: Contents, dataset: DatasetSpec, memory: SplitMemory | None
+    manifest: Manifest[Any],
+    contents: Contents,
+    dataset: DatasetSpec,
+    memory: SplitMemory | None,
+    earlier: Mapping[str, Split] | None = None,
 ) -> Manifest[Any]:
-    assert dataset.split
-    manifest = replace(manifest, format=contents.format or manifest.format)
-    grouped = apply_groups(manifest, contents.files, _for_table(dataset, contents))
-    return note_parted_groups(assign_splits(grouped, dataset.split, memory))
+    findings = [*contents.findings, *manifest.findings]
+    manifest = replace(manifest, format=contents.format or manifest.format, findings=findings)
+    grouped, split = apply_groups(manifest, contents.files, _for_table(dataset, contents))
+    return note_parted_groups(assign_splits(grouped, split, memory, earlier))
 
 
 def _for_table(dataset: DatasetSpec, contents: Contents) -> DatasetSpec:

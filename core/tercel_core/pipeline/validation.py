@@ -11,6 +11,7 @@ from tercel_core.context import RunContext
 from tercel_core.data.manifest import Manifest
 from tercel_core.engine.process_group import ProcessGroup
 from tercel_core.inference.bundle import Bundle, save_bundle
+from tercel_core.inference.bundle_file import Arrays
 from tercel_core.inference.predictor import infer_all
 from tercel_core.inference.scoring import draw_bad_cases, score
 from tercel_core.pipeline.budget import LEAST_REVIEW, review_seconds
@@ -38,8 +39,9 @@ class SplitValidator:
         spec: JobSpec,
         context: RunContext,
         group: ProcessGroup,
+        attached: Arrays | None = None,
     ) -> None:
-        self._group = group
+        self._group, self._attached = group, attached
         self._setup, self._manifest, self._spec, self._context = setup, manifest, spec, context
         self._samples = manifest.of("val")
         self._closing_samples = 2 * len(self._samples) + len(manifest.of("test"))
@@ -73,7 +75,9 @@ class SplitValidator:
         assert self._latest
         output, name = self._context.output, f"step-{best.step}"
         bundle = f"bundles/{name}.safetensors"
-        save_bundle(Bundle(self._setup.model, self._spec.as_json()), output / bundle)
+        save_bundle(
+            Bundle(self._setup.model, self._spec.as_json()), output / bundle, self._attached
+        )
         bad_cases = draw_bad_cases(self._latest, name, self._context)
         forget_bests(output, best.step, KEPT_BESTS)
         return Improved(best=best, bundle=bundle, scores=self._latest.scores(), bad_cases=bad_cases)

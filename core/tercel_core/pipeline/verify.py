@@ -15,6 +15,7 @@ from tercel_core.inference.bundle import load_bundle
 from tercel_core.pipeline.analyse import ScoredSamples, score_for_review
 from tercel_core.pipeline.announce import announce_warnings
 from tercel_core.pipeline.records import Fitted, Plan
+from tercel_core.pipeline.seen import UnseenScorer, used_for
 from tercel_core.spec.events import Scored, Verified
 from tercel_core.spec.metrics import HIGHER_IS_BETTER, merit
 from tercel_core.spec.results import Check, Scores, Verification
@@ -45,8 +46,11 @@ def verify(plan: Plan, fitted: Fitted, device: torch.device, context: Reporter) 
         unloadable = Check(name="best_reloads", passed=False, detail=error.detail)
         conclude([unloadable, fitted.resume_loads], context)
         raise
-    scored = score_for_review(model, plan.manifest, plan.manifest.of("val"), context, "verifying")
-    context.emit(Scored(split="val", scores=(scores := scored.scorer.scores())))
+    manifest = plan.manifest
+    unseen = UnseenScorer(model, manifest, "val", used_for("train", plan))
+    scored = score_for_review(model, manifest, manifest.of("val"), context, "verifying", unseen.add)
+    scores = unseen.beside(scored.scorer.scores(), context)
+    context.emit(Scored(split="val", scores=scores))
     checks = [
         weights_moved(fitted.initial_weights, model.network),
         best_reloads(fitted.best.scores, scores, fitted.best.best.metric),

@@ -15,6 +15,7 @@ from tercel_core.pipeline.announce import sample_lines
 from tercel_core.pipeline.indexing import report_on as report_on
 from tercel_core.pipeline.indexing import write_index
 from tercel_core.pipeline.read import read_source
+from tercel_core.pipeline.seen import sides_in
 from tercel_core.runs.evaluate import plan_evaluation
 from tercel_core.runs.train import plan_training
 from tercel_core.spec.job import JobSpec, parse_spec
@@ -58,7 +59,8 @@ def dry_run(
     """`model` is the bundle that the spec evaluates or starts from. `device` is never used."""
     if spec.kind == "evaluate":
         assert model
-        spec, manifest = plan_evaluation(spec, load_bundle(model), context, ReadOnly(memory))
+        loaded, earlier = load_bundle(model), sides_in(model)
+        spec, manifest = plan_evaluation(spec, loaded, context, ReadOnly(memory), earlier)
     else:
         plan = plan_training(spec, device, context, ReadOnly(memory), model)
         spec, manifest = plan.spec, plan.manifest

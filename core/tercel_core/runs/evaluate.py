@@ -1,7 +1,8 @@
 """An evaluation run: any model on any labelled data."""
 
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from tercel_core.data.sources.opening import open_source
 from tercel_core.data.split import SplitMemory
 from tercel_core.errors import InvalidInput, TercelError
 from tercel_core.inference.bundle import Bundle, load_bundle
+from tercel_core.inference.bundle_file import BundleFile
 from tercel_core.inference.scoring import draw_bad_cases, score
 from tercel_core.pipeline import verify
 from tercel_core.pipeline.analyse import review, score_for_review
@@ -21,7 +23,8 @@ from tercel_core.pipeline.optional import warning_on_failure
 from tercel_core.pipeline.read import as_laid_out, split_up
 from tercel_core.pipeline.resolve import require_fit
 from tercel_core.pipeline.results import keep_results
-from tercel_core.spec.dataset import SplitSpec
+from tercel_core.pipeline.seen import UnseenScorer, sides_in
+from tercel_core.spec.dataset import DatasetSpec, Split, SplitSpec
 from tercel_core.spec.events import Scored
 from tercel_core.spec.job import JobSpec, parse_spec
 from tercel_core.spec.results import BadCase, Scores
@@ -43,15 +46,16 @@ def evaluate(
 ) -> Evaluated:
     if isinstance(spec, dict):  # The call implies the kind and the model.
         spec = {"kind": "evaluate", "model": bundle.name} | spec
-    loaded = load_bundle(bundle, context.device)
-    spec, manifest = plan_evaluation(parse_spec(spec), loaded, context, memory)
+    loaded, earlier = load_bundle(bundle, context.device), sides_in(bundle)
+    spec, manifest = plan_evaluation(parse_spec(spec), loaded, context, memory, earlier)
     model, task, split = loaded.model, task_named(loaded.model.task), str(spec.split)
     samples = manifest.of(split)
     announce_plan(spec, manifest, context)
 
-    scored = score_for_review(model, manifest, samples, context)
+    unseen = UnseenScorer(model, manifest, split, BundleFile(bundle).digests("train"))
+    scored = score_for_review(model, manifest, samples, context, also=unseen.add)
     scorer = scored.scorer
-    scores = scorer.scores()
+    scores = unseen.beside(scorer.scores(), context)
     announce_warnings(scorer, context)
     for name, altered in task.conditions(spec, samples).items():
         scores.setdefault("conditions", {})[name] = score(
@@ -69,7 +73,11 @@ def evaluate(
 
 
 def plan_evaluation(
-    spec: JobSpec, loaded: Bundle, context: RunContext, memory: SplitMemory | None
+    spec: JobSpec,
+    loaded: Bundle,
+    context: RunContext,
+    memory: SplitMemory | None,
+    earlier: Mapping[str, Split] | None = None,
 ) -> tuple[JobSpec, Manifest[Any]]:
     task = task_named(loaded.model.task)
     if spec.task not in (None, task.name):
@@ -82,17 +90,24 @@ def plan_evaluation(
 
     split = spec.split or ("test" if manifest.of("test") else "all")
     if split != "all":
-        # Split as the model's training did, so that "test" means what it never saw.
-        trained = SplitSpec.model_validate(loaded.spec["dataset"]["split"])
-        if manifest.of(split) and split != "train":  # A given split needs no groups.
-            trained = trained.replace(group_pattern=None, group_column=None)
-        dataset = dataset.with_defaults(split=trained)
-        manifest = split_up(manifest, contents, dataset, memory)
+        is_given = bool(manifest.of(split)) and split != "train"
+        dataset = _as_in_training(dataset, loaded.spec["dataset"], is_given)
+        manifest = split_up(manifest, contents, dataset, memory, earlier)
+    else:
+        manifest = replace(manifest, findings=[*contents.findings, *manifest.findings])
     manifest = corrected(manifest, task, dataset, context)
     announce_findings(manifest, context)
     if not manifest.of(split):
         raise InvalidInput("empty_split", f"split: the data set has no '{split}' split. Use 'all'.")
     return spec.replace(task=task.name, split=split, dataset=dataset), manifest
+
+
+def _as_in_training(dataset: DatasetSpec, trained: dict[str, Any], is_given: bool) -> DatasetSpec:
+    """The model's own split settings, so that "test" means what it never saw."""
+    split = SplitSpec.model_validate(trained["split"])
+    if is_given or dataset.group_column or (dataset.split and dataset.split.group_pattern):
+        return dataset.with_defaults(split=split.replace(group_pattern=None, group_column=None))
+    return dataset.with_defaults(split=split, group_by=trained.get("group_by"))
 
 
 def _training_samples(loaded: Bundle, context: RunContext) -> list[Sample[Any]]:

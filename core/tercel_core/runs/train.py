@@ -27,6 +27,7 @@ from tercel_core.pipeline.read import read_source
 from tercel_core.pipeline.records import Fitted, Plan, Trained
 from tercel_core.pipeline.resolve import resolve
 from tercel_core.pipeline.resume import plan_run
+from tercel_core.pipeline.seen import sides_so_far
 from tercel_core.pipeline.validation import forget_bests
 from tercel_core.pipeline.verify import VerifiedModel, verify
 from tercel_core.pipeline.warm_start import inherit_settings
@@ -91,7 +92,8 @@ def plan_training(
 def read_for_training(
     spec: JobSpec, context: RunContext, memory: SplitMemory | None = None
 ) -> tuple[JobSpec, AnyTask, Manifest[Any]]:
-    spec, task, manifest = read_source(spec, open_source(spec.dataset, context), context, memory)
+    source, earlier = open_source(spec.dataset, context), sides_so_far(context.output)
+    spec, task, manifest = read_source(spec, source, context, memory, earlier)
     announce_findings(manifest, context)
     require_trainable(manifest)
     require_learnable(manifest, task)

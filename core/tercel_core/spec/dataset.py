@@ -21,7 +21,7 @@ COMMIT = re.compile("[0-9a-f]{40}")
 HUB_NAME = re.compile(r"([A-Za-z0-9_][\w.-]*/)?[A-Za-z0-9_][\w.-]*", re.ASCII)
 
 
-def _expression(pattern: str) -> str:
+def checked_pattern(pattern: str) -> str:
     try:
         re.compile(pattern)
     except (re.error, OverflowError, RecursionError) as error:
@@ -43,11 +43,14 @@ class SplitSpec(SpecPart):
     val: float = Field(0.15, gt=0, lt=1)
     test: float = Field(0.15, ge=0, lt=1)
     seed: int = Field(0, ge=0, lt=2**32)
-    group_pattern: Annotated[Name, AfterValidator(_expression)] | None = Field(
+    group_pattern: Annotated[Name, AfterValidator(checked_pattern)] | None = Field(
         None,
         description="A regular expression. Files in whose names it finds the same stay together.",
     )
     group_column: Name | None = Field(None, description="The same by a column of a table.")
+    auto_group: bool = Field(
+        True, description="Keep copies, frames and a patient's scans together, by name and looks."
+    )
 
     @model_validator(mode="after")
     def _leave_some_for_training(self) -> Self:
@@ -65,6 +68,12 @@ class HubSource(SpecPart):
     config: Name | None = None
     revision: Annotated[str, Field(pattern=r"^\w[\w./-]{0,199}$")] | None = Field(
         None, description="A branch, tag or commit. It is replaced by the commit."
+    )
+    splits: dict[Split, Name] | None = Field(
+        None,
+        min_length=1,
+        description="The hub's split for each of ours. Any other is left out.",
+        examples=[{"train": "labelled", "test": "holdout"}],
     )
 
 
@@ -100,6 +109,11 @@ class DatasetSpec(SpecPart):
         examples=["coco"],
     )
     split: SplitSpec | None = None
+    group_by: Name | None = Field(
+        None,
+        description="A table's column, or else a regular expression for the files' names. Samples "
+        "for which it gives the same stay on one side of a generated split.",
+    )
     table: Text | None = Field(None, description="The file that lists the images' classes.")
     image_column: Name | None = None
     label_column: Name | None = None
@@ -135,6 +149,11 @@ class DatasetSpec(SpecPart):
         """What its source calls it."""
         remote = (self.hub and self.hub.name) or (self.clearml and self.clearml.name)
         return PACKED.sub("", PurePath(self.path or remote or "").name)
+
+    @property
+    def group_column(self) -> str:
+        """The name of a column that gives groups and so no labels, if a table has it."""
+        return self.group_by or (self.split and self.split.group_column) or ""
 
     @property
     def is_pinned(self) -> bool:

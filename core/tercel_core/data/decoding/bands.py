@@ -26,6 +26,7 @@ class Bands:
     orientation: int | None = None
     has_more_frames: bool = False
     is_float: bool = False
+    patient: str = ""
 
     @property
     def has_extra_bands(self) -> bool:

@@ -30,6 +30,7 @@ def read_bands(source: Source) -> Bands:
         window=_window(dataset),
         has_more_frames=frame_count(dataset) > 1,
         is_float="PixelData" not in dataset,
+        patient=str(dataset.get("PatientID") or ""),
     )
 
 

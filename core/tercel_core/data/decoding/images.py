@@ -57,6 +57,7 @@ class Picture:
     # What the file holds beyond these pixels.
     has_more_frames: bool = False
     has_extra_bands: bool = False
+    patient: str = ""
 
 
 @contextmanager
@@ -167,7 +168,12 @@ def _bands_of(image: Image.Image, has_more_frames: bool) -> Bands:
 def _of_bands(bands: Bands, intensity: Range | None) -> Picture:
     image, deep_range = bands.rendered(intensity)
     return Picture(
-        _as_rgb(image), *image.size, deep_range, bands.has_more_frames, bands.has_extra_bands
+        _as_rgb(image),
+        *image.size,
+        deep_range,
+        bands.has_more_frames,
+        bands.has_extra_bands,
+        bands.patient,
     )
 
 

@@ -38,6 +38,7 @@ class Scan:
     is_nifti: bool = False
     has_more_frames: bool = False
     has_extra_bands: bool = False
+    patient: str = ""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -86,6 +87,7 @@ def read_scan(
         is_picture=True,
         has_more_frames=picture.has_more_frames,
         has_extra_bands=picture.has_extra_bands,
+        patient=picture.patient,
     )
 
 

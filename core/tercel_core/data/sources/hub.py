@@ -4,22 +4,24 @@ import hashlib
 import os
 import re
 from collections.abc import Callable
-from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from huggingface_hub import HfApi
+from huggingface_hub import HfApi, RepoFile
 from huggingface_hub.errors import RevisionNotFoundError
+from pydantic import TypeAdapter
 
 from tercel_core.context import RunContext
 from tercel_core.data.cache_space import CacheSpace
+from tercel_core.data.sources.hub_card import files_by_split
+from tercel_core.data.sources.hub_splits import lay_out
 from tercel_core.data.sources.limits import Allowance, place_for
-from tercel_core.data.walk import split_in
-from tercel_core.errors import InvalidInput, TercelError, did_you_mean, listing
+from tercel_core.errors import InvalidInput, TercelError
 from tercel_core.files import fingerprint
 from tercel_core.parallel import map_ahead
 from tercel_core.spec.dataset import COMMIT, HubSource
+from tercel_core.spec.results import Finding
 
 Answer = TypeVar("Answer")
 TIMEOUT_SECONDS = 30
@@ -27,12 +29,13 @@ DOWNLOADS_AT_ONCE = 4
 TRIES = 3
 # The hub counts requests in windows of five minutes.
 LONGEST_WAIT_SECONDS = 300
+FINDINGS_FILE, FINDINGS = ".findings.json", TypeAdapter(list[Finding])
 
 
 def pin(source: HubSource, context: RunContext) -> HubSource:
     if COMMIT.fullmatch(source.revision or ""):
         return source
-    return source.replace(revision=_ask(source, partial(_info, source, sizes=False), context).sha)
+    return source.replace(revision=_ask(source, partial(_info, source), context).sha)
 
 
 def download(source: HubSource, context: RunContext) -> Path:
@@ -41,12 +44,17 @@ def download(source: HubSource, context: RunContext) -> Path:
     return CacheSpace(context).folder(name, partial(_fill, source, context))
 
 
+def findings_in(folder: Path) -> list[Finding]:
+    """What was left out of this download."""
+    return FINDINGS.validate_json((folder / FINDINGS_FILE).read_bytes())
+
+
 def _fill(source: HubSource, context: RunContext, folder: Path) -> None:
-    info = _ask(source, partial(_info, source, sizes=True), context)
-    files = {file.rfilename: file for file in info.siblings or []}
-    places = {
-        name: place_for(to, folder) for name, to in _chosen(source, info, list(files)).items()
-    }
+    card = _ask(source, partial(_info, source), context).card_data
+    files = _ask(source, partial(_files, source), context)
+    layout = lay_out(source, files_by_split(source, card, list(files)))
+    (folder / FINDINGS_FILE).write_bytes(FINDINGS.dump_json(layout.findings))
+    places = {name: place_for(to, folder) for name, to in layout.names.items()}
     wanted = [name for name in places if places[name]]
     size = sum(files[name].size or 0 for name in wanted)
     Allowance(size, context.largest_dataset_bytes).require(size, len(wanted))
@@ -71,53 +79,20 @@ def _fill(source: HubSource, context: RunContext, folder: Path) -> None:
         pass
 
 
-def _chosen(source: HubSource, info: Any, names: list[str]) -> dict[str, str]:
-    """The config's files, each with its name in our copy."""
-    listed = (info.card_data.get("configs") if info.card_data else None) or []
-    configs = {str(config.get("config_name", "default")): config for config in listed}
-    if not configs:  # Older data sets have a folder for each config, or only one.
-        folders = {name.partition("/")[0] for name in names if "/" in name}
-        if source.config in (None, "default"):
-            return {name: name for name in names}
-        configs = {folder: {"data_dir": folder} for folder in sorted(folders)}
-    marked = [
-        name for name, config in configs.items() if config.get("default") or name == "default"
-    ]
-    only = list(configs) if len(configs) == 1 else marked
-    chosen = source.config or (only[0] if only else None)
-    if chosen not in configs:
-        raise InvalidInput(
-            "ambiguous_layout" if chosen is None else "source_not_found",
-            f"{source.name} has the configs {listing(configs, 20) or 'default'}. Name one of them "
-            f"in dataset.hub.config.{did_you_mean(chosen or '', configs)}",
-        )
-    config, found = configs[chosen], {}
-    base = f"{str(config.get('data_dir') or '').strip('./')}/".lstrip("/")
-    for split, pattern in _patterns(config.get("data_files") or "*"):
-        pattern = base + pattern.removeprefix("./").replace("**/", "*")
-        for name in (name for name in names if fnmatchcase(name, pattern)):
-            # The card's word counts, and a shard's split is read from its name.
-            differs = name.endswith(".parquet") and split and split != split_in(name.split("/"))
-            found[name] = f"{name.removesuffix('.parquet')}.{split}.parquet" if differs else name
-    return found
-
-
-def _patterns(given: Any, split: str | None = None) -> list[tuple[str | None, str]]:
-    if isinstance(given, dict):
-        return _patterns(given.get("path"), split_in([str(given.get("split"))]))
-    if isinstance(given, list):
-        return [pair for entry in given for pair in _patterns(entry, split)]
-    return [(split, str(given))]
-
-
 def _api() -> HfApi:
     return HfApi(endpoint=os.environ.get("HF_ENDPOINT"))
 
 
-def _info(source: HubSource, sizes: bool) -> Any:
-    return _api().dataset_info(
-        source.name, revision=source.revision, files_metadata=sizes, timeout=TIMEOUT_SECONDS
+def _info(source: HubSource) -> Any:
+    return _api().dataset_info(source.name, revision=source.revision, timeout=TIMEOUT_SECONDS)
+
+
+def _files(source: HubSource) -> dict[str, Any]:
+    """The list in `dataset_info` can be cut short, and this one comes in pages."""
+    tree = _api().list_repo_tree(
+        source.name, recursive=True, revision=source.revision, repo_type="dataset"
     )
+    return {entry.path: entry for entry in tree if isinstance(entry, RepoFile)}
 
 
 def _ask(source: HubSource, request: Callable[[], Answer], context: RunContext) -> Answer:

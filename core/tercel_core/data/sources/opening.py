@@ -3,7 +3,7 @@
 import shutil
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from tercel_core.errors import InvalidInput
 from tercel_core.files import fingerprint
 from tercel_core.spec.dataset import PACKED, DatasetSpec
 from tercel_core.spec.events import Pinned
+from tercel_core.spec.results import Finding
 
 # So few loose images beside archives or shards are a README's pictures, and not the data.
 STRAY_IMAGES = 4
@@ -32,6 +33,7 @@ class Contents:
     files: Inventory
     # Set where the files are laid out by Tercel, so that their layout is not the user's format.
     format: str | None = None
+    findings: tuple[Finding, ...] = ()
 
 
 @dataclass
@@ -45,6 +47,7 @@ class Source:
     # The size of the archive that `path` came out of, which bounds any archives inside it too.
     packed_bytes: int | None = None
     is_ours: bool = False
+    findings: tuple[Finding, ...] = ()
 
     @cached_property
     def stamp(self) -> str | None:
@@ -60,9 +63,8 @@ class Source:
             list_files(self.path, self.roots) if is_folder else [File(self.path, (self.path.name,))]
         )
         # Twice, as a download is often one archive that holds one for each split.
-        return self._without_shards(
-            self._without_archives(self._without_archives(files)), needs_labels
-        )
+        unpacked = self._without_archives(self._without_archives(files))
+        return replace(self._without_shards(unpacked, needs_labels), findings=self.findings)
 
     def _without_archives(self, files: list[File]) -> list[File]:
         archives = [f for f in _packed_among(files) if not f.name.lower().endswith(".parquet")]
@@ -149,7 +151,8 @@ def _open_named(dataset: DatasetSpec, context: RunContext, announce: bool = Fals
     else:
         assert dataset.clearml
         folder = clearml.download(dataset.clearml, context)
-    return Source(dataset, folder, context, [folder], is_ours=True)
+    findings = tuple(hub.findings_in(folder)) if dataset.hub else ()
+    return Source(dataset, folder, context, [folder], is_ours=True, findings=findings)
 
 
 def _uploaded(dataset: DatasetSpec, context: RunContext) -> Source:

@@ -23,6 +23,7 @@ from tercel_core.data.decoding.volumes import SOMETIMES_VOLUMES, is_volume
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.mask_coding import Census, MaskCoding
 from tercel_core.data.readers.pairs import Pair
+from tercel_core.data.related.thumbnails import thumbnail_of_plane
 from tercel_core.errors import InvalidInput, TercelError, listing
 from tercel_core.files import fingerprint
 from tercel_core.tasks.segmentation.preprocess import thinned
@@ -87,7 +88,8 @@ def _inspect(sample: Sample[Pair]) -> Inspected[Facts]:
     except TercelError as error:
         raise type(error)(error.code, f"with {pair.mask_name}, {error.detail}") from None
     fields = {"digest": digest, "target_digest": mask_digest, "shape": scan.shape}
-    return fields, _facts(scan, mask)
+    thumbnail = b"" if scan.is_volume else thumbnail_of_plane(scan.values[:, 0].mean(0, np.float32))
+    return fields | {"thumbnail": thumbnail, "patient": scan.patient}, _facts(scan, mask)
 
 
 def _is_one_picture(pair: Pair) -> bool:

@@ -90,7 +90,7 @@ def labels_of(table: Table, spec: DatasetSpec, split_column: str | None) -> list
             f"{table.file.name} seems to list boxes, which are read from formats such as COCO "
             "JSON and YOLO text. To classify whole images by it, set dataset.label_column.",
         )
-    group = plain(spec.split.group_column or "") if spec.split else ""
+    group = plain(spec.group_column)
     likely = [name for name in possible if name != split_column and plain(name) != group]
     likely = [name for name in likely if plain(name) not in IMAGE_COLUMNS] or likely
     usual = [name for name in likely if plain(name) in LABEL_COLUMNS]

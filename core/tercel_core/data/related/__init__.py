@@ -1,0 +1,1 @@
+"""Finds samples that belong on one side of a split, by their names and their looks."""
