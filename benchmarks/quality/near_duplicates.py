@@ -5,9 +5,9 @@ from collections import Counter
 from io import BytesIO
 
 from PIL import Image, ImageEnhance
-from tercel_core.data.images import read_picture
 
 from benchmarks.common import conclude, is_small, real_data
+from tercel_core.data.decoding.images import read_picture
 from tercel_core.data.related.thumbnails import LEAST_DECODED, thumbnail_of
 from tercel_core.data.related.ties import leaders_of
 from tercel_core.data.related.twins import twin_pairs

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageEnhance
 
+from tercel.drawn_leaves import draw_leaves
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.related.names import related_by_name
 from tercel_core.data.related.neighbours import COMPARED_WHOLE
@@ -17,6 +18,7 @@ from tercel_core.data.related.twins import twin_pairs
 from tercel_core.data.split import assign_splits
 from tercel_core.spec.dataset import SplitSpec
 from tests.support.reading import Memory, found, read, refusal
+from tests.support.scans import dicom
 
 UUID = "0a1b2c3d-0000-4000-8000-123456789abc"
 
@@ -176,6 +178,22 @@ def test_plain_pictures_and_those_of_one_outline_are_no_twins():
     alike = [(outline + rng.normal(0, 2, (16, 16))).astype(np.uint8).tobytes() for _ in range(200)]
     assert twin_pairs(alike).tolist() == []
     assert twin_pairs([bytes([level // 2]) * 256 for level in range(50)]).tolist() == []
+
+
+def test_drawn_shapes_of_one_kind_are_seldom_taken_for_copies(tmp_path):
+    draw_leaves(tmp_path, 40)
+    assert len(found(read(tmp_path)).get("grouped_samples", [])) <= 4
+
+
+@pytest.mark.parametrize(("patients", "grouped"), [(8, [24]), (1, [])])
+def test_a_dicom_patient_id_is_a_group_unless_all_share_it(tmp_path, patients, grouped):
+    for number in range(24):
+        (folder := tmp_path / "ab"[number % 2]).mkdir(exist_ok=True)
+        pixels = np.asarray(photo(number).convert("L"))
+        (folder / f"{number}.dcm").write_bytes(dicom(pixels, PatientID=f"p{number % patients}"))
+    manifest = read(tmp_path)
+    assert [f.count for f in manifest.findings if "group" in f.code] == grouped
+    assert len({(s.patient, s.split) for s in manifest.samples}) == max(patients, 3)
 
 
 def test_twins_are_found_among_more_pictures_than_are_all_compared():

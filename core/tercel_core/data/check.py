@@ -46,8 +46,12 @@ def digest_of(path: Path) -> str:
     if not path.is_file():  # Opening a pipe or a device would wait for ever.
         raise InvalidInput("unreadable_image", "it is a broken link or no ordinary file")
     try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+        digest = hashlib.sha256()
+        # Setting up `file_digest` costs as much as hashing a small image.
+        with path.open("rb", buffering=0) as file:
+            while chunk := file.read(2**16):
+                digest.update(chunk)
+        return digest.hexdigest()[:32]
     except OSError as error:
         raise InvalidInput("unreadable_image", f"it cannot be opened ({error.strerror})") from None
 

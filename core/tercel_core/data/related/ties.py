@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from tercel_core.data.manifest import Sample
+from tercel_core.data.readers.masks.dicom_series import FEWEST_PATIENTS
 from tercel_core.data.related.names import class_of, related_by_name
 from tercel_core.data.related.twins import twin_pairs
 
 Key = TypeVar("Key", bound=Hashable)
-# Anonymisers may give all patients one id, or one for each site.
-FEWEST_PATIENTS = 3
 
 
 @dataclass(frozen=True, eq=False)

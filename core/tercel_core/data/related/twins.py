@@ -16,6 +16,8 @@ CANDIDATE_COSINE = 0.85
 # In grey levels. Detail well below it is rounding, and all detail above it counts alike.
 KNEE = 4.0
 LEAST_DETAILED_CELLS = 8
+# Also in grey levels, but for the share of flat cells. A residue is what no gain explains.
+FLAT, MOST_FLAT, LARGEST_RESIDUE = 0.3, 0.25, 1.0
 REFERENCES, AT_ONCE = 32, 4096
 
 _CELLS = np.arange(SIDE * SIDE).reshape(SIDE, SIDE)
@@ -37,13 +39,15 @@ def twin_pairs(thumbnails: list[bytes]) -> np.ndarray:
     detailed = np.flatnonzero(details.any(1))
     repeats = np.stack([first_of, np.arange(len(first_of))], 1)
     repeats = repeats[(first_of != repeats[:, 1]) & np.isin(places, detailed)]
-    return np.concatenate([repeats, distinct[_close(details, detailed)]])
+    pairs = _close(details, detailed)
+    pairs = pairs[np.concatenate([_are_lit_alike(grey[part]) for part in _parts(pairs)])]
+    return np.concatenate([repeats, distinct[pairs]])
 
 
 def _close(details: np.ndarray, detailed: np.ndarray) -> np.ndarray:
     sums = details @ _ORBITS
     pairs = detailed[close_pairs(_unit(sums - sums.mean(0))[detailed], CANDIDATE_COSINE)]
-    distances = np.concatenate([_distances(details, part) for part in _parts(pairs)])
+    distances = np.concatenate([_distances(*details[part.T]) for part in _parts(pairs)])
     pairs, distances = pairs[distances < FARTHEST], distances[distances < FARTHEST]
     usual = _usual_distances(details, pairs).min(1)
     return np.asarray(pairs[distances < SHARE_OF_USUAL * usual])
@@ -57,8 +61,16 @@ def _detail(grey: np.ndarray) -> np.ndarray:
     return _unit(detail)
 
 
-def _distances(details: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    first, second = details[pairs[:, 0]], details[pairs[:, 1]]
+def _are_lit_alike(pairs: np.ndarray) -> np.ndarray:
+    """Plain shapes on a flat ground match by chance, so their grey levels must match as well."""
+    values = pairs.astype(np.float32)
+    is_flat = (abs(values - _NEAR.T @ values @ _NEAR) < FLAT).mean((1, 2, 3)) > MOST_FLAT
+    first, second = (values[:, n].reshape(-1, SIDE * SIDE) for n in (0, 1))
+    residues = np.sqrt((first**2).mean(1) * 2 * _distances(_unit(first), _unit(second)).clip(0))
+    return np.asarray(~is_flat | (residues < LARGEST_RESIDUE))
+
+
+def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     cosines = [np.einsum("ij,ij->i", first, second.take(turn, 1)) for turn in TURNS]
     return np.asarray(1 - np.max(cosines, 0))
 
