@@ -59,6 +59,7 @@ def test_from_a_zip_through_a_review_to_a_prediction(tercel, tmp_path):
         expect(page.get_by_text("samples a second")).to_be_visible()
         press(page, "Stop and keep")
         expect(page.get_by_text("Version 1 became the champion")).to_be_visible()
+        expect(page.get_by_text("Training was stopped at step")).to_be_visible()
         expect(page.get_by_text("Succeeded")).to_be_visible()
 
         page.get_by_role("link", name=f"1 of {FORMULA} taken for {MARKUP}").click()

@@ -1,5 +1,6 @@
 """Every score says what was scored, and on what."""
 
+import re
 import shutil
 
 import pytest
@@ -91,6 +92,9 @@ def test_imported_versions_are_compared_once_both_are_evaluated(tercel, versions
     newest_first = found["evaluations"][::-1]
     assert listed(model="brought") == listed(dataset=versions[1]["dataset_id"]) == newest_first
     assert listed(model="revised") == []
+    assert re.search(
+        r"unseen: accuracy .* on 33 samples", tercel.command("jobs", jobs[0]["id"]).stdout
+    )
 
 
 def test_an_evaluation_of_one_classs_folder_names_its_version_and_data(tercel, trained, colours):
@@ -107,7 +111,7 @@ def test_the_model_page_explains_its_comparison_and_starts_evaluations(tercel, v
 
         def evaluated(version, split, words):
             page.get_by_label("Version to score").select_option(version)
-            page.get_by_label("Split").select_option(split)
+            page.get_by_role("combobox", name="Split").select_option(split)
             page.get_by_role("button", name="Evaluate").dblclick()
             expect(page.get_by_text(f"Evaluation of {version} on {words}")).to_be_visible()
             expect(page.locator("h1 + .badge")).to_have_text("Succeeded")
@@ -116,14 +120,16 @@ def test_the_model_page_explains_its_comparison_and_starts_evaluations(tercel, v
         expect(page.get_by_text("the data changed with versions 2, 3")).to_be_visible()
         expect(page.get_by_text("samples and labels: 1 relabelled")).to_be_visible()
         page.get_by_role("textbox", name="Path").fill(str(root / "revised"))
-        evaluated("revised@3", "val", "the validation split of revised")
+        evaluated("revised@3", "train", "the training split of revised")
+        expect(page.get_by_text("Without the 64 that it was trained on")).to_be_visible()
         page.goto(f"/#/datasets/{dataset}")
         evaluated("revised@1", "all", "only red")
         page.go_back()
         expect(page.get_by_role("link", name="revised@1 on only red")).to_have_count(1)
         page.goto("/#/models/revised")
         expect(page.get_by_role("row", name="revised@1 on only red")).to_contain_text("4 samples")
-        expect(page.get_by_role("link", name="revised@3 on the validation")).to_have_count(1)
+        row = page.get_by_role("row", name="revised@3 on the training split")
+        expect(row).to_contain_text("All were trained on")
 
 
 def test_an_overlay_shows_each_runs_best_and_the_settings_that_differ(tercel, versions):
