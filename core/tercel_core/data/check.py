@@ -61,11 +61,12 @@ def inspect_all(
     inspect: Inspector[Target, Facts],
     paths_of: Callable[[Sample[Target]], Iterable[Path]],
     context: Workspace,
+    key: object = None,
 ) -> tuple[Manifest[Target], list[Facts]]:
     """The samples that pass `inspect`, with their fields filled in, and the facts it gathered."""
     samples, facts = [], []
     refused: dict[str, dict[str, str]] = defaultdict(dict)
-    results = _inspected(manifest.samples, inspect, paths_of, context)
+    results = _inspected(manifest.samples, inspect, paths_of, context, key)
     for sample, result in zip(manifest.samples, results, strict=True):
         if isinstance(result, TercelError):
             code = result.code if result.code in LEFT_OUT else "unreadable_files"
@@ -85,6 +86,7 @@ def _inspected(
     inspect: Inspector[Target, Facts],
     paths_of: Callable[[Sample[Target]], Iterable[Path]],
     context: Workspace,
+    key: object,
 ) -> list[Inspected[Facts] | TercelError]:
     """Files that have not changed since they last passed are not opened."""
 
@@ -98,7 +100,7 @@ def _inspected(
         return found
 
     top = samples[0].path.parents[: samples[0].name.count("/") + 1][-1] if samples else None
-    memo = Memo([inspect.__module__, str(top)], context)
+    memo = Memo([inspect.__module__, str(top), key], context)
     known = memo.read() or {}
     stamps = [stamp_of(paths_of(sample)) for sample in samples]
     results: list[Any] = [known.get(stamp) for stamp in stamps]

@@ -91,6 +91,20 @@ def infer_coding(census: Census, class_count: int | None) -> MaskCoding:
     return MaskCoding(tuple(found))
 
 
+def are_object_numbers(masks: list[set[int]]) -> bool:
+    """Whether the values of these masks number objects, and so are no classes."""
+    values = [own - {0} for own in masks if own - {0}]
+    counts, uses = [len(own) for own in values], Counter(v for own in values for v in own)
+    if len(values) < 4:
+        return False
+    # Counted from 1 in each mask, as far as it has objects.
+    from_one = sum(max(own) <= len(own) + len(own) // 10 for own in values)
+    if from_one >= 0.95 * len(values) and len(set(counts)) >= 3:
+        return True
+    # Or counted through the data set, or given colours at random.
+    return len(uses) > MOST_CLEAN_VALUES and len(uses) > 0.7 * uses.total()
+
+
 def _class_codes(census: Census) -> list[int]:
     pixels, is_lossy = census.pixels, "lossy" in census.storages
     if census.storages == {"indices"} and len(pixels) > MOST_CLEAN_VALUES:

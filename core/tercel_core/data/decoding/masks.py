@@ -10,6 +10,7 @@ from tercel_core.data.decoding.cases import Stack
 from tercel_core.data.decoding.grid import Grid, Volume
 from tercel_core.data.decoding.limits import require_bearable, unreadable
 from tercel_core.data.decoding.mask_images import packed_colours, read_mask_image
+from tercel_core.data.decoding.regions import Drawing
 from tercel_core.data.decoding.scans import Scan, joined, read_series
 from tercel_core.data.decoding.signatures import Format, Source, format_of
 from tercel_core.data.decoding.volumes import ARRAY_FORMATS, is_volume, read_volume
@@ -28,7 +29,11 @@ class RawMask:
     has_more_frames: bool = False
 
 
-def read_mask(source: Source | Stack, scan: Scan) -> RawMask:
+def read_mask(source: Source | Stack | Drawing, scan: Scan) -> RawMask:
+    if isinstance(source, Drawing):
+        if len(scan.values[0]) > 1:
+            raise unreadable("it is a volume, and its annotation is of one image")
+        return RawMask(source.codes(scan.shape[1:])[None], "indices")
     mask = _read_slices(source, scan) if isinstance(source, Stack) else _read_file(source, scan)
     if mask.codes.shape != scan.shape:
         raise InvalidInput(

@@ -11,6 +11,7 @@ from tercel_core.data.decoding.grid import Grid, Volume
 from tercel_core.data.decoding.images import DECODER, read_bands, read_picture
 from tercel_core.data.decoding.intensity import Range
 from tercel_core.data.decoding.limits import require_bearable, unreadable
+from tercel_core.data.decoding.regions import Drawing
 from tercel_core.data.decoding.signatures import Format, Source, format_of
 from tercel_core.data.decoding.volumes import (
     SOMETIMES_VOLUMES,
@@ -49,9 +50,9 @@ class Scan:
         return self.grid.spacing if self.grid else None
 
 
-def paths_of(source: Source | Stack) -> tuple[Path, ...]:
+def paths_of(source: Source | Stack | Drawing) -> tuple[Path, ...]:
     """Every file that is read for it."""
-    given = source.paths if isinstance(source, Stack) else (source,)
+    given = source.paths if isinstance(source, Stack | Drawing) else (source,)
     paths = [path for path in given if isinstance(path, Path)]
     return *paths, *filter(None, map(data_file_of, paths))
 

@@ -81,8 +81,8 @@ class Layout:
                 f"dataset.format: {format} holds labels for {' or '.join(reader.tasks)}, not for "
                 f"{self.task}. Drop one of the two.",
             )
-        claimed = next((offer for offer in self.offers if offer.reader is reader), None)
-        return claimed or offer_of(reader, Claim(), self.files, self.dataset, self.task)
+        claim = next((offer.claim for offer in self.offers if offer.reader is reader), Claim())
+        return offer_of(reader, claim, self.files, self.dataset, self.task)
 
     def _first_match(self) -> Offer:
         # A table that only raises a doubt beside class folders was not read.

@@ -63,12 +63,13 @@ def split_of(folder: str) -> Split | None:
 
 def unlike_classes(names: list[str]) -> list[str]:
     """The names that speak against these folders being classes."""
-    if all(map(part_words, names)) or _are_splits_of_one_name(names):
+    if all(map(part_words, names)) or splits_among(set(names)):
         return names
     return [name for name in names if part_words(name) & NEVER_CLASSES]
 
 
-def _are_splits_of_one_name(names: list[str]) -> bool:
-    """As "leaves_train" and "leaves_test" are."""
-    splits = [{SPLIT_NAMES.get(word) for word in words_of(spaced(name))} - {None} for name in names]
-    return len(set().union(*splits)) > 1 and 2 * sum(map(bool, splits)) >= len(names)
+def splits_among(names: set[str]) -> dict[str, Split]:
+    """The splits of folders that stand side by side, as "leaves_train" and "leaves_test" do."""
+    words = {name: words_of(spaced(name)) for name in names}
+    splits = {n: SPLIT_NAMES[word] for n in names for word in words[n] if word in SPLIT_NAMES}
+    return splits if len(set(splits.values())) > 1 and 2 * len(splits) >= len(names) else {}

@@ -108,10 +108,12 @@ class _Options:
 
 def offers_for(files: Inventory, dataset: DatasetSpec, task: str | None) -> list[Offer]:
     """Each reader that claims the files: for `task` if it can, or else for what they are meant."""
-    return [
-        offer_of(reader, claim, files, dataset, task)
-        for reader, claim in files.once(_claims, _Options(dataset))
-    ]
+    offers = []
+    for reader, claim in files.once(_claims, _Options(dataset)):
+        offer = offer_of(reader, claim, files, dataset, task)
+        can_serve = offer.is_meant_for_its_task or isinstance(offer.outcome, Manifest)
+        offers.append(offer if can_serve else offer_of(reader, claim, files, dataset, None))
+    return offers
 
 
 def offer_of(

@@ -87,6 +87,25 @@ def read_table(file: File, index: ImageIndex, named: str | None) -> Table | None
     return Table(file, columns, body, image_column)
 
 
+def read_records(file: File, column: str | None = None) -> list[dict[str, str]]:
+    """The rows under the first line that has this column, or else under the first of full width."""
+    rows = [cells for _, cells in max(_readings(file), key=_parted_rows)]
+    if column:
+        headers = (n for n, cells in enumerate(rows) if plain(column) in map(plain, cells))
+    else:
+        width = max(map(len, rows[:SNIFFED_ROWS]), default=0)
+        headers = (n for n, cells in enumerate(rows) if len(cells) == width)
+    if (start := next(headers, None)) is None:
+        return []
+    names = [column if column and plain(n) == plain(column) else n for n in rows[start]]
+    body = (cells + [""] * len(names) for cells in rows[start + 1 :] if cells != rows[start])
+    return [dict(zip(names, cells, strict=False)) for cells in body]
+
+
+def _parted_rows(rows: list[Row]) -> int:
+    return sum(len(cells) > 1 for _, cells in rows[:SNIFFED_ROWS])
+
+
 def _readings(file: File) -> list[list[Row]]:
     name = file.name.lower()
     try:

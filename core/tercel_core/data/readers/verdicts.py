@@ -45,7 +45,7 @@ def ambiguous(files: Inventory, offers: list[Offer], clues: list[Clue]) -> Inval
 def needs_another_task(chosen: Offer, offers: list[Offer]) -> InvalidInput:
     installed = task_packages()
     today = [replace(chosen, task=task) for task in chosen.reader.tasks if task in installed]
-    today += [offer for offer in offers if offer.task in installed and offer is not chosen]
+    today += [offer for offer in offers if offer.task in installed and not offer.claim.doubt]
     choices = [
         offer.describe()
         for offer in today

@@ -7,7 +7,14 @@ import numpy as np
 
 from tercel_core.data.decoding.mask_images import value_of
 from tercel_core.data.manifest import Manifest, Sample
-from tercel_core.data.mask_coding import IGNORE, VOC_VOID, Census, MaskCoding, infer_coding
+from tercel_core.data.mask_coding import (
+    IGNORE,
+    VOC_VOID,
+    Census,
+    MaskCoding,
+    are_object_numbers,
+    infer_coding,
+)
 from tercel_core.errors import InvalidInput, listing
 from tercel_core.spec.dataset import SPLITS
 from tercel_core.tasks.segmentation.survey import Truth
@@ -25,6 +32,8 @@ def label(
     ignored: int | None = None,
 ) -> Manifest[Truth]:
     """`ignored` is a value that the data set itself marks as no class."""
+    if not (coding or names):
+        manifest = _note_numbered(manifest)
     coding = coding or infer_coding(total_census(manifest), len(names) if names else None)
     if names and len(names) != len(coding.codes):
         raise InvalidInput(
@@ -109,6 +118,16 @@ def review_classes(manifest: Manifest[Truth]) -> Manifest[Truth]:
 def masks_by_class(samples: list[Sample[Truth]], classes: list[str]) -> Counter[str]:
     present = (set(class_pixels(sample.target)) - {IGNORE} for sample in samples)
     return Counter(classes[index] for indices in present for index in indices)
+
+
+def _note_numbered(manifest: Manifest[Truth]) -> Manifest[Truth]:
+    values = [set(sample.target.facts.census.pixels) for sample in manifest.samples]
+    return manifest.noting(
+        "numbered_objects",
+        "Mask values are read as classes, but seem to count objects",
+        [s.target.pair.mask_name for s in manifest.samples] if are_object_numbers(values) else [],
+        "If they do, give each class one value, or set dataset.format to 'numbered_masks'.",
+    )
 
 
 def _foreground(sample: Sample[Truth]) -> set[int]:

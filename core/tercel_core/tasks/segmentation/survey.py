@@ -1,5 +1,6 @@
 """Opens every image and mask once, and keeps the facts that defaults are chosen from."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from tercel_core.data.check import (
 from tercel_core.data.decoding.cases import Stack
 from tercel_core.data.decoding.intensity import Range
 from tercel_core.data.decoding.masks import RawMask, read_mask
+from tercel_core.data.decoding.regions import Drawing
 from tercel_core.data.decoding.scans import Scan, paths_of, read_scan
 from tercel_core.data.decoding.signatures import format_of
 from tercel_core.data.decoding.volumes import SOMETIMES_VOLUMES, is_volume
@@ -59,7 +61,9 @@ class Truth:
 
 
 def survey(manifest: Manifest[Pair], context: Workspace) -> Manifest[Truth]:
-    checked, facts = inspect_all(manifest, _inspect, _paths, context)
+    # The same files give other masks in another format, or once the classes are numbered anew.
+    reading = [manifest.format, manifest.classes]
+    checked, facts = inspect_all(manifest, _inspect, _paths, context, reading)
     samples = [
         Sample(**{**vars(sample), "target": Truth(sample.target, found)})
         for sample, found in zip(checked.samples, facts, strict=True)
@@ -83,8 +87,12 @@ def _inspect(sample: Sample[Pair]) -> Inspected[Facts]:
     digest = _digest(pair.image)
     scan = read_scan(pair.image, prefer="image" if _is_one_picture(pair) else None)
     try:
-        mask_digest = digest if pair.mask == pair.image else _digest(pair.mask)
-        mask = read_mask(pair.mask, scan)
+        if isinstance(pair.mask, Drawing):
+            mask = read_mask(pair.mask, scan)
+            mask_digest = hashlib.sha256(mask.codes.tobytes()).hexdigest()[:32]
+        else:
+            mask_digest = digest if pair.mask == pair.image else _digest(pair.mask)
+            mask = read_mask(pair.mask, scan)
     except TercelError as error:
         raise type(error)(error.code, f"with {pair.mask_name}, {error.detail}") from None
     fields = {"digest": digest, "target_digest": mask_digest, "shape": scan.shape}
@@ -96,6 +104,8 @@ def _is_one_picture(pair: Pair) -> bool:
     """A mask of one frame makes an image of a file that has several."""
     if isinstance(pair.image, Stack) or isinstance(pair.mask, Stack):
         return False
+    if isinstance(pair.mask, Drawing):
+        return True
     return format_of(pair.image) in SOMETIMES_VOLUMES and not is_volume(
         pair.mask, format_of(pair.mask)
     )

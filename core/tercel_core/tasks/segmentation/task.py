@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import torch
 
@@ -34,10 +35,11 @@ class Segmentation(Task[Truth, MaskSpec]):
     review = staticmethod(labels.review_classes)
 
     def read(self, files: list[File], spec: MaskSpec, context: Workspace) -> Manifest[Truth]:
-        legend = _legend(files, spec.classes)
+        listed = read_as(self.name, files, spec.dataset, spec.classes)
+        legend = _stated(listed, spec.classes) or _legend(files, spec.classes)
         coding = _coding(spec.dataset.mask_values or list(legend.names))
         names = spec.classes or list(legend.names.values())
-        surveyed = survey(read_as(self.name, files, spec.dataset), context)
+        surveyed = survey(listed, context)
         labelled = binding.bound(surveyed, names, coding, legend.ignored)
         return labels.require_foreground(labelled).noting(
             "regions_as_classes",
@@ -50,8 +52,9 @@ class Segmentation(Task[Truth, MaskSpec]):
         self, model: AnyModel, files: list[File], spec: MaskSpec, context: Workspace
     ) -> Manifest[Truth]:
         assert isinstance(model, MaskModel)
-        legend = read_legend(files)
-        named, manifest = legend.names, survey(read_as(self.name, files, spec.dataset), context)
+        listed = read_as(self.name, files, spec.dataset, model.classes)
+        legend = _stated(listed, spec.classes) or read_legend(files)
+        named, manifest = legend.names, survey(listed, context)
         coding = _coding(spec.dataset.mask_values or list(named))
         if names := spec.classes or list(named.values()):
             labelled = labels.label(manifest, names, coding, legend.ignored)
@@ -79,6 +82,13 @@ class Segmentation(Task[Truth, MaskSpec]):
         workload = MaskWorkload(model, manifest, spec.train, context)
         model.network.normalize.adopt(spec, workload.examples())
         return Setup(model, workload)
+
+
+def _stated(listed: Manifest[Any], wanted: list[str] | None) -> Legend | None:
+    """The format's own names. The spec's classes order and select them, or rename them all."""
+    codes = dict(zip(listed.classes, listed.mask_codes, strict=False))
+    names = wanted if wanted and codes.keys() >= set(wanted) else list(codes)
+    return Legend({codes[name]: name for name in names}) if codes else None
 
 
 def _legend(files: list[File], classes: list[str] | None) -> Legend:

@@ -1,5 +1,6 @@
 """One folder for each class, with or without split folders above them."""
 
+import re
 from collections import Counter, defaultdict
 
 from tercel_core.data.manifest import Manifest, Sample
@@ -10,6 +11,7 @@ from tercel_core.data.walk import File, natural_order, split_named
 from tercel_core.errors import InvalidInput, listing
 from tercel_core.spec.dataset import DatasetSpec
 
+FEW_FOLDERS = 6
 EXPECTED = (
     "Put each class's images in a folder named after it, as in leaves/healthy/1.jpg, or list their "
     "classes in a table, which dataset.table can name. If there are masks or boxes, set task."
@@ -19,7 +21,21 @@ EXPECTED = (
 def claim_class_folders(files: Inventory, spec: DatasetSpec) -> Claim | None:
     if names_a_table(spec) or not (classes := folder_classes(files)):
         return None
-    return Claim(doubt=doubt_about(classes))
+    return Claim(doubt=doubt_about(classes) or _doubt_from_files(read_class_folders(files)))
+
+
+def _doubt_from_files(manifest: Manifest[str]) -> str:
+    sides = {(sample.split == "train", sample.target) for sample in manifest.samples}
+    if len(sides) == len(manifest.classes) > 2 and len({side for side, _ in sides}) > 1:
+        return "no folder is in both the training split and another"
+    if len(manifest.classes) < FEW_FOLDERS:
+        return ""
+    names = {sample.path.name for sample in manifest.samples}
+    if len(manifest.samples) < 1.5 * len(manifest.classes):
+        return "most folders have one image, as a case's folder would"
+    if len(names) <= FEW_FOLDERS and not any(re.search("[0-9]", name) for name in names):
+        return f"each folder has the same few files ({listing(sorted(names))}), as a case's would"
+    return ""
 
 
 def names_a_table(spec: DatasetSpec) -> bool:

@@ -40,21 +40,22 @@ class Rows:
 
 
 def read_rows(
-    tables: list[Table], files: Inventory, spec: DatasetSpec, labels: Labels | None = None
+    tables: list[Table], files: Inventory, spec: DatasetSpec, tags: Labels | None = None
 ) -> Rows:
+    """With `tags` in place of the usual one class, a row with no label counts too."""
     rows = Rows()
     # A list of test images with no labels stands beside many a competition's training table.
     for table in [table for table in tables if len(table.columns) > 1] or tables:
-        _read_rows(table, files.finder, spec, rows, labels or labels_of)
+        _read_rows(table, files.finder, spec, rows, tags)
     return rows
 
 
 def _read_rows(
-    table: Table, index: ImageIndex, spec: DatasetSpec, rows: Rows, read: Labels
+    table: Table, index: ImageIndex, spec: DatasetSpec, rows: Rows, tags: Labels | None
 ) -> None:
     split_column = next((name for name in table.columns if _gives_splits(table, name)), None)
     splits = table.column(split_column) if split_column else [""] * len(table.rows)
-    labels = read(table, spec, split_column)
+    labels = (tags or labels_of)(table, spec, split_column)
     names = {label for given in labels for label in given} - NO_LABEL - NO_NUMBER
     absent = NO_LABEL | (NO_NUMBER if all(map(NUMBER.fullmatch, names)) else set())
     table_split = split_in(table.file.parts)
@@ -71,7 +72,7 @@ def _read_rows(
             continue
         if image is None:
             rows.missing.append(path or where)
-        elif classes:
+        elif classes or tags:
             rows.labels[image] |= classes
             if side := split_named(split) or split_in(image.parts[:-1]) or table_split:
                 rows.splits[image].add(side if split_named(split) else table_split or side)

@@ -54,12 +54,24 @@ Match = tuple[list[_Entry], _Entry]
 
 
 def claim_mask_folders(files: Inventory, _: DatasetSpec) -> Claim | None:
+    if claim := paired_masks(files):
+        return claim
+    entries = files.once(_pairing)[0]
+    doubt = "most of the masks fit no one image by name"
+    return Claim(named_as_masks(files), doubt=doubt) if _look_so(entries) else None
+
+
+def paired_masks(files: Inventory) -> Claim | None:
     entries, matches, is_by_plain_names = files.once(_pairing)
-    masks = [entry.file for entry in entries if entry.is_mask]
-    # Class folders such as "with_mask" and "bare" may also pair loosely.
-    if _covers(entries, matches) and (is_by_plain_names or look_like_masks(masks)):
-        return Claim(masks + legend_files(files))
-    return None
+    if not (_covers(entries, matches) and (is_by_plain_names or _look_so(entries))):
+        return None
+    return Claim([entry.file for entry in entries if entry.is_mask] + legend_files(files))
+
+
+def _look_so(entries: list[_Entry]) -> bool:
+    """Class folders such as "with_mask" and "bare" are named like masks too."""
+    masks, images = ([e.file for e in entries if e.is_mask == role] for role in (True, False))
+    return bool(images) and look_like_masks(masks) and not look_like_masks(images)
 
 
 def read_mask_folders(files: list[File]) -> Manifest[Pair]:
@@ -78,7 +90,8 @@ def read_mask_folders(files: list[File]) -> Manifest[Pair]:
 
 
 def named_as_masks(files: Inventory) -> list[File]:
-    return [entry.file for entry in files.once(_entries, True) if entry.is_mask]
+    entries = files.once(_entries, True) if files.once(_pairing)[0] else []
+    return [entry.file for entry in entries if entry.is_mask]
 
 
 def has_mask_words(files: Inventory) -> bool:

@@ -76,6 +76,15 @@ class Annotated:
         )
 
 
+def note_keypoints(manifest: Manifest[Boxes], images: list[str]) -> Manifest[Boxes]:
+    return manifest.noting(
+        "keypoints_not_used",
+        "Objects have keypoints, and only their boxes are read",
+        images,
+        "A detector finds the objects, but not their points.",
+    )
+
+
 def numbered_class(text: str, names: list[str]) -> str:
     """A number past the list stays a number, and is then reported as an unknown class."""
     number = float(text)
