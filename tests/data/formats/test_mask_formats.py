@@ -67,8 +67,8 @@ LAYOUTS = {
     ),
     "object_masks in a folder for each case": (
         each("{stem}/images/{stem}.png")
-        | each("{stem}/masks/a{n}f.png", half("x0"))
-        | each("{stem}/masks/b{n}c{n}.png", half("x1")),
+        | each("{stem}/masks/{n}7.png", half("x0"))
+        | each("{stem}/masks/{n}9.png", half("x1")),
         ONE,
     ),
     "object_masks by number": (

@@ -91,11 +91,6 @@ REFUSED = {
     | {"split/wider_face_bbx_gt.txt": lines(lambda s: f"{s.name}\n1\n{s.x0} {s.y0} 10 6 0 0")},
     "MOT": {f"MOT17-0{n // 6}/img1/{n:06d}.jpg": s.photo() for n, s in enumerate(SCENES)}
     | {"MOT17-00/gt/gt.txt": lines(lambda s: f"1,1,{s.x0},{s.y0},10,6,1,1,1")},
-    "ADE20K in full": each("{side}/{label}/{stem}.jpg")
-    | each("{side}/{label}/{stem}_seg.png", coloured)
-    | each("{side}/{label}/{stem}_parts_1.png", coloured)
-    | each("{side}/{label}/{stem}/instance_000_{stem}.png", lambda s: s.mask(255))
-    | {"objects.txt": "bolt"},
     "Tiny ImageNet": each("train/{label}/images/{label}_{n}.JPEG")
     | each("val/images/val_{n}.JPEG")
     | {"val/val_annotations.txt": "".join(f"val_{n}.JPEG\tnut\t0\t3\t9\t8\n" for n in range(12))},
@@ -119,6 +114,15 @@ REFUSED = {
 }
 # Each is read as the format named, and a finding counts what that leaves out.
 NOTED = {
+    "ADE20K in full": (
+        each("{side}/{label}/{stem}.jpg")
+        | each("{side}/{label}/{stem}_seg.png", coloured)
+        | each("{side}/{label}/{stem}_parts_1.png", coloured)
+        | each("{side}/{label}/{stem}/instance_000_{stem}.png", lambda s: s.mask(255))
+        | {"objects.txt": "bolt"},
+        "mask_folders",
+        "unpaired_files",
+    ),
     "ImageNet's validation images with a mapping file": (
         each("train/{label}/{stem}.JPEG")
         | each("val/ILSVRC2012_val_{n:08d}.JPEG")

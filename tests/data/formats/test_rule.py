@@ -37,13 +37,14 @@ METADATA = table(
 CAPTIONS = "file_name,text\n" + "".join(f"{s.name},a part on a bench at {s.x0}\n" for s in SCENES)
 
 
-def reading(manifest):
+def reading(manifest, with_splits=True):
     def target(sample):
         if hasattr(sample.target, "boxes"):
             return sample.target.boxes
         return sample.target_digest or sample.target
 
-    return manifest.classes, sorted((s.digest, target(s), s.split) for s in manifest.samples)
+    samples = ((s.digest, target(s), with_splits and s.split) for s in manifest.samples)
+    return manifest.classes, sorted(samples)
 
 
 @pytest.mark.parametrize("format", GOOD)
@@ -240,8 +241,8 @@ def test_a_changed_data_set_is_read_the_same_or_says_so(tmp_path, format):
     clean, rng = read(write(tmp_path / "clean", GOOD[format])), random.Random(format)
     outcomes = set()
     for number in range(ROUNDS):
-        files, changes = GOOD[format], rng.choice(CHANGES)
-        for change in changes:
+        files = GOOD[format]
+        for change in rng.choice(CHANGES):
             files = change(files, rng)
         try:
             manifest = read(write(tmp_path / str(number), files))
@@ -249,8 +250,10 @@ def test_a_changed_data_set_is_read_the_same_or_says_so(tmp_path, format):
             outcomes.add("refused")
             continue
         said = found(manifest).keys() - found(clean).keys() - ABOUT_COUNTS
-        is_same = reading(manifest) == reading(clean)
+        # Folders whose names no longer say anything cannot give splits.
+        has_splits = not any("niart" in name for name in files)
+        is_same = reading(manifest, has_splits) == reading(clean, has_splits)
         outcomes.add("same" if is_same else "said")
         assert is_same or said, sorted(files)
-        assert said or with_unknown_annotations not in changes, sorted(files)
+        assert said or len(files) == len(GOOD[format]), sorted(files)
     assert "same" in outcomes

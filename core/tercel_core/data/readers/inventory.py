@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from tercel_core.data.decoding.volumes import without_data_files
 from tercel_core.data.readers.image_index import ImageIndex
 from tercel_core.data.walk import File
+from tercel_core.spec.dataset import DatasetSpec
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -55,6 +56,19 @@ class Inventory(list[File]):
             results[key] = work(self, *arguments)
         result: Result = results[key]
         return result
+
+
+class Key:
+    """A data set's spec as an argument for `once`. Its `format` makes no difference."""
+
+    def __init__(self, dataset: DatasetSpec) -> None:
+        self.dataset, self._text = dataset, dataset.model_dump_json(exclude={"format"})
+
+    def __hash__(self) -> int:
+        return hash(self._text)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Key) and self._text == other._text
 
 
 def spread(items: Sequence[Item], most: int) -> Sequence[Item]:

@@ -8,7 +8,7 @@ from typing import Any
 from tercel_core.data.boxes import Boxes, are_alike
 from tercel_core.data.decoding.cases import Stack
 from tercel_core.data.manifest import Manifest
-from tercel_core.data.readers.inventory import Inventory, spread
+from tercel_core.data.readers.inventory import Inventory, Key, spread
 from tercel_core.data.readers.pairs import Pair
 from tercel_core.data.readers.registry import Claim, Reader, readers_for
 from tercel_core.errors import InvalidInput, listing
@@ -41,7 +41,7 @@ class Offer:
 
     @property
     def outcome(self) -> Manifest[Any] | InvalidInput:
-        return self.files.once(_read, self.reader, _Options(self.dataset), self.task)
+        return self.files.once(_read, self.reader, Key(self.dataset), self.task)
 
     @property
     def classes(self) -> list[str]:
@@ -83,33 +83,21 @@ class Offer:
         fields = f"dataset.format '{self.format}'" if is_installed else f"'{self.format}'"
         if is_installed and not self.is_meant_for_its_task:
             fields = f"task '{self.task}' with {fields}"
+        doubt = f", but {self.claim.doubt}" if self.claim.doubt else ""
         if isinstance(self.outcome, InvalidInput):
-            return f"{fields} expects {self.reader.summary}, and fails: {self.outcome.detail[:-1]}"
+            return f"{fields} expects {self.reader.summary}{doubt} ({self.outcome.detail[:-1]})"
         classes = f" of {listing(self.classes, 4)}" if self.classes else ""
         return (
             f"{fields} reads {self.reader.summary}, as {len(self.outcome.samples)} samples"
             f"{classes} for {self.task}{'' if is_installed else ', a task that this Tercel lacks'}"
-            f"{f', but {self.claim.doubt}' if self.claim.doubt else ''}"
+            f"{doubt}"
         )
-
-
-@dataclass(frozen=True, eq=False)
-class _Options:
-    """A data set's spec as a key, which `format` does not change."""
-
-    dataset: DatasetSpec
-
-    def __hash__(self) -> int:
-        return hash(self.dataset.model_dump_json(exclude={"format"}))
-
-    def __eq__(self, other: object) -> bool:
-        return hash(self) == hash(other)
 
 
 def offers_for(files: Inventory, dataset: DatasetSpec, task: str | None) -> list[Offer]:
     """Each reader that claims the files: for `task` if it can, or else for what they are meant."""
     offers = []
-    for reader, claim in files.once(_claims, _Options(dataset)):
+    for reader, claim in files.once(_claims, Key(dataset)):
         offer = offer_of(reader, claim, files, dataset, task)
         can_serve = offer.is_meant_for_its_task or isinstance(offer.outcome, Manifest)
         offers.append(offer if can_serve else offer_of(reader, claim, files, dataset, None))
@@ -123,15 +111,13 @@ def offer_of(
     return Offer(reader, claim, chosen, files, dataset)
 
 
-def _claims(files: Inventory, options: _Options) -> list[tuple[Reader, Claim]]:
-    claims = ((reader, reader.claim(files, options.dataset)) for reader in readers_for(None))
+def _claims(files: Inventory, key: Key) -> list[tuple[Reader, Claim]]:
+    claims = ((reader, reader.claim(files, key.dataset)) for reader in readers_for(None))
     return [(reader, claim) for reader, claim in claims if claim]
 
 
-def _read(
-    files: Inventory, reader: Reader, options: _Options, task: str
-) -> Manifest[Any] | InvalidInput:
+def _read(files: Inventory, reader: Reader, key: Key, task: str) -> Manifest[Any] | InvalidInput:
     try:
-        return reader.read(files, options.dataset, task)
+        return reader.read(files, key.dataset, task)
     except InvalidInput as error:
         return error

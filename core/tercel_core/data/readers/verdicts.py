@@ -6,6 +6,7 @@ from typing import Any
 
 from tercel_core.data.manifest import Manifest
 from tercel_core.data.readers.clues import Clue
+from tercel_core.data.readers.folder_names import spaced, words_of
 from tercel_core.data.readers.inventory import Inventory
 from tercel_core.data.readers.offers import Offer
 from tercel_core.data.readers.tables import SUFFIXES as TABLE_SUFFIXES
@@ -13,6 +14,7 @@ from tercel_core.data.walk import File
 from tercel_core.errors import InvalidInput, listing
 from tercel_core.spec.tasks import task_packages
 
+HELD_OUT = {"val", "valid", "validation", "test", "testing", "eval", "evaluation", "holdout"}
 SEEMS_TO_HOLD = {
     "shapes": "boxes, outlines or points in an unknown format",
     "labels": "labels in an unknown format",
@@ -98,12 +100,26 @@ def with_leftovers(
             "To take classes from one, set dataset.table and dataset.label_column.",
         )
         .noting(
+            "splits_not_used",
+            "Folders that are named like held-out splits are not kept out of training",
+            _folders_trained_on(manifest),
+            "If they are splits, call them val and test.",
+        )
+        .noting(
             "unused_files",
             "Lists and notes that name the images are not used",
             [file.name for file, labels in left.items() if not labels and file not in tables],
             "If they give splits or classes, put those in a table with the images' names.",
         )
     )
+
+
+def _folders_trained_on(manifest: Manifest[Any]) -> list[str]:
+    places = {(s.name.rpartition("/")[0], s.split in ("val", "test")) for s in manifest.samples}
+    paths = [set(path.split("/")) for path, _ in places]
+    others = set.intersection(*paths) | set(manifest.classes) if paths else set()
+    names = {name for path, is_held_out in places if not is_held_out for name in path.split("/")}
+    return sorted(name for name in names - others if HELD_OUT & set(words_of(spaced(name))))
 
 
 def _names(files: Sequence[File]) -> str:

@@ -1,6 +1,7 @@
 """Images anywhere, with their classes in one table or in one for each split."""
 
 import re
+from contextlib import suppress
 
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.readers.classes.class_folders import (
@@ -8,13 +9,14 @@ from tercel_core.data.readers.classes.class_folders import (
     by_folders,
     names_a_table,
     note_similar_classes,
+    read_class_folders,
 )
 from tercel_core.data.readers.classes.table_rows import read_rows
 from tercel_core.data.readers.columns import (
     LABEL_COLUMNS,
     plain,
 )
-from tercel_core.data.readers.inventory import Inventory
+from tercel_core.data.readers.inventory import Inventory, Key
 from tercel_core.data.readers.registry import Claim, Reader
 from tercel_core.data.readers.tables import SUFFIXES, Table, image_tables, table_files
 from tercel_core.data.readers.text import listed_classes
@@ -29,36 +31,54 @@ LABEL_LIKE = re.compile("label|class|categor|diagnos|disease|defect|grade|breed|
 
 
 def claim_label_table(files: Inventory, spec: DatasetSpec) -> Claim | None:
-    has_folders = are_credible(files) and not names_a_table(spec)
+    if are_credible(files) and not names_a_table(spec):
+        return _claim_beside_folders(files, spec)
     try:
-        tables = label_tables(files, spec)
-        manifest = _from_tables(tables, files, spec) if tables else None
+        if not (tables := image_tables(files, spec)):
+            return Claim() if names_a_table(spec) else None
+        doubt = "" if spec.label_column else _doubt(files.once(_labelled, Key(spec)))
     except InvalidInput:
-        return None if has_folders else Claim(files.ending(*SUFFIXES))
-    if manifest is None:
-        return Claim() if names_a_table(spec) else None
-    folders = files.once(by_folders)
-    if has_folders and folders and 2 * len(manifest.samples) < len(folders.samples):
-        return None
-    doubt = "" if spec.label_column else _doubt(manifest)
-    if has_folders and not doubt and not any(map(_has_usual_label_column, tables)):
-        if not (folders and _crosses(manifest, folders)):
-            return None
-        doubt = "the folders give other classes"
-    return (
-        None if has_folders and _doubt(manifest) else Claim([t.file for t in tables], None, doubt)
-    )
+        return Claim(files.ending(*SUFFIXES))
+    return Claim([table.file for table in tables], doubt=doubt)
+
+
+def _claim_beside_folders(files: Inventory, spec: DatasetSpec) -> Claim | None:
+    """A usual label column outranks the folders. Another that contradicts them raises a doubt."""
+    folders, tables = read_class_folders(files), []
+
+    def covers(manifest: Manifest[str]) -> bool:
+        return 2 * len(manifest.samples) >= len(folders.samples) and not _doubt(manifest)
+
+    with suppress(InvalidInput):
+        tables = image_tables(files, spec)
+        if (usual := label_tables(files, spec)) and covers(files.once(_labelled, Key(spec))):
+            return Claim([table.file for table in usual])
+    for table in tables:
+        for name in (name for name in table.columns if LABEL_LIKE.search(plain(name))):
+            with suppress(InvalidInput):
+                manifest = _from_tables([table], files, spec.replace(label_column=name))
+                if covers(manifest) and _crosses(manifest, folders):
+                    doubt = (
+                        f"the column {name} contradicts the folders; dataset.label_column reads it"
+                    )
+                    return Claim([table.file], doubt=doubt)
+    return None
+
+
+def _labelled(files: Inventory, key: Key) -> Manifest[str]:
+    tables = label_tables(files, key.dataset) or image_tables(files, key.dataset)
+    return _from_tables(tables, files, key.dataset)
 
 
 def read_label_table(files: Inventory, spec: DatasetSpec, _: str) -> Manifest[str]:
-    if not (tables := label_tables(files, spec) or image_tables(files, spec)):
+    if not image_tables(files, spec):
         names = listing(file.name for file in table_files(files, spec)) or "there is none"
         raise InvalidInput(
             "no_classes",
             f"No table ({names}) has a column of the images' names. Put each class in a folder, "
             "or list each image's file name and class in a CSV file; dataset.table names one.",
         )
-    manifest, folders = _from_tables(tables, files, spec), files.once(by_folders)
+    manifest, folders = files.once(_labelled, Key(spec)), files.once(by_folders)
     is_checked = folders and len(folders.classes) > 1 and not names_a_table(spec)
     filed = {s.name: s.target for s in folders.samples} if folders and is_checked else {}
     classes = set(manifest.classes)
@@ -75,9 +95,7 @@ def label_tables(files: Inventory, spec: DatasetSpec) -> list[Table]:
     tables = image_tables(files, spec)
     if names_a_table(spec) or not are_credible(files):
         return tables
-    return list(filter(_has_usual_label_column, tables)) or [
-        table for table in tables if any(LABEL_LIKE.search(plain(name)) for name in table.columns)
-    ]
+    return list(filter(_has_usual_label_column, tables))
 
 
 def _doubt(manifest: Manifest[str]) -> str:

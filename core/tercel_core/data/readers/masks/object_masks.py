@@ -102,5 +102,5 @@ READER = Reader(
     ("segmentation",),
     claim_object_masks,
     read_object_masks,
-    refines=("mask_folders",),
+    refines=("mask_folders", "mask_twins"),
 )

@@ -47,5 +47,5 @@ READER = Reader(
     ("segmentation",),
     claim_roboflow_masks,
     read_roboflow_masks,
-    refines=("mask_folders",),
+    refines=("mask_folders", "object_masks", "numbered_masks"),
 )

@@ -49,7 +49,8 @@ def read_run_lengths(
     for table in tables:
         _parse(table, found, spec, by_rows)
     bare = []
-    if all(item.shapes for item in found.items):  # Such a table lists only what there is to find.
+    # With no empty row, the table lists only the images that show something.
+    if all(item.shapes or item.error for item in found.items):
         listed = {item.image: item.source for item in found.items if item.image}
         sources = {image.parts[:-1]: source for image, source in listed.items()}
         bare = [i for i in files.pictures if i.parts[:-1] in sources and i not in listed]

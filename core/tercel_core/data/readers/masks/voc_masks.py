@@ -96,5 +96,5 @@ READER = Reader(
     ("segmentation",),
     claim_voc_masks,
     read_voc_masks,
-    refines=("mask_folders",),
+    refines=("mask_folders", "object_masks", "numbered_masks"),
 )
