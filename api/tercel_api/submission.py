@@ -7,6 +7,7 @@ from starlette.concurrency import run_in_threadpool
 
 from tercel_core.data.roots import locate, require_dataset
 from tercel_core.errors import InvalidInput, TooLarge
+from tercel_core.spec.dataset import FIRST_MATCH, PARQUET
 from tercel_core.spec.job import JobSpec, parse_spec
 from tercel_core.state.datasets import datasets
 from tercel_core.state.jobs import checking_again, jobs
@@ -20,7 +21,12 @@ POLL_SECONDS = 0.05
 
 
 def located(spec: JobSpec, settings: Settings) -> JobSpec:
-    """Refuse a wrong path at once. Where this machine lacks the roots, the worker finds it."""
+    """Refuse a wrong path or format at once. Without the roots here, the worker finds the path."""
+    if spec.dataset.format not in (None, FIRST_MATCH, PARQUET):
+        # Late, as the readers' libraries would slow every start of the API.
+        from tercel_core.data.readers.registry import reader_named
+
+        reader_named(spec.dataset.format)
     if spec.dataset.path is None:
         return spec
     folder = locate(spec.dataset.path, settings.data_roots)

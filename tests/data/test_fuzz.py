@@ -1,50 +1,15 @@
 """Seeded damage to every kind of file that describes a data set gives only Tercel's own errors."""
 
 import json
-import os
-import random
-import re
 import shutil
 
 import pytest
 
-from tercel_core.errors import TercelError
 from testkit.drawn_boxes import draw_boxes
 from testkit.drawn_masks import as_synapse, draw_volumes
 from testkit.packing import as_shards
+from tests.support.damage import ROUNDS, noticed_damage
 from tests.support.data import paint_classes
-from tests.support.reading import read
-
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "40"))
-PIECES = [
-    *(
-        b"",
-        b"\0",
-        b"\xff",
-        b"\n",
-        b"\r",
-        b",",
-        b";",
-        b'"',
-        b" ",
-        b"/",
-        b"..",
-        b"<",
-        b"&",
-        b":",
-        b"#",
-    ),
-    *(b"[", b"{", b"[]", b"{}", b'""', b"null", b"true", b"NaN", b"-1", b"1e999", b"9" * 5000),
-    *("²".encode(), "٣".encode(), b'"\\ud800"', b"[" * 2000, b"*a", b"0.5"),
-]
-
-
-def damaged(content, rng):
-    words = [match.span() for match in re.finditer(rb'"[^"]*"|[\w.]+', content)] or [(0, 0)]
-    at = rng.randrange(len(content) + 1)
-    start, end = rng.choice([rng.choice(words), rng.choice(words), (at, at + rng.randrange(4))])
-    piece = rng.choice([*PIECES, rng.randbytes(end - start), content[slice(*rng.choice(words))]])
-    return content[:at] if rng.random() < 0.05 else content[:start] + piece + content[end:]
 
 
 def make(kind, folder):
@@ -94,23 +59,5 @@ def make(kind, folder):
     ],
 )
 def test_damage_gives_a_manifest_or_our_error(tmp_path, kind):
-    pattern, rng = make(kind, folder := tmp_path / "data"), random.Random(kind)
-    paths = sorted(p for p in folder.rglob("*") if p.is_file() and re.search(pattern, p.name))
-    by_suffix = [[p for p in paths if p.suffix == s] for s in sorted({p.suffix for p in paths})]
-    whole, outcomes = read(folder), set()
-    for _ in range(ROUNDS):
-        path = rng.choice(rng.choice(by_suffix))
-        content = changed = path.read_bytes()
-        for _ in range(rng.randint(1, 3)):
-            changed = damaged(changed, rng)
-        path.write_bytes(changed)
-        try:
-            manifest = read(folder, tmp_path / "cache")
-            said = [manifest.classes, [finding.model_dump_json() for finding in manifest.findings]]
-            outcomes.add(manifest.findings == whole.findings)
-        except TercelError as error:
-            said = error.detail
-            outcomes.add(error.code)
-        json.dumps(said, ensure_ascii=False).encode()  # It must be fit to store.
-        path.write_bytes(content)
-    assert outcomes - {True}, "no damage was even noticed"
+    pattern = make(kind, folder := tmp_path / "data")
+    assert noticed_damage(folder, kind, pattern, ROUNDS)

@@ -6,6 +6,7 @@ import pytest
 from testkit.packing import as_shards, zipped
 from tests.support.data import quick_spec
 from tests.support.datasets import checked
+from tests.support.layouts import each, write
 from tests.support.service import past, problem
 
 COUNTS = {"train": 48, "val": 18, "test": 15}
@@ -121,3 +122,16 @@ def test_an_unusable_upload_fails_with_its_cause(tercel, tmp_path):
 def test_a_wrong_post_is_refused_and_leaves_no_file(tercel, request_, code):
     assert problem(tercel.post("/datasets", **request_), 422) == code
     assert not list((tercel.home / "store").glob("incoming/.*"))
+
+
+def test_a_stored_data_set_keeps_its_format_when_the_rule_would_now_refuse_it(tercel, root):
+    folder = write(root / "kept format", each("{side}/{label}/{stem}.jpg"))
+    stored = checked(tercel, tercel.post("/datasets", json={"path": str(folder)}))
+    write(folder, each("{side}/{label}/{stem}.json", lambda scene: {"at": scene.corners}))
+    anew = checked(tercel, tercel.post("/datasets", json={"path": str(folder)}))
+    assert anew["error"]["code"] == "ambiguous_layout"
+    job = tercel.succeed(quick_spec(folder, train={"epochs": 1}, dataset={"id": stored["id"]}))
+    assert (job["spec"]["dataset"]["format"], job["splits"]) == ("class_folders", stored["splits"])
+    assert "unused_annotations" in [warning["code"] for warning in job["warnings"]]
+    misspelt = tercel.post("/datasets", json={"path": str(folder), "format": "cocco"})
+    assert problem(misspelt, 422) == "unknown_format"

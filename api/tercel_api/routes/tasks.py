@@ -4,6 +4,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from tercel_api.parameters import Page, Paged
+from tercel_core.spec.dataset import PARQUET
 from tercel_core.spec.samples import EXPORT_FORMATS
 from tercel_core.spec.tasks import architecture_modules, schema_of, task_packages
 
@@ -35,7 +36,8 @@ def list_tasks(paging: Paged) -> Page[TaskView]:
             description=schema.description,
             target=schema.target,
             architectures=list(architecture_modules(name)),
-            formats=[reader.format for reader in readers_for(name)],
+            formats=[reader.format for reader in readers_for(name)]
+            + [PARQUET] * (name in ("classification", "segmentation")),
             exports=list(EXPORT_FORMATS.get(schema.target, ())),
             metrics=list(schema.metrics),
             lower_is_better=[metric for metric, higher in schema.metrics.items() if not higher],

@@ -13,7 +13,7 @@ from tercel_core.data.split import SplitMemory, assign_splits
 from tercel_core.errors import InvalidInput
 from tercel_core.pipeline.corrections import corrected
 from tercel_core.pipeline.resolve import require_fit
-from tercel_core.spec.dataset import FIRST_MATCH, DatasetSpec, Split, SplitSpec
+from tercel_core.spec.dataset import FIRST_MATCH, PARQUET, DatasetSpec, Split, SplitSpec
 from tercel_core.spec.job import JobSpec
 from tercel_core.tasks.base import AnyTask
 from tercel_core.tasks.registry import task_named
@@ -60,6 +60,8 @@ def split_up(
 
 def _for_table(dataset: DatasetSpec, contents: Contents) -> DatasetSpec:
     if contents.format is None:
+        if dataset.format == PARQUET:
+            raise InvalidInput("invalid_spec", "dataset.format: no parquet file holds images.")
         return dataset
     if dataset.format not in (None, FIRST_MATCH, contents.format):
         raise InvalidInput(

@@ -16,6 +16,8 @@ SPLITS: tuple[Split, ...] = ("train", "val", "test")
 SOURCES = ("path", "id", "hub", "clearml")
 # The `format` of jobs that version 0.1 stored, which did not record the one that they had found.
 FIRST_MATCH = "first_match"
+# The `format` of shards that hold their images. They are unpacked before any reader sees them.
+PARQUET = "parquet"
 PACKED = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz)|parquet)$", re.IGNORECASE)
 COMMIT = re.compile("[0-9a-f]{40}")
 HUB_NAME = re.compile(r"([A-Za-z0-9_][\w.-]*/)?[A-Za-z0-9_][\w.-]*", re.ASCII)

@@ -9,6 +9,7 @@ from scipy.spatial import Delaunay
 
 from tercel_core.data.decoding.regions import Drawing, Outline
 from tests.support import layouts as to
+from tests.support.damage import noticed_damage
 from tests.support.layouts import CLASSES, SCENES, each, table, write
 from tests.support.masks import targets
 from tests.support.reading import found, read, refusal
@@ -226,3 +227,15 @@ def test_a_polygon_has_the_pixels_whose_centres_are_inside():
         points = rng.uniform(-5, 35, (3, 2))
         drawn = Drawing((), ((1, Outline.of(points)),)).codes((20, 30))
         assert np.array_equal(drawn.ravel(), Delaunay(points).find_simplex(centres) >= 0)
+
+
+DESCRIBED = {
+    f"{name} ({n})": files
+    for n, group in enumerate((BOXES, OUTLINES, EITHER))
+    for name, files in group.items()
+}
+
+
+@pytest.mark.parametrize("export", DESCRIBED)
+def test_damage_gives_a_manifest_or_our_error(tmp_path, export):
+    assert noticed_damage(write(tmp_path, PHOTOS | DESCRIBED[export]), export)

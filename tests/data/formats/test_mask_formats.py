@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from tests.support.damage import noticed_damage
 from tests.support.layouts import CLASSES, SCENES, Scene, each, run_lengths, side_of, table, write
 from tests.support.masks import targets
 from tests.support.reading import found, read, refusal
@@ -144,3 +145,8 @@ def test_bad_runs_leave_out_their_image_and_unlisted_images_are_empty(tmp_path):
     assert findings["unreadable_annotations"] == ["a.csv: p0.jpg"]
     assert findings["mask_size_differs"] == ["images/p1.jpg"]
     assert findings["no_label_file"] == ["images/p2.jpg"]
+
+
+@pytest.mark.parametrize("layout", ["voc_masks", "roboflow_masks", "run_lengths"])
+def test_damage_gives_a_manifest_or_our_error(tmp_path, layout):
+    assert noticed_damage(write(tmp_path, LAYOUTS[layout][0]), layout)

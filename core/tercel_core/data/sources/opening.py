@@ -18,7 +18,7 @@ from tercel_core.data.stamps import stamp_of, tree_stamp
 from tercel_core.data.walk import File, list_files
 from tercel_core.errors import InvalidInput
 from tercel_core.files import fingerprint
-from tercel_core.spec.dataset import PACKED, DatasetSpec
+from tercel_core.spec.dataset import PACKED, PARQUET, DatasetSpec
 from tercel_core.spec.events import Pinned
 from tercel_core.spec.results import Finding
 
@@ -105,7 +105,7 @@ class Source:
             context=self.context,
         )
         folder = self._derived(["parquet", columns], shards, fill)
-        return Contents(Inventory(list_files(folder, [folder])), "parquet")
+        return Contents(Inventory(list_files(folder, [folder])), PARQUET)
 
     def _allowance(self, packed: list[File]) -> Allowance:
         size = self.packed_bytes or sum(file.path.stat().st_size for file in packed)

@@ -104,7 +104,7 @@ def _fill(item: Item, results: list[Json], tag_field: str | None) -> None:
 
 
 def _shape(value: Json, size: tuple[int, int] | None) -> Shape:
-    labels = next((given for key, given in value.items() if key.endswith("labels") and given), [])
+    labels = [name for key in value if key.endswith("labels") for name in value[key]]
     label = class_name(labels[0]) if labels else UNNAMED
     if "rle" in value:
         if size is None:

@@ -75,7 +75,8 @@ def _read(files: Inventory, task: str) -> Manifest[Any]:
     bare = [i for i in found.index.images if i.parts[:-1] in folders and i not in known]
     found.items += [Item(image, image.name, image) for image in bare]
     for item in found.items:
-        item.split = item.image and (splits.get(item.image) or split_in(item.image.parts[:-1]))
+        if item.image:
+            item.split = splits.get(item.image) or split_in(item.image.parts[:-1])
     return (
         note_keypoints(found.manifest(task, names_give_splits=False), kinds["pose"])
         .noting(
