@@ -31,6 +31,7 @@ FORM = {
         "file": BINARY,
         "name": {"type": "string"},
         "task": {"type": "string"},
+        "format": {"type": "string"},
         "spec": {"type": "string", "description": "The JSON body's other fields, as JSON."},
     },
 }

@@ -94,6 +94,7 @@ def test_yolo_polygons_pixels_absent_files_and_names_that_yaml_would_change(tmp_
     assert (train["train 0"], train["train 2"]) == ([("no", 24, 16, 48, 32)], [])
     assert findings(manifest) == {
         "unreadable_annotations": ["train/labels/train 1.txt"],
+        "polygons_as_boxes": ["train/labels/train 0.txt"],
         "no_label_file": ["train/images/train 2.png"],
         "misdirected_paths": ["train: '/home/x/train/images'"],
     }
