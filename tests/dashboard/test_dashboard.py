@@ -100,7 +100,7 @@ def test_boxes_and_masks_have_their_own_captions_and_overlays(tercel, root):
     draw_boxes(boxes, "yolo", train=8)
     draw_images(masks, 12)
     kinds = [
-        (box_spec(boxes, train=brief), boxes, "mAP50", "missed", "svg"),
+        (box_spec(boxes, train=brief), boxes, "mAP50", "missed", "div"),
         (mask_spec(masks, train=brief), masks, "IoU", "Dice", "canvas"),
     ]
     with watched_page(tercel.url) as (page, _):
@@ -115,7 +115,7 @@ def test_boxes_and_masks_have_their_own_captions_and_overlays(tercel, root):
             press(page, "Close")
             page.get_by_role("link", name="Try the model").click()
             page.set_input_files("input[type=file]", folder / job["bad_cases"][0]["sample"])
-            expect(page.locator(f".tried > {overlay}")).to_be_visible()
+            expect(page.locator(f".tried {overlay}.overlay")).to_be_visible()
 
 
 @pytest.mark.parametrize("is_listed", [True, False])

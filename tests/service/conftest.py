@@ -2,7 +2,9 @@ import socket
 
 import pytest
 
+from testkit.drawn_masks import draw_volumes
 from tests.support.data import quick_spec
+from tests.support.masks import mask_spec
 from tests.support.reviewing import Corrections, job_with_missing_boxes, job_with_wrong_labels
 from tests.support.service import running_tercel
 
@@ -40,6 +42,17 @@ def cancel_leftover_jobs(request):
 @pytest.fixture(scope="session")
 def trained(tercel, colours):
     return tercel.succeed(quick_spec(colours, name="shared", train={"epochs": 10}))
+
+
+@pytest.fixture(scope="session")
+def volume_job(tercel, root):
+    folder = draw_volumes(root / "organs", 14)
+    (folder / "labels/case_0.nii.gz").unlink()
+    mirrors = {"wandb": {"mode": "offline"}, "tensorboard": True}
+    train, classes = {"preview_interval": 40}, ["background", "liver", "spleen"]
+    return tercel.succeed(
+        mask_spec(folder, train=train, classes=classes, trackers=mirrors, require={"hd95": 9})
+    )
 
 
 @pytest.fixture

@@ -1,19 +1,10 @@
 import numpy as np
 import pytest
-from PIL import ExifTags, Image
+from PIL import Image
 
 from testkit.reference_dice import png_mask
 from tests.support import scans
-from tests.support.data import encoded
-
-# Bright in its top left corner, and higher than wide.
-UPRIGHT = np.pad(np.full((16, 16), 255, "u1"), ((0, 32), (0, 16)))
-
-
-def rotated_webp():
-    (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
-    return encoded(Image.fromarray(np.rot90(UPRIGHT)), "WEBP", exif=exif, lossless=True)
-
+from tests.support.data import UPRIGHT, encoded, rotated_webp
 
 FILES = {
     "a.tif": lambda: encoded(Image.fromarray(UPRIGHT), "TIFF"),

@@ -1,4 +1,5 @@
 from io import BytesIO
+from pathlib import Path
 
 import nibabel
 import numpy as np
@@ -7,27 +8,20 @@ from PIL import Image
 
 from tercel import Client
 from tercel.masks import save_masks
-from testkit.drawn_masks import draw_volumes
 from testkit.reference_dice import nifti_mask, png_mask
 from tests.support import scans, trackers
-from tests.support.masks import dice, mask_spec
+from tests.support.masks import dice
 from tests.support.service import problem
 
 
-@pytest.fixture(scope="module")
-def folder(root):
-    folder = draw_volumes(root / "organs", 14)
-    (folder / "labels/case_0.nii.gz").unlink()
-    return folder
+@pytest.fixture
+def job(volume_job):
+    return volume_job
 
 
-@pytest.fixture(scope="module")
-def job(tercel, folder):
-    mirrors = {"wandb": {"mode": "offline"}, "tensorboard": True}
-    train, classes = {"preview_interval": 40}, ["background", "liver", "spleen"]
-    return tercel.succeed(
-        mask_spec(folder, train=train, classes=classes, trackers=mirrors, require={"hd95": 9})
-    )
+@pytest.fixture
+def folder(job):
+    return Path(job["spec"]["dataset"]["path"])
 
 
 def test_the_task_is_inferred_and_the_job_explains_itself(tercel, job):

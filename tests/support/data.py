@@ -3,7 +3,7 @@
 from io import BytesIO
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 COLOURS = {"red": (200, 50, 50), "green": (50, 200, 50), "blue": (50, 50, 200), "grey": (120,) * 3}
 
@@ -26,6 +26,15 @@ def encoded(image, format="PNG", **options):
     file = BytesIO()
     image.save(file, format, **options)
     return file.getvalue()
+
+
+# Bright in its top left corner, and higher than wide.
+UPRIGHT = np.pad(np.full((16, 16), 255, "u1"), ((0, 32), (0, 16)))
+
+
+def rotated_webp():
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
+    return encoded(Image.fromarray(np.rot90(UPRIGHT)), "WEBP", exif=exif, lossless=True)
 
 
 def quick_spec(folder, network=None, train=None, **top):

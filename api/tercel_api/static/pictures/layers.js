@@ -11,7 +11,8 @@ export async function layersView({ aspect, slices, opens_at: opening, depth, dir
   const contents = captions.map(() => h("div"));
   const slider = h("input", { type: "range", max: slices.length - 1, value: opening, "aria-label": "Slice", oninput: show });
   const place = h("span.soft.small");
-  // A focused slider would also take the left and right arrows, which move between samples.
+  // The left and right arrows move a focused slider and not the sample, so it keeps the focus only if the keyboard gave it.
+  slider.addEventListener("keydown", (event) => event.key.startsWith("Arrow") && event.stopPropagation());
   slider.addEventListener("pointerup", () => element.focus({ preventScroll: true }));
   let wheeled = 0;
 

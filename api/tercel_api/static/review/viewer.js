@@ -1,10 +1,12 @@
 // One sample, large, with a key for each decision.
 
 import { fill, h } from "../common/dom.js";
-import { count, score } from "../common/format.js";
-import { picture, toast } from "../common/parts.js";
+import { count } from "../common/format.js";
+import { toast } from "../common/parts.js";
 import { canWrite } from "../common/session.js";
 import { holdingWrites, writeButton } from "../common/writes.js";
+import { nearestImages } from "../pictures/nearest.js";
+import { samplePictures } from "../pictures/sample.js";
 import { targetOf } from "../tasks.js";
 import { choices } from "./choices.js";
 import { decisionWords } from "./decisions.js";
@@ -12,7 +14,7 @@ import { decisionWords } from "./decisions.js";
 const LOOK_AHEAD = 3;
 const KEYS_FOR_ANY_ITEM = ["ArrowLeft", "ArrowRight", "u"];
 
-export const marks = (decisions, item) => decisions.marks(item).map((words) => h("span.badge.good", words));
+export const marks = (decisions, item) => !item.isReadOnly && decisions.marks(item).map((words) => h("span.badge.good", words));
 
 export function viewer({ job, items, decisions, loadMore, hasMore, onClose }) {
   const dialog = h("dialog", { "aria-label": "Review a sample", tabindex: -1, onclose: () => onClose(at) });
@@ -82,8 +84,8 @@ export function viewer({ job, items, decisions, loadMore, hasMore, onClose }) {
           h("div.row", move("Back", "ArrowLeft", "←"), move("Next", "ArrowRight", "→"), h("button", { type: "button", onclick: () => dialog.close() }, "Close")),
         ),
         h("div.stack.tight", { "aria-live": "polite" }, h("div.row", h("p", item.caption()), marks(decisions, item)), h("p.soft.small", item.sample)),
-        pictures(job, item),
-        canWrite() && choices(item, decisions, choice, write("Undo", "u", undo, "quiet", { hidden: !decisions.lastAction })),
+        h("div.judged", samplePictures(targetOf(job.task), item), nearestImages(job, item, (other) => enqueue(() => show(other)), (other) => marks(decisions, other))),
+        canWrite() && !item.isReadOnly && choices(item, decisions, choice, write("Undo", "u", undo, "quiet", { hidden: !decisions.lastAction })),
       ),
     );
     if (!hadFocus?.isConnected && !dialog.contains(document.activeElement)) dialog.focus();
@@ -94,6 +96,10 @@ export function viewer({ job, items, decisions, loadMore, hasMore, onClose }) {
     const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
     const isHeld = event.repeat && !key.startsWith("Arrow");
     if (event.ctrlKey || event.metaKey || event.altKey || isHeld || event.target.matches("select")) return;
+    if (key === "Escape" && item !== items[at]) {
+      event.preventDefault();
+      enqueue(back);
+    }
     if (Object.hasOwn(keys, key)) enqueue(() => keys[key]?.(), KEYS_FOR_ANY_ITEM.includes(key));
   });
   decisions.addEventListener("change", () => dialog.open && draw());
@@ -106,14 +112,3 @@ export function viewer({ job, items, decisions, loadMore, hasMore, onClose }) {
 }
 
 const loaded = (url) => url && Object.assign(new Image(), { src: url }).decode().catch(() => {});
-
-function pictures(job, item) {
-  const shown = (url, caption) => h("figure", picture(url, caption ?? item.sample), caption && h("figcaption", caption));
-  const neighbour = ({ image_url: url, sample, label, similarity }) =>
-    h("figure", { title: sample }, url && h("img", { src: url, alt: sample }), h("figcaption", h("strong", label), `Similarity ${score(similarity)}`));
-  const first = item.heat_map_url ? "The image" : item.box && "The suggested box is orange, and the given ones green";
-  return [
-    h(`div.shown.${targetOf(job.task).name}`, shown(item.image_url, first), item.heat_map_url && shown(item.heat_map_url, "Where the model looked")),
-    item.nearest && h("div.stack.tight", h("span.soft.small", "The nearest training images"), h("div.nearest", item.nearest.map(neighbour))),
-  ];
-}

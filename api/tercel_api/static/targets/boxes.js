@@ -3,8 +3,9 @@
 import { h } from "../common/dom.js";
 import { count, percent, words } from "../common/format.js";
 import { strong, swatch } from "../common/parts.js";
-import { cssColour } from "./colours.js";
+import { css, rgb } from "./colours.js";
 
+const share = (part, whole) => `${(100 * part) / whole}%`;
 const accept = (sample, label, box) => ({ sample, action: "accept_box", label, box });
 
 export default {
@@ -30,13 +31,20 @@ export default {
   }),
 
   answer({ boxes, width, height }, classes) {
-    const frame = ({ label, xmin, ymin, xmax, ymax }) =>
-      h("rect", { x: xmin, y: ymin, width: xmax - xmin, height: ymax - ymin, style: { stroke: cssColour(classes.indexOf(label)) } });
-    const counts = classes.map((name) => boxes.filter((box) => box.label === name).length);
-    const legend = classes.map((name, at) => counts[at] > 0 && swatch(cssColour(at), `${count(counts[at])} ${name}`));
+    const colourOf = (label) => css(rgb(classes.indexOf(label)));
+    const frame = ({ label, score, xmin, ymin, xmax, ymax }) => {
+      const style = { left: share(xmin, width), top: share(ymin, height), width: share(xmax - xmin, width), height: share(ymax - ymin, height), "--colour": colourOf(label) };
+      // Near the right edge, a label that began at the left corner would be cut off.
+      return h(`div.box.${xmin > 0.75 * width ? "right" : ""}`, { style }, h("span", `${label} ${percent(score)}`));
+    };
+    const entry = ([label, found]) => {
+      const [best, worst] = [found[0], found.at(-1)].map(({ score }) => percent(score));
+      return swatch(colourOf(label), `${count(found.length)} ${label} (${best === worst ? best : `${worst} to ${best}`})`);
+    };
+    const ranked = boxes.toSorted((a, b) => b.score - a.score);
     return {
-      overlay: h("svg", { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: "none" }, boxes.map(frame)),
-      details: h("div.row.legend", boxes.length ? legend : "Nothing was found."),
+      overlaysOf: () => [h("div.overlay", ranked.toReversed().map(frame))],
+      details: h("div.row.legend", boxes.length ? [...Map.groupBy(ranked, (box) => box.label)].map(entry) : "Nothing was found."),
     };
   },
 };

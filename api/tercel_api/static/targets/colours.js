@@ -11,4 +11,3 @@ function generated(index) {
 
 export const rgb = (index) => COLOURS[index] ?? generated(index);
 export const css = (colour) => `rgb(${colour.join()})`;
-export const cssColour = (index) => css(rgb(index));

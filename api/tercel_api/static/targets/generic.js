@@ -30,7 +30,12 @@ export default {
     offers: [[`Relabel as ${suggested}`, { sample, action: "relabel", label: suggested }]],
   }),
 
-  /** A prediction as the `overlay` on its image, if it has one, and the `details` below it. */
+  /** Puts a sample's layers into the element that has shown its picture so far. By default they are that picture, larger. */
+  showLayers(element, { slices }) {
+    element.querySelector("img")?.setAttribute("src", `data:image/jpeg;base64,${slices[0].image_jpeg}`);
+  },
+
+  /** A prediction as its `details`, and as `overlaysOf`, which gives what is drawn on a slice of its preview. */
   answer: ({ filename, width, height, ...fields }) => ({
     details: table([["Field", ([name]) => strong(name)], ["Value", ([, value]) => h("code", shortened(value)), "name"]], Object.entries(fields)),
   }),

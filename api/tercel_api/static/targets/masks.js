@@ -1,18 +1,17 @@
 // Tasks that give each pixel or voxel a class.
 
-import { h } from "../common/dom.js";
+import { fill, h } from "../common/dom.js";
 import { percent, score } from "../common/format.js";
-import { note, strong, swatch } from "../common/parts.js";
-import { cssColour, rgb } from "./colours.js";
-
-const LARGEST_OVERLAY = 1024;
-const OPACITY = 130;
+import { strong, swatch } from "../common/parts.js";
+import { layersView } from "../pictures/layers.js";
+import { css, rgb } from "./colours.js";
+import { ERRORS, difference, outlined, readMask } from "./mask_overlays.js";
 
 export default {
   name: "masks",
   counted: "Masks",
   mistakesTitle: "With any error",
-  fileHint: "Or a NIfTI volume",
+  fileHint: "Or a volume, or all the files of one scan",
   metricsShown: 2,
   classColumns: () => ["dice", "iou", "hd95", "cases"],
   filterLabels: (job) => job.classes,
@@ -26,31 +25,30 @@ export default {
     caption: () => [strong(`${percent(issue.score)} disputed`), `: the model sees ${issue.suggested} where the mask has ${issue.given}`],
   }),
 
-  answer: (prediction) => (prediction.mask_nifti ? volumeAnswer(prediction) : imageAnswer(prediction)),
+  async showLayers(element, layers, { dice }) {
+    const overlaysOf = async (slice) => {
+      const [truth, prediction] = await Promise.all([slice.truth_png, slice.prediction_png].map(maskOf));
+      return [null, outlined(truth), outlined(prediction), difference(truth, prediction)];
+    };
+    const classes = legend(layers, (name) => dice && Object.hasOwn(dice, name) && ` (Dice ${score(dice[name])})`);
+    const errors = Object.entries(ERRORS).map(([kind, colour]) => swatch(css(colour), kind));
+    const view = await layersView(layers, { captions: ["Image", "Truth", "Prediction", "Difference"], overlaysOf });
+    fill(element, view, h("div.row.legend", classes, errors, dice && layers.depth > 1 && h("span.soft", "Dice is of the whole volume")));
+  },
+
+  answer({ mask_png: png, mask_nifti: nifti, filename }, _, preview) {
+    const found = legend(preview, (name) => `: ${area(preview.areas[name])} of the ${nifti ? "volume" : "image"}`);
+    const download = `${filename.replace(/\.\w+(\.gz)?$/, "")}_predicted.${nifti ? "nii.gz" : "png"}`;
+    const file = h("a.button", { href: `data:application/octet-stream;base64,${nifti ?? png}`, download }, "Download the mask");
+    return {
+      overlaysOf: async (slice) => [outlined(await maskOf(slice.prediction_png))],
+      details: h("div.row.apart", h("div.row.legend", found.length ? found : "Nothing was found."), file),
+    };
+  },
 };
 
-function volumeAnswer({ mask_nifti: mask, filename }) {
-  const attributes = { href: URL.createObjectURL(blobOf(mask)), download: `${filename.replace(/\.nii.*/, "")}_predicted.nii.gz` };
-  const download = h("a.button.primary", attributes, "Download the mask");
-  return { details: [note("good", "The volume is segmented. Open the mask over it in a NIfTI viewer."), h("div.row", download)] };
-}
+const maskOf = (base64) => readMask(new Blob([Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0))]));
+const legend = ({ classes, areas }, detailOf) => Object.keys(areas).map((name) => swatch(css(rgb(classes.indexOf(name) - 1)), name, detailOf(name)));
 
-async function imageAnswer({ mask_png: png, classes, width, height }) {
-  const scale = Math.min(1, LARGEST_OVERLAY / Math.max(width, height));
-  const canvas = h("canvas", { width: Math.ceil(width * scale), height: Math.ceil(height * scale) });
-  const context = canvas.getContext("2d");
-  context.imageSmoothingEnabled = false; // Pixels are class indices, which must not be interpolated.
-  context.drawImage(await createImageBitmap(blobOf(png), { colorSpaceConversion: "none" }), 0, 0, canvas.width, canvas.height);
-  const pixels = context.getImageData(0, 0, canvas.width, canvas.height);
-  const areas = classes.map(() => 0);
-  for (let at = 0; at < pixels.data.length; at += 4) {
-    const index = pixels.data[at];
-    areas[index] += 4 / pixels.data.length;
-    pixels.data.set(index ? [...rgb(index - 1), OPACITY] : [0, 0, 0, 0], at);
-  }
-  context.putImageData(pixels, 0, 0);
-  const legend = classes.map((name, at) => at > 0 && areas[at] > 0 && swatch(cssColour(at - 1), `${name} ${percent(areas[at])}`));
-  return { overlay: canvas, details: h("div.row.legend", legend.some(Boolean) ? legend : "Nothing was found.") };
-}
-
-const blobOf = (base64) => new Blob([Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0))]);
+/** A small structure must not read as 0%. */
+const area = (share) => `${Number((100 * share).toPrecision(2))}%`;
