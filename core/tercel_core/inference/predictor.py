@@ -4,6 +4,7 @@ import copy
 import logging
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -123,7 +124,8 @@ class Predictor:
             case = cases[position]
             answers[position] = answer = model.answer(case.names[0], given, output, options)
             if position < previews:
-                answer.preview = model.preview(case.source, given, output)
+                with suppress(TercelError):  # A package's task may read files that are no images.
+                    answer.preview = model.preview(case.source, given, output)
         return [
             answers[at].model_copy(update={"files": case.names}) if case.names[1:] else answers[at]
             for at, case in enumerate(cases)

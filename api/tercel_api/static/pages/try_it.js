@@ -49,7 +49,7 @@ async function answers({ model: { version, runtime }, predictions }, model) {
     const { overlaysOf, details } = targetOf(task).answer(prediction, classes, preview);
     const toggle = overlaysOf && h("label.small", h("input", { type: "checkbox", checked: true }), " Show the answer");
     const name = `${prediction.filename}${files ? ` and ${count(files.length - 1, "more file")}` : ""}`;
-    const view = await layersView(preview, { overlaysOf, alt: prediction.filename, tools: toggle });
+    const view = preview && (await layersView(preview, { overlaysOf, alt: prediction.filename, tools: toggle }));
     return h(`div.stack.${overlaysOf ? "" : "alone"}`, view, details, h("p.soft.small", `${name}, by version ${version} on ${runtime}`));
   };
   const tooMany = predictions.length > MOST_SHOWN && note("warn", `Only the first ${MOST_SHOWN} of ${count(predictions.length, "answer")} are shown.`);
