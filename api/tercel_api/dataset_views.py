@@ -58,13 +58,15 @@ class Settings(BaseModel):
 
     def laid_over(self, row: Dataset) -> JobSpec:
         given = self.model_dump()
+        source = {name: row.source[name] for name in SOURCES if name in row.source}
+        if "hub" in source and isinstance(given.get("hub"), dict) and "name" not in given["hub"]:
+            source["hub"] = source["hub"] | given.pop("hub")  # Its config, revision or splits.
         if fixed := sorted(given.keys() & {*SOURCES, "dataset", "name"}):
             raise InvalidInput(
                 "invalid_spec", f"{fixed[0]}: a check cannot change that. Add a new data set."
             )
         if isinstance(given.get("classes"), dict):  # A map brings its own values.
             given["mask_values"] = None
-        source = {name: row.source[name] for name in SOURCES if name in row.source}
         fields = source | settings_of(row) | given | {"name": row.name}
         return job_for({name: value for name, value in fields.items() if value is not None})
 

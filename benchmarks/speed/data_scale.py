@@ -1,15 +1,17 @@
 """How checking grows with the number of images, and what a large upload costs the API."""
 
 import io
+import time
 import zipfile
 from pathlib import Path
 
+import httpx
 import numpy as np
 from PIL import Image
 
 from benchmarks.common import conclude, hardware, is_small, peak_memory
 from benchmarks.reliability.datasets import checked, uploaded
-from testkit.deployments import deployed
+from testkit.deployments import Deployment, deployed
 from testkit.environment import scratch
 
 SIDE, CLASSES = 256, 20
@@ -41,6 +43,25 @@ def large_zip(path: Path, megabytes: int) -> Path:
     return path
 
 
+def browse(at: Deployment, dataset: str, count: int) -> dict[str, float]:
+    """The seconds that each step takes."""
+    seconds = {}
+
+    def timed(step: str, url: str, **query) -> httpx.Response:
+        began = time.monotonic()
+        answer = at.call("GET", url, params=query or None, timeout=600)
+        seconds[step] = time.monotonic() - began
+        return answer
+
+    samples = f"{dataset}/samples"
+    first = timed("first page", samples).json()["items"][0]
+    last = timed("last page", samples, cursor=count - 100).json()["items"][0]
+    timed("page of one class and split", samples, label=CLASSES - 1, split="val")
+    timed("first picture", first["image_url"])
+    timed("later picture", last["image_url"])
+    return seconds
+
+
 def main() -> None:
     small = is_small(__doc__)
     few, megabytes = (200, 150) if small else (10_000, 2048)
@@ -54,6 +75,7 @@ def main() -> None:
         with peak_memory(spawner.children) as checking:
             dataset, with_many = checked(at, json=sets[10 * few])
         same, again = checked(at, json=sets[10 * few])
+        browsing = browse(at, f"/datasets/{dataset['id']}", 10 * few)
 
         (api,), archive = at.processes("tercel_api"), large_zip(folder / "large.zip", megabytes)
         before = api.memory_info().rss
@@ -65,6 +87,7 @@ def main() -> None:
         f"({with_many / with_few:.1f} times) and {checking[0] / 1e9:.2f} GB; again {again:.2f} s "
         f"({with_many / again:.1f} times quicker). {megabytes} MB uploaded add {growth:.0f} MB."
     )
+    print("; ".join(f"{step} {seconds:.2f} s" for step, seconds in browsing.items()))
     checks = {
         "every image is counted": sum(dataset["splits"].values()) == 10 * few,
         "the second check says the same": same["class_counts"] == dataset["class_counts"],
@@ -73,6 +96,9 @@ def main() -> None:
     }
     timed = {
         "ten times the images take at most 12 times as long": with_many <= 12 * with_few,
+        "a page of samples takes under a hundredth of the check": all(
+            100 * seconds <= with_many for step, seconds in browsing.items() if "page" in step
+        ),
         "checking again is 10 times quicker": 10 * again <= with_many,
     }
     conclude(checks if small else checks | timed)

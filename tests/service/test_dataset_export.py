@@ -78,10 +78,11 @@ def test_class_folders_keep_generated_splits_and_corrections(tercel, root):
     assert not list((tercel.home / "store").glob("jobs/*/*/export.zip"))
 
 
-def test_classes_that_no_folder_can_be_named_after_come_back(tercel, root):
-    paint_classes(folder := root / "exported table", 10)
+@pytest.mark.parametrize("classes", [AWKWARD, ["images", "test"]], ids=["unsafe", "parts"])
+def test_classes_that_no_folder_can_be_named_after_come_back(tercel, root, classes):
+    paint_classes(folder := root / f"exported table {len(classes)}", len(classes) + 1)
     files = sorted(path.relative_to(folder).as_posix() for path in folder.glob("*/*"))
-    rows = ({"file_name": name, "label": AWKWARD[n % 10]} for n, name in enumerate(files))
+    rows = ({"file_name": name, "label": classes[n % len(classes)]} for n, name in enumerate(files))
     (folder / "metadata.jsonl").write_text("\n".join(map(json.dumps, rows)))
     _, archive = read_back(tercel, ready(tercel, folder), "class_folders")
     assert all(".." not in name.split("/") and ":" not in name for name in archive.namelist())
@@ -134,6 +135,17 @@ def test_masks_come_back_with_their_ignored_pixels(tercel, root):
     assert again["classes"] == ["sky", *AWKWARD[:2]]
     masks = [Image.open(archive.open(n)) for n in archive.namelist() if n.startswith("masks/")]
     assert (len(masks), np.unique(masks).tolist()) == (9, [0, 1, 2, 255])
+
+
+def test_outlines_become_masks_even_if_their_images_are_named_like_masks(tercel, root):
+    paint_classes(root / "exported outlines", 6, ("red",))
+    for path in list((folder := root / "exported outlines/red").iterdir()):
+        image = path.rename(path.with_stem(f"label_{path.stem}"))
+        points = [[2, 3], [30, 5 + int(path.stem)], [9, 25]]
+        shapes = [{"label": "leaf", "points": points, "shape_type": "polygon"}]
+        content = {"shapes": shapes, "imagePath": image.name, "imageHeight": 32, "imageWidth": 40}
+        image.with_suffix(".json").write_text(json.dumps(content))
+    read_back(tercel, ready(tercel, folder, task="segmentation"), "mask_folders")
 
 
 def test_volumes_come_back_on_their_grids(tercel, root):

@@ -46,6 +46,19 @@ def test_every_affected_file_is_listed_with_its_reason_and_its_duplicate(tercel,
     ]
 
 
+def test_a_near_duplicate_is_paired_with_its_relative(tercel, root, colours):
+    folder = shutil.copytree(colours, root / "related")
+    copies = [
+        f"{split}/red/leaf_jpg.rf.{digit * 32}.png"
+        for split, digit in (("train", "a"), ("val", "b"))
+    ]
+    for copy in copies:
+        (folder / copy).with_name("1.png").rename(folder / copy)
+    (row,) = tercel.items(f"{ready(tercel, folder)}/findings", finding="related_across_splits")
+    assert [row["duplicate_of"], row["sample"]] == copies
+    assert "named as copies of one photo" in row["reason"]
+
+
 def test_checking_again_keeps_the_corrections_and_leaves_a_jobs_reading_alone(tercel, root):
     paint_classes(folder := root / "growing", 8, ("red", "green"))
     dataset = ready(tercel, folder)

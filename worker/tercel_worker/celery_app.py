@@ -12,7 +12,7 @@ from tercel_core import subprocesses
 from tercel_core.errors import Unavailable
 from tercel_core.state import retention
 from tercel_core.state.broker import RUN_JOB
-from tercel_core.state.jobs import workers
+from tercel_core.state.jobs import dataset_orders, workers
 from tercel_core.state.jobs.reconcile import Reconciler, repeat
 from tercel_core.state.logs import start_logging
 from tercel_core.state.service import Service
@@ -37,6 +37,7 @@ class Cleanup:
             self._due = time.monotonic() + CLEANUP_SECONDS
             retention.release_abandoned_work(self._service)
             retention.drop_old_checkpoints(self._service)
+            dataset_orders.remove_abandoned(self._service)
             self._service.database.keep_reserve()
             self._service.broker.prune()
 

@@ -21,6 +21,8 @@ from tercel_core.spec.samples import (
     SheetOrder,
 )
 from tercel_core.state.datasets import datasets
+from tercel_core.state.jobs.claims import ClaimLost
+from tercel_core.state.jobs.dataset_orders import is_current
 from tercel_core.state.service import Service
 from tercel_core.state.tables import Job
 from tercel_worker.library import StoredDatasets
@@ -43,6 +45,10 @@ class DatasetOrder:
 
     def keep(self, name: str, content: bytes) -> None:
         retry_outages(partial(self.service.store.write, self.key(name), content))
+        # Nothing of a data set that was deleted meanwhile may stay behind.
+        if not retry_outages(partial(is_current, self.service, self.job)):
+            self.service.store.remove(self.job.request["folder"].rpartition("/")[0])
+            raise ClaimLost
 
 
 def _index(given: DatasetOrder) -> None:

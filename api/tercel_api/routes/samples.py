@@ -91,7 +91,7 @@ async def sample_picture(
     is_whole = layer == "volume"
     slice = None if is_whole else sample.slice if slice is None else slice
     order = PictureOrder(numbers=[number], is_small=small, is_whole_volume=is_whole)
-    if slice != sample.slice:
+    if slice not in (None, sample.slice):
         order.slice = slice
     elif str(number) in (others := batch.split(".")):
         position = others.index(str(number))

@@ -1,6 +1,7 @@
 """What every format is read into."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Generic, Self, TypeVar
@@ -52,8 +53,16 @@ class Manifest(Generic[Target]):
         counts = Counter(sample.split for sample in self.samples)
         return {split: counts[split] for split in SPLITS}
 
-    def noting(self, code: str, what: str, samples: list[str], remedy: str) -> Self:
+    def noting(
+        self,
+        code: str,
+        what: str,
+        samples: list[str],
+        remedy: str,
+        reasons: Mapping[str, str] | None = None,
+    ) -> Self:
         """The manifest with a finding about these samples, if there are any."""
         if not samples:
             return self
-        return replace(self, findings=[*self.findings, Finding.about(code, what, samples, remedy)])
+        finding = Finding.about(code, what, samples, remedy, reasons)
+        return replace(self, findings=[*self.findings, finding])

@@ -76,4 +76,5 @@ def _affected(finding: Finding, samples: dict[str, Sample[Any]]) -> Iterator[Aff
         by_place = {place: name for name, place in reversed(places.items())}
         for name, reason in alike:
             twin = next((n for place, n in by_place.items() if place != places[name]), None)
+            twin = finding.duplicate_of(name) or twin
             yield AffectedFile(finding=finding.code, sample=name, reason=reason, duplicate_of=twin)

@@ -13,7 +13,7 @@ from tercel_core.data.sources.opening import open_source
 from tercel_core.data.stamps import Memo, Stamp, stamp_of
 from tercel_core.errors import Conflict, InvalidInput, listing
 from tercel_core.pipeline.indexing import write_index
-from tercel_core.pipeline.read import read_source
+from tercel_core.pipeline.read import as_laid_out
 from tercel_core.spec.dataset import Split
 from tercel_core.spec.job import JobSpec
 from tercel_core.spec.report import Report
@@ -92,20 +92,27 @@ def index_earlier_check(
     if changed := [row["sample"] for row in rows if digests.get(row["sample"]) != row["digest"]]:
         raise _changed(changed)
     samples = [replace(today[row["sample"]], split=row["split"]) for row in rows]
-    write_index(target, replace(manifest, samples=samples), task)
+    manifest = task.review(replace(manifest, samples=samples, format=report.format))
+    # The report has only each finding's first files. Those of today's that match have them all.
+    whole = {(finding.code, finding.count): finding for finding in manifest.findings}
+    findings = [whole.get((finding.code, finding.count), finding) for finding in report.findings]
+    write_index(target, replace(manifest, findings=findings), task)
 
 
 def _read_as_reported(
     spec: JobSpec, report: Report, context: RunContext
 ) -> tuple[AnyTask, Manifest[Any]]:
+    """Without splits, which the check has settled."""
+    task = task_named(report.task)
     spec = spec.replace(task=report.task, dataset=spec.dataset.replace(format=report.format))
     try:
-        _, task, manifest = read_source(spec, open_source(spec.dataset, context), context, None)
+        contents = open_source(spec.dataset, context).contents()
+        manifest = task.read(contents.files, as_laid_out(spec, contents), context)
     except InvalidInput as error:
         raise Conflict(
             "dataset_changed", f"The files can no longer be read as they were checked. {error}"
         ) from None
-    if (task.name, manifest.classes) != (report.task, report.classes):
+    if manifest.classes != report.classes:
         raise _changed(["its classes"])
     return task, manifest
 

@@ -68,6 +68,7 @@ class Finding(Notice):
     count: int
     samples: list[str] = Field(description="The first 20. `/findings` lists them all.")
     _reasons: list[tuple[str, str]] = PrivateAttr([])
+    _duplicates: Mapping[str, str] = PrivateAttr({})
 
     @classmethod
     def about(
@@ -77,8 +78,9 @@ class Finding(Notice):
         samples: list[str],
         remedy: str,
         reasons: Mapping[str, str] | None = None,
+        duplicates: Mapping[str, str] | None = None,
     ) -> "Finding":
-        """`reasons` is for samples that each have their own."""
+        """`reasons` is for samples that each have their own, and `duplicates` for near ones."""
         times = Counter(samples)
         detail = f"{what} ({len(samples)}): {listing(times)}. {remedy}"
         examples = list(times)[:EXAMPLES_PER_FINDING]
@@ -87,7 +89,11 @@ class Finding(Notice):
             (name, (reasons or {}).get(name) or (what if count == 1 else f"{what} ({count})"))
             for name, count in times.items()
         ]
+        finding._duplicates = duplicates or {}
         return finding
+
+    def duplicate_of(self, name: str) -> str | None:
+        return self._duplicates.get(name)
 
     def reasons(self) -> list[tuple[str, str]]:
         """Every name that it is about, with why. After a way through JSON, only `samples`."""

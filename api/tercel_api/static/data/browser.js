@@ -93,7 +93,7 @@ function enlarge(page, samples, at, classes) {
     const buttons = [action("Previous", step(-1)), action("Next", step(1)), action("Close", () => dialog.close())];
     const key = sample.label == null && h("div.row.legend", legend(sample.classes, classes, Boolean(sample.mask_url)), (sample.mask_url || sample.ignored_boxes?.length > 0) && ignoredSwatch());
     const top = h("div.row.apart", h("div", h("div", caption(sample, classes)), h("p.soft.small.name", `${sample.sample} · ${facts(sample)}`)), h("div.row", buttons));
-    fill(dialog, h("div.stack", top, h("div.shown.read", picture(sample, classes), key)));
+    fill(dialog, h("div.stack", top, h("div.enlarged-sample", picture(sample, classes), key)));
     if (!dialog.contains(document.activeElement)) dialog.focus();
   };
   page.signal.addEventListener("abort", () => dialog.close());

@@ -38,13 +38,13 @@ export function classCounts({ task, classes, splits, class_counts: counts, class
 
 const valueInMasks = (value) => (typeof value === "string" ? swatch(value, value) : `${value ?? "–"}`);
 
-/** `files` is the address of the affected files. `worded` may turn a detail's fields into controls. */
+/** `files` is the address of the affected files, and `samplesOf` gives that of a finding's samples, if it has any. `worded` may turn a detail's fields into controls. */
 export function findings(notices, files, { samplesOf, worded = (detail) => detail } = {}) {
   const entry = (notice) =>
     h(
       `div.note.stack.tight.${notice.severity === "info" ? "" : "warn"}`,
       h("p", worded(notice.detail)),
-      notice.count > 0 && affected(files, notice.code, samplesOf?.(notice.code)),
+      notice.count > 0 && affected(files, notice, samplesOf),
     );
   const hasFiles = notices.some((notice) => notice.count > 0);
   return card(
@@ -55,14 +55,14 @@ export function findings(notices, files, { samplesOf, worded = (detail) => detai
   );
 }
 
-function affected(files, finding, samples) {
+function affected(files, { code: finding, detail }, samplesOf) {
   const [rows, list] = [[], h("div.slot")];
   let cursor;
   const load = async () => {
-    const found = await get(files, { finding, cursor, limit: FILES_PER_PAGE });
+    const [found, samples] = await Promise.all([get(files, { finding, cursor, limit: FILES_PER_PAGE }), samplesOf?.(finding)]);
     rows.push(...found.items);
-    const copies = rows.some((row) => row.duplicate_of) ? [["The same as", (row) => row.duplicate_of, "name"]] : [];
-    const reasons = copies.length ? [] : [["Reason", (row) => row.reason, "name"]];
+    const copies = rows.some((row) => row.duplicate_of) ? [["Its duplicate", (row) => row.duplicate_of, "name"]] : [];
+    const reasons = rows.every((row) => detail.startsWith(row.reason)) ? [] : [["Reason", (row) => row.reason, "name"]];
     const csv = link(withQuery(files, { finding, format: "csv" }), "CSV");
     const more = (cursor = found.next) && action("Show more", load);
     fill(list, table([["Name", (row) => row.sample, "name"], ...copies, ...reasons], rows), h("div.row", more, csv, samples && link(samples, "See the samples")));

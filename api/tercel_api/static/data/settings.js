@@ -7,7 +7,7 @@ import { field, select } from "../common/parts.js";
 import { writeForm } from "../common/writes.js";
 import { tasks } from "../tasks.js";
 
-const NOT_SETTINGS = ["path", "id", "hub", "clearml", "revision", "name"];
+const NOT_SETTINGS = ["path", "id", "clearml", "revision", "name"];
 // These two words are also plain English, so they count only where a remedy tells the user to give them.
 const NAMED = /(dataset\.[a-z_]+(?:\.[a-z_]+)?|`classes`|^classes(?=:)|(?<=set |with |spec's )task\b)/;
 
@@ -16,8 +16,9 @@ let described;
 /** Gives the `element`, and `worded`, which makes each field that a text names a way to that field. */
 export async function settings(page, set, isOpen) {
   described ??= fieldsOf(await get("/openapi.json"));
-  const given = { ...set.settings, ...Object.fromEntries(Object.entries(set.settings.split ?? {}).map(([name, value]) => [`split.${name}`, value])) };
-  const controls = new Map(described.map((entry) => [entry.name, control(entry, given[entry.name], set)]));
+  const given = (name) => name.split(".").reduce((part, key) => part?.[key], { ...set.settings, hub: set.source.hub });
+  const offered = described.filter(({ name }) => !name.startsWith("hub.") || (set.source.hub && name !== "hub.name"));
+  const controls = new Map(offered.map((entry) => [entry.name, control(entry, given(entry.name), set)]));
   const check = () => post(path`/datasets/${set.id}/check`, chosen(controls)).then(page.reload);
   const fields = [...controls].map(([name, { input }]) => field(labelOf(name), input));
   const element = h("details.card.settings", { open: isOpen }, h("summary", "How it is read"), writeForm(fields, "Check with these settings", check, "primary"));
@@ -55,6 +56,10 @@ function control({ name, type, hint, usual }, value, set) {
     const input = select([["", set[name] && !value ? `Inferred: ${set[name]}` : "Inferred"], ...options], value ?? "");
     return { input, read: () => input.value || null };
   }
+  if (type === "boolean") {
+    const input = select([["", "As usual"], [true, "Yes"], [false, "No"]], value ?? "", { title: hint });
+    return { input, read: () => JSON.parse(input.value || "null") };
+  }
   const isNumber = ["number", "integer"].includes(type);
   const isText = isNumber || type === "string";
   const placeholder = usual ?? (type === "array" ? "One, another, …" : null);
@@ -70,7 +75,7 @@ function written(value) {
 }
 
 function parsed(name, text) {
-  if (!/^([[{]|true$|false$)/.test(text)) return text.split(",").map((item) => (name !== "classes" && /^\s*\d+\s*$/.test(item) ? Number(item) : item.trim()));
+  if (!/^[[{]/.test(text)) return text.split(",").map((item) => (name !== "classes" && /^\s*\d+\s*$/.test(item) ? Number(item) : item.trim()));
   try {
     return JSON.parse(text);
   } catch (error) {
@@ -83,7 +88,8 @@ function chosen(controls) {
   const body = {};
   for (const [name, { read }] of controls) {
     const [[outer, inner], value] = [name.split("."), read()];
-    body[outer] = !inner ? value : value === null ? (body[outer] ?? null) : { ...body[outer], [inner]: value };
+    const isLeftOut = value === null && outer === "split"; // It is replaced whole, and its fields take no null.
+    body[outer] = !inner ? value : isLeftOut ? (body[outer] ?? null) : { ...body[outer], [inner]: value };
   }
   return body;
 }

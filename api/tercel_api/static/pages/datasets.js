@@ -46,6 +46,7 @@ export async function datasetPage(page, id, tab) {
   if (set.status === "failed") return [top, note("bad", worded(set.error?.detail ?? "The check was cancelled.")), howItIsRead, h("p.for-writers", link("#/new", "Give other data")), evaluations];
   const corrections = await everything(`${address}/corrections`);
   const samples = (query) => withQuery(`#${address}/samples`, query);
+  const samplesOf = async (finding) => (await get(`${address}/samples`, { finding, limit: 1 })).items.length > 0 && samples({ finding });
   return [
     top,
     tabs,
@@ -53,7 +54,7 @@ export async function datasetPage(page, id, tab) {
     fewSamples(page, set),
     h(
       "div.columns",
-      findings([...set.findings, ...set.warnings], `${address}/findings`, { worded, samplesOf: (finding) => samples({ finding }) }),
+      findings([...set.findings, ...set.warnings], `${address}/findings`, { worded, samplesOf }),
       classCounts(set, (label) => samples({ label })),
     ),
     howItIsRead,

@@ -43,7 +43,7 @@ def _kept_together(ties: list[Tie], lacks_test: bool) -> list[Finding]:
     remedy = f"{SWITCH}, or name the right groups in dataset.group_by."
     if lacks_test:
         remedy = f"There are too few groups for a test split. {remedy}"
-    finding = Finding.about("grouped_samples", what, _names(ties), remedy)
+    finding = Finding.about("grouped_samples", what, _names(ties), remedy, _reasons(ties))
     return [finding if lacks_test else finding.model_copy(update={"severity": "info"})]
 
 
@@ -55,18 +55,20 @@ def _given_up(ties: list[Tie]) -> list[Finding]:
         "are spread over the sides, which flatters the scores. In all"
     )
     remedy = f"Add samples from other sources, or give split folders. {SWITCH}."
-    return [Finding.about("groups_too_large", what, _names(ties), remedy)]
+    return [Finding.about("groups_too_large", what, _names(ties), remedy, _reasons(ties))]
 
 
 def parted(ties: list[Tie], samples: list[Sample[Any]], is_generated: bool) -> list[Finding]:
     """Counts the samples that are held out from a relative."""
     sides = {sample.name: sample.split for sample in samples} if ties else {}
-    leaking, held_out = [], dict[str, None]()
+    leaking, held_out, relatives = [], dict[str, str](), dict[str, str]()
     for tie in ties:
         innermost = min((sides[sample.name] or "train" for sample in tie.samples), key=SPLITS.index)
         if outer := [s.name for s in tie.samples if (sides[s.name] or "train") != innermost]:
             leaking.append(tie)
-            held_out |= dict.fromkeys(outer)
+            held_out |= dict.fromkeys(outer, f"One of several samples {REASONS[tie.reason]}")
+            inner = next(s.name for s in tie.samples if (sides[s.name] or "train") == innermost)
+            relatives |= dict.fromkeys(outer, inner)
     if not leaking:
         return []
     what = (
@@ -76,7 +78,10 @@ def parted(ties: list[Tie], samples: list[Sample[Any]], is_generated: bool) -> l
     remedy = "Move each group into one split."
     if is_generated:
         remedy += " Where an earlier job settled the split, change dataset.split.seed."
-    return [Finding.about("related_across_splits", what, list(held_out), f"{remedy} {SWITCH}.")]
+    remedy = f"{remedy} {SWITCH}."
+    return [
+        Finding.about("related_across_splits", what, list(held_out), remedy, held_out, relatives)
+    ]
 
 
 def _described(ties: list[Tie]) -> str:
@@ -88,6 +93,17 @@ def _described(ties: list[Tie]) -> str:
         f"{listing(sample.name for sample in alike[0].samples[:2])}"
         for reason, alike in by_reason.items()
     )
+
+
+def _reasons(ties: list[Tie]) -> dict[str, str]:
+    described = (
+        (
+            tie,
+            f"One of {len(tie.samples)} samples {REASONS[tie.reason]}, from {tie.samples[0].name}",
+        )
+        for tie in ties
+    )
+    return {sample.name: reason for tie, reason in described for sample in tie.samples}
 
 
 def _names(ties: list[Tie]) -> list[str]:

@@ -45,9 +45,9 @@ class Archive:
                 return name
             name = f"{name}-{self._taken[key]}"
 
-    def stem_for(self, sample: Sample[Target], folder: str) -> str:
+    def stem_for(self, sample: str, folder: str) -> str:
         """Unique without a suffix, as labels are paired with their images by that."""
-        return self.free_name(folder, SUFFIX.sub("", sample.name.rpartition("/")[2]))
+        return self.free_name(folder, SUFFIX.sub("", sample.rpartition("/")[2]))
 
     def create(self, name: str, origin: str = "", is_text: bool = False) -> IO[bytes]:
         entry = ZipInfo(name, time.localtime()[:6])

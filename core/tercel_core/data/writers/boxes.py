@@ -64,7 +64,7 @@ def _copied(
 ) -> Iterator[tuple[Sample[Boxes], str, str]]:
     """Each sample with its stem and its file's name, once its image is in the archive."""
     for sample in archive.each(manifest):
-        stem = archive.stem_for(sample, str(sample.split))
+        stem = archive.stem_for(sample.name, str(sample.split))
         name = archive.copy_upright(sample.path, f"images/{sample.split}/{stem}", sample.name)
         if clean := sample.target.clean:
             archive.copy_upright(clean, f"clean/{sample.split}/{stem}", clean.name)

@@ -3,6 +3,7 @@
 import json
 
 from tercel_core.data.manifest import Manifest
+from tercel_core.data.readers.folder_names import unlike_classes
 from tercel_core.data.writers.archive import Archive
 
 
@@ -12,9 +13,10 @@ def write(manifest: Manifest[str], archive: Archive) -> None:
     for sample in archive.each(manifest):
         folder = f"{sample.split}/{folders[sample.target]}"
         name = archive.copy(
-            sample.path, f"{folder}/{archive.stem_for(sample, folder)}", sample.name
+            sample.path, f"{folder}/{archive.stem_for(sample.name, folder)}", sample.name
         )
         rows.append({"file_name": name, "label": sample.target, "split": sample.split})
-    # Where a folder cannot have its class's name, a table gives it. JSON, as it is no formula.
-    if any(name != folder for name, folder in folders.items()):
+    # Where the folders would not be read as these classes, a table names them. It is JSON, so
+    # that no spreadsheet takes a name for a formula.
+    if list(folders.values()) != manifest.classes or unlike_classes(manifest.classes):
         archive.write("metadata.jsonl", "".join(json.dumps(row) + "\n" for row in rows))

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -12,14 +13,19 @@ from tercel_core.data.decoding.grid import DIRECTIONS
 from tercel_core.data.decoding.scans import Scan
 from tercel_core.data.labelled import Decoded
 from tercel_core.data.manifest import Manifest, Sample
+from tercel_core.data.readers.folder_names import MASK_WORDS
 from tercel_core.data.writers.archive import Archive
+
+WORD = re.compile(r"[^\W0-9_]+")
 
 
 def write(
     decode: Callable[[Sample[Any]], Decoded], manifest: Manifest[Any], archive: Archive
 ) -> None:
     for sample in archive.each(manifest):
-        decoded, stem = decode(sample), archive.stem_for(sample, str(sample.split))
+        # An image that is named "label_1" would be taken for a mask.
+        name = WORD.sub(lambda word: "x" * (word[0].lower() in MASK_WORDS) + word[0], sample.name)
+        decoded, stem = decode(sample), archive.stem_for(name, str(sample.split))
         image, mask = (f"{folder}/{sample.split}/{stem}" for folder in ("images", "masks"))
         assert decoded.mask is not None
         if decoded.scan.is_volume:

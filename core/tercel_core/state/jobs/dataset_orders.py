@@ -1,6 +1,7 @@
 """Light jobs that make something of a checked data set while a request waits for it."""
 
 import uuid
+from datetime import timedelta
 from pathlib import PurePosixPath
 
 from pydantic import BaseModel
@@ -12,7 +13,10 @@ from tercel_core.state.datasets import datasets
 from tercel_core.state.jobs import history
 from tercel_core.state.service import Service
 from tercel_core.state.storage.keys import job_key
-from tercel_core.state.tables import FINISHED, Dataset, Job, JobEvent
+from tercel_core.state.tables import FINISHED, Dataset, Job, JobEvent, now
+
+ORDER_KINDS = ("index", "pictures", "contact_sheet", "export")
+ABANDONED_AFTER = timedelta(days=1)
 
 
 def check_folder(row: Dataset) -> str:
@@ -46,6 +50,22 @@ def get(service: Service, job_id: str) -> Job:
         if job := session.scalar(select(Job).filter_by(id=job_id)):
             return job
     raise Conflict("dataset_changed", "The data set has just been deleted or checked again.")
+
+
+def is_current(service: Service, job: Job) -> bool:
+    """Whether the check that the job draws for is still its data set's."""
+    with service.database.read() as session:
+        samples = session.scalar(select(Dataset.samples).filter_by(id=job.dataset_id))
+    return bool(samples and samples.startswith(f"{job.request['folder']}/"))
+
+
+def remove_abandoned(service: Service) -> None:
+    """An API that was killed while it waited leaves its orders, and perhaps a large export."""
+    old = select(Job.id).where(Job.kind.in_(ORDER_KINDS), Job.created_at < now() - ABANDONED_AFTER)
+    with service.database.read() as session:
+        found = session.scalars(old).all()
+    for job_id in found:
+        remove(service, job_id)
 
 
 def remove(service: Service, job_id: str) -> None:

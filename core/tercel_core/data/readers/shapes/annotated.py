@@ -54,6 +54,7 @@ class Annotated:
                 "Annotations that cannot be read are left out, with their images",
                 list(self.unreadable),
                 f"{reasons}.",
+                self.unreadable,
             )
             .noting(
                 "missing_images",
