@@ -95,6 +95,9 @@ def test_data_sets_keep_their_ids_reports_cursors_and_unfinished_checks(upgraded
     upload = rows[2]
     assert (upload.revision, upload.report, upload.samples) == (3, REPORT, ROWS[0]["samples"])
     assert (upload.classes, upload.created_at, upload.checked_at) == (CLASSES, POSTED, ENDED)
+    assert upload.source == {"id": UPLOAD, "split": {"auto_group": False}}
+    with upgraded.read() as session:
+        assert jobs.get(session, WAITING).spec["dataset"]["format"] == REPORT["format"]
     assert first_waiting(upgraded, 1, is_light=True).id == DRY_RUN
     with Claim(upgraded, REREAD, 1).locked() as (session, job):
         datasets.update_from_check(session, job, report=REPORT)

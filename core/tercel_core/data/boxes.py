@@ -57,8 +57,16 @@ def fit_to_images(manifest: Manifest[Boxes]) -> Manifest[Boxes]:
             Box(b.label, x0, y0, x1, y1, b.ignored) for b, (x0, y0, x1, y1), ok in boxes if ok
         )
         samples.append(with_boxes(sample, kept, are_relative=False))
+    boxed = [sample for sample in samples if sample.target.boxes]
+    are_shares = all(sample.target.corners().max() <= 2 * ROUNDING for sample in boxed)
     return (
         replace(manifest, samples=samples)
+        .noting(
+            "boxes_in_shares",
+            "All boxes lie in their images' first pixels, as if they were given in shares",
+            [sample.name for sample in boxed] if are_shares else [],
+            "This format takes pixels; export them so.",
+        )
         .noting(
             "degenerate_boxes",
             "Boxes with no area in their image are dropped",

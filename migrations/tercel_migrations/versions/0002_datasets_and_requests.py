@@ -40,13 +40,16 @@ def upgrade() -> None:
     op.add_column("jobs", sa.Column("request", sa.JSON))
     connection = op.get_bind()
     jobs = sa.Table("jobs", sa.MetaData(), autoload_with=connection)
+    reports = {
+        row.id: row.report for row in connection.execute(sa.select(jobs.c.id, jobs.c.report))
+    }
     for number in connection.scalars(sa.select(jobs.c.number)).all():
         job = connection.execute(jobs.select().filter_by(number=number)).one()
         if job.kind in ("check", "dry_run"):
             connection.execute(datasets.insert().values(_dataset(job)))
             changes = {"request": job.spec, "dataset_id": job.id, "samples": None}
         else:
-            changes = {"request": _request(job), "spec": _with_format(job)}
+            changes = {"request": _request(job), "spec": _with_format(job, reports)}
         connection.execute(jobs.update().filter_by(number=number).values(changes))
     if connection.dialect.name == "postgresql":  # Its sequence ignores numbers that were given.
         op.execute("SELECT setval('datasets_number_seq', max(number)) FROM datasets")
@@ -92,7 +95,7 @@ def _label_confirmations(connection: sa.Connection) -> None:
 def _dataset(job: sa.Row[Any]) -> Json:
     kept = ("number", "id", "name", "revision", "report", "samples", "created_at")
     return {name: getattr(job, name) for name in kept} | {
-        "source": job.spec["dataset"],
+        "source": _source(job),
         "task": job.spec.get("task"),
         "classes": job.spec.get("classes"),
         "parent_id": job.dataset_id,
@@ -101,12 +104,24 @@ def _dataset(job: sa.Row[Any]) -> Json:
     }
 
 
-def _with_format(job: sa.Row[Any]) -> Json:
-    """A job that has read its data goes on reading it that way, which was not recorded."""
+def _source(job: sa.Row[Any]) -> Json:
+    """Its report's split was drawn without grouping related samples, and so stays."""
+    source: Json = job.spec["dataset"]
+    if not job.report:
+        return source
+    return source | {"split": source.get("split", {}) | {"auto_group": False}}
+
+
+def _with_format(job: sa.Row[Any], reports: dict[str, Json]) -> Json:
+    """A job goes on reading its data as it did, or as its data set's report says."""
     spec: Json = job.spec
-    if job.kind == "predict" or (job.classes is None and "id" not in spec["dataset"]):
+    source, report = spec["dataset"], reports.get(spec["dataset"].get("id"))
+    if job.kind == "predict" or (job.classes is None and "id" not in source):
         return spec
-    return spec | {"dataset": spec["dataset"] | {"format": "first_match"}}
+    is_plain = not {"table", "label_column"} & source.keys()
+    is_as_checked = report and job.classes is None and job.task in (None, report["task"])
+    format = report["format"] if report and is_as_checked and is_plain else "first_match"
+    return spec | {"dataset": source | {"format": format}}
 
 
 def _request(job: sa.Row[Any]) -> Json:

@@ -107,6 +107,13 @@ REFUSED = {
     "Labelme's converted folders": each("{stem}_json/img.png")
     | each("{stem}_json/label.png", lambda s: s.mask())
     | each("{stem}_json/label_viz.png"),
+    "makesense.ai's CSV": each("{stem}.jpg")
+    | {"a.csv": table("label_name,bbox_x,bbox_y,image_name", [(*s[1:4], s.name) for s in SCENES])},
+    "Boxes in one cell": each("{stem}.jpg")
+    | {"a.csv": table("id,boxes_of", [(s.stem, f"{s.label} 1 2 3 4") for s in SCENES])},
+    "A table of patients alone": each("{stem}.jpg")
+    | {"a.csv": table("file,patient_id", [(s.name, s.x0 // 4) for s in SCENES])},
+    "Splits in Spanish": each("entrenamiento/{stem}.png") | each("prueba/{n}.png"),
     "Pairs for super-resolution": each("LR/{stem}.png") | each("HR/{stem}.png"),
     "Batches of unlabelled photos": {
         f"batch_{n % 3}/{s.name}": s.photo() for n, s in enumerate(SCENES)
@@ -114,6 +121,21 @@ REFUSED = {
 }
 # Each is read as the format named, and a finding counts what that leaves out.
 NOTED = {
+    "Pairs for denoising": (
+        each("clean/{stem}.png") | each("noisy/{stem}.png", lambda s: s.photo() // 2 + 60),
+        "class_folders",
+        "paired_folders",
+    ),
+    "Binary masks in a folder for each class": (
+        each("images/{stem}.jpg") | each("masks/{label}/{stem}.png", lambda s: s.mask(255)),
+        "mask_folders",
+        "nested_folders",
+    ),
+    "COCO in shares": (
+        each("{stem}.jpg") | {"a.json": to.coco(lambda _: {"bbox": [0.1, 0.2, 0.3, 0.4]})},
+        "coco",
+        "boxes_in_shares",
+    ),
     "ADE20K in full": (
         each("{side}/{label}/{stem}.jpg")
         | each("{side}/{label}/{stem}_seg.png", coloured)

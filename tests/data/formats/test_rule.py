@@ -31,9 +31,7 @@ CLUTTER = {
     "params.yaml": "lr: 0.1\nbox: 7.5\nanchors: [10, 13, 16, 30]",
     "dataset_info.json": {"features": {"label": {"names": CLASSES}}, "size": 12},
 }
-METADATA = table(
-    "file,photographer,width,taken", [(s.name, "a", 32, n) for n, s in enumerate(SCENES)]
-)
+METADATA = table("file,region,width,taken", [(s.name, "a", 32, n) for n, s in enumerate(SCENES)])
 CAPTIONS = "file_name,text\n" + "".join(f"{s.name},a part on a bench at {s.x0}\n" for s in SCENES)
 
 

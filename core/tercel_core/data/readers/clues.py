@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from tercel_core.data.readers.columns import give_shapes
 from tercel_core.data.readers.folder_names import spaced
 from tercel_core.data.readers.image_index import stem_of
 from tercel_core.data.readers.inventory import PICTURE_SUFFIXES, Inventory, spread
@@ -23,9 +24,11 @@ NEVER_LABELS = {
 }  # fmt: skip
 CLUTTER = re.compile(r"readme|licen[cs]e|citation|submission|checksum|sums\b|\.aux\.xml$")
 ANNOTATION_NAME = re.compile(r"anno|label|box|ground.?truth|(?<![a-z])gt(?![a-z])|tfrecord")
+NOTES_NAME = re.compile(r"(?i)meta|caption|credit|attribution")
+SHEETS = (".xlsx", ".xls", ".mat", ".pkl")
 SHAPE_WORDS = re.compile(
     r"(?<![a-z])(b?box(es)?|bndbox|bounding|[xy]_?(min|max|center|centre|tl)|x1|polygons?|rle|"
-    r"(key)?points|vertices|vertex|coordinates|contours?|segmentation|regions?|rect(angle)?s?|"
+    r"(key)?points|vertices|vertex|coordinates|contours?|segmentation|regions|rect(angle)?s?|"
     r"encoded ?pixels|landmarks|geometry|objects|shapes)(?![a-z])"
 )
 LABEL_WORDS = re.compile(
@@ -107,31 +110,40 @@ def _of_list(file: File, named: dict[str, list[File]], total: int) -> Clue | Non
     if not text:
         is_table = file.suffix in TABLE_SUFFIXES
         is_telling = is_named_so and not is_table and _size(file) > 0
-        return Clue([file], "labels", set(), total, "") if is_telling else None
+        if not is_telling and file.suffix not in SHEETS:
+            return None
+        return Clue([file], "labels" if is_telling else "notes", set(), total, "")
     pieces = {piece.strip().lower() for piece in TOKEN.findall(text)}
     pieces |= {word for piece in pieces for word in piece.split()}
     # A bare number may be anything, so it names an image only with a suffix or leading zeros.
     stems = {stem_of(p) for p in pieces if f".{p.rpartition('.')[2]}" in PICTURE_SUFFIXES}
     stems |= {p for p in pieces if not p.isdecimal() or (p[0] == "0" and len(p) > 2)}
     images = {image for stem in stems & named.keys() for image in named[stem]}
-    is_table = file.suffix in (".csv", ".tsv")
-    kind = _kind("\n".join(text.splitlines()[:3]) if is_table else text, by_numbers=not is_table)
+    kind = _table_kind(text) if file.suffix in (".csv", ".tsv") else _kind(text)
     is_data = file.suffix not in (".yaml", ".yml", ".ini", ".cfg", ".toml", ".data", ".pbtxt")
     entries = max(text.count("\n"), text.count("{"), text.count("</"))
     is_long = is_data and 2 * entries >= min(total, 2000)
     if not images and not (is_long and (kind == "shapes" or is_named_so)):
         return None
-    if kind != "shapes" and file.suffix in TABLE_SUFFIXES:
-        kind = "notes"  # The readers of tables have looked at its columns.
+    # The readers of tables have looked at a table's columns.
+    if kind != "shapes" and (file.suffix in TABLE_SUFFIXES or NOTES_NAME.search(file.parts[-1])):
+        kind = "notes"
     elif kind == "notes" and (is_named_so or _has_label_beside_name(text)):
         kind = "labels"
     count = len(images) * max(1, _size(file) // len(text)) if images else entries
     return Clue([file], kind, images, min(count, total), text)
 
 
-def _kind(text: str, by_numbers: bool = True) -> Kind:
+def _table_kind(text: str) -> Kind:
+    """Numbers in the first line show that it has no header."""
+    first = text.lstrip().partition("\n")[0]
+    has_shapes = give_shapes(re.split("[,;\t|]", first)) or COORDINATES.search(first)
+    return "shapes" if has_shapes else "notes"
+
+
+def _kind(text: str) -> Kind:
     words = spaced(text).lower()
-    if (by_numbers and COORDINATES.search(text)) or (
+    if COORDINATES.search(text) or (
         SHAPE_WORDS.search(words) and len(re.findall(r"\d+", text[: 2**14])) >= 4
     ):
         return "shapes"

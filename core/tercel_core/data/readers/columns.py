@@ -1,7 +1,7 @@
 """Decides which of a table's columns is which."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tercel_core.errors import InvalidInput, did_you_mean, listing
 
@@ -17,10 +17,21 @@ LABEL_COLUMNS = (
 )  # fmt: skip
 MASK_COLUMNS = ("mask", "annotation", "segmentation", "label", "labels", "seg", "gt")
 SPLIT_COLUMNS = ("split", "set", "subset", "partition", "dataset", "datasets")
+SHAPE_COLUMN = re.compile(
+    r"b?box(es|[xywh]\w*|left)?|boundingbox\w*|[xy](min|max|cent(er|re)|tl)|min[xy]|cent(er|re)[xy]|x1"
+    r"|\w*(wkt|polygons?)\w*|geometry|(key)?points|coordinates|encodedpixels|predictionstring"
+)
+BOX_SIDES = ({"x", "y", "w", "h"}, {"x", "y", "width", "height"}, {"left", "top"}, {"cx", "cy"})
 
 
 def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def give_shapes(columns: Iterable[str]) -> bool:
+    """Whether a table with these columns says where things are in its images."""
+    names = set(map(plain, columns))
+    return any(map(SHAPE_COLUMN.fullmatch, names)) or any(box <= names for box in BOX_SIDES)
 
 
 def choose(

@@ -34,6 +34,12 @@ PART_WORDS = {
 }  # fmt: skip
 # These say nothing alone, and are a part's name beside one of the words above, as in "gtFine".
 QUALIFIERS = {"fine", "coarse", "left", "right", "class", "object", "new", "final", "a", "b"}
+# How the words for splits begin, in compounds and in some other languages.
+SPLIT_STEMS: dict[Split, tuple[str, ...]] = {
+    "train": ("train", "entrena", "entraîn", "entrain", "trein", "apprentissage", "训练"),
+    "val": ("valid", "验证"),
+    "test": ("test", "prueba", "测试"),
+}
 
 
 def words_of(name: str) -> list[str]:
@@ -63,6 +69,8 @@ def split_of(folder: str) -> Split | None:
 
 def unlike_classes(names: list[str]) -> list[str]:
     """The names that speak against these folders being classes."""
+    if all(part_words(name) == {"label"} for name in names):  # As in "label_0".
+        return []
     if all(map(part_words, names)) or splits_among(set(names)):
         return names
     return [name for name in names if part_words(name) & NEVER_CLASSES]
@@ -71,5 +79,10 @@ def unlike_classes(names: list[str]) -> list[str]:
 def splits_among(names: set[str]) -> dict[str, Split]:
     """The splits of folders that stand side by side, as "leaves_train" and "leaves_test" do."""
     words = {name: words_of(spaced(name)) for name in names}
-    splits = {n: SPLIT_NAMES[word] for n in names for word in words[n] if word in SPLIT_NAMES}
+    splits = {n: split for n in names for word in words[n] if (split := _split_word(word))}
     return splits if len(set(splits.values())) > 1 and 2 * len(splits) >= len(names) else {}
+
+
+def _split_word(word: str) -> Split | None:
+    begun = (split for split, stems in SPLIT_STEMS.items() if word.startswith(stems))
+    return SPLIT_NAMES.get(word) or next(begun, None)

@@ -107,7 +107,7 @@ def with_leftovers(
         )
         .noting(
             "unused_files",
-            "Lists and notes that name the images are not used",
+            "Lists, sheets and notes that may be about the images are not used",
             [file.name for file, labels in left.items() if not labels and file not in tables],
             "If they give splits or classes, put those in a table with the images' names.",
         )

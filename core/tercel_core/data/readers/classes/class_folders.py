@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 
 from tercel_core.data.manifest import Manifest, Sample
+from tercel_core.data.readers.classes.paired_folders import note_paired_folders
 from tercel_core.data.readers.folder_names import part_words, unlike_classes
 from tercel_core.data.readers.inventory import Inventory
 from tercel_core.data.readers.registry import Claim, Reader
@@ -150,5 +151,5 @@ READER = Reader(
     "a folder for each class",
     ("classification",),
     claim_class_folders,
-    lambda files, *_: read_class_folders(files),
+    lambda files, *_: note_paired_folders(read_class_folders(files)),
 )

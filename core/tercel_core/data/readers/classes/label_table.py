@@ -12,8 +12,10 @@ from tercel_core.data.readers.classes.class_folders import (
     read_class_folders,
 )
 from tercel_core.data.readers.classes.table_rows import read_rows
+from tercel_core.data.readers.clues import COORDINATES
 from tercel_core.data.readers.columns import (
     LABEL_COLUMNS,
+    give_shapes,
     plain,
 )
 from tercel_core.data.readers.inventory import Inventory, Key
@@ -27,6 +29,9 @@ from tercel_core.spec.dataset import SPLITS, DatasetSpec
 WHOLE_NUMBER = re.compile(r"(-?[0-9]{1,18})([.,]0*)?")
 FRACTION = re.compile(r"-?[0-9]*[.,][0-9]*[1-9][0-9]*")
 FEW_CLASSES = 10
+NO_CLASS = re.compile(
+    "(patient|study|video|lesion)(id)?|k?fold|width|height|date|licen[cs]e|url|caption|text|prompt"
+)
 LABEL_LIKE = re.compile("label|class|categor|diagnos|disease|defect|grade|breed|^dx$|^tags?$")
 
 
@@ -36,10 +41,10 @@ def claim_label_table(files: Inventory, spec: DatasetSpec) -> Claim | None:
     try:
         if not (tables := image_tables(files, spec)):
             return Claim() if names_a_table(spec) else None
-        doubt = "" if spec.label_column else _doubt(files.once(_labelled, Key(spec)))
+        doubt = _doubt(files.once(_labelled, Key(spec))) or _doubt_about(tables, spec)
     except InvalidInput:
         return Claim(files.ending(*SUFFIXES))
-    return Claim([table.file for table in tables], doubt=doubt)
+    return Claim([table.file for table in tables], doubt="" if spec.label_column else doubt)
 
 
 def _claim_beside_folders(files: Inventory, spec: DatasetSpec) -> Claim | None:
@@ -52,7 +57,7 @@ def _claim_beside_folders(files: Inventory, spec: DatasetSpec) -> Claim | None:
     with suppress(InvalidInput):
         tables = image_tables(files, spec)
         if (usual := label_tables(files, spec)) and covers(files.once(_labelled, Key(spec))):
-            return Claim([table.file for table in usual])
+            return Claim([table.file for table in usual], doubt=_doubt_about(usual, spec))
     for table in tables:
         for name in (name for name in table.columns if LABEL_LIKE.search(plain(name))):
             with suppress(InvalidInput):
@@ -98,10 +103,22 @@ def label_tables(files: Inventory, spec: DatasetSpec) -> list[Table]:
     return list(filter(_has_usual_label_column, tables))
 
 
+def _doubt_about(tables: list[Table], spec: DatasetSpec) -> str:
+    for table in tables:
+        others = [name for name in table.columns if name != table.image_column]
+        if give_shapes(others):
+            return f"{table.file.name} seems to list boxes or outlines, which no table reader reads"
+        if len(others) == 1 and not spec.table and NO_CLASS.fullmatch(plain(others[0])):
+            return f"{others[0]} is no usual name for classes; dataset.label_column confirms it"
+    return ""
+
+
 def _doubt(manifest: Manifest[str]) -> str:
     classes = manifest.classes
     if any(name[0] in "{[" and name[-1] in "]}" for name in classes):
         return "its labels are lists or records, not names"
+    if any(COORDINATES.search(name) for name in classes):
+        return "its labels hold coordinates"
     if len(classes) > FEW_CLASSES and any(FRACTION.fullmatch(name) for name in classes):
         return "its labels seem to be measurements, which need the task regression"
     if len({sample.target for sample in manifest.samples}) > max(

@@ -7,7 +7,7 @@ from contextlib import suppress
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.readers.classes.label_table import label_tables
 from tercel_core.data.readers.classes.table_rows import Rows, are_flags, labels_of, read_rows
-from tercel_core.data.readers.columns import LABEL_COLUMNS, plain
+from tercel_core.data.readers.columns import LABEL_COLUMNS, give_shapes, plain
 from tercel_core.data.readers.inventory import Inventory
 from tercel_core.data.readers.registry import Claim, Reader
 from tercel_core.data.readers.tables import Table
@@ -24,6 +24,8 @@ MOST_TAGS = 12
 def claim_tag_table(files: Inventory, spec: DatasetSpec) -> Claim | None:
     with suppress(InvalidInput):
         tables = label_tables(files, spec)
+        if any(give_shapes(table.columns) for table in tables):
+            return None
         counts = [len(tags) for tags in _rows(tables, files, spec).labels.values()]
         if sum(count > 1 for count in counts) > max(1, SEVERAL_SHARE * len(counts)):
             return Claim([table.file for table in tables])

@@ -81,11 +81,22 @@ def read_mask_folders(files: list[File]) -> Manifest[Pair]:
     has_splits = any(mask.split or images[0].split for images, mask in matches)
     samples = [_sample(images, mask, has_splits) for images, mask in matches]
     paired = {entry.file for images, mask in matches for entry in (*images, mask)}
-    return Manifest("mask_folders", [], sorted(samples, key=lambda sample: sample.name)).noting(
-        "unpaired_files",
-        "Images with no mask, and masks with no image, are left out",
-        [entry.file.name for entry in entries if entry.file not in paired],
-        EXPECTED,
+    sorted_by = {mask.place: mask.file.name.rpartition("/")[0] for _, mask in matches}
+    are_sorted = len(sorted_by) > len({images[0].place for images, _ in matches})
+    return (
+        Manifest("mask_folders", [], sorted(samples, key=lambda sample: sample.name))
+        .noting(
+            "unpaired_files",
+            "Images with no mask, and masks with no image, are left out",
+            [entry.file.name for entry in entries if entry.file not in paired],
+            EXPECTED,
+        )
+        .noting(
+            "nested_folders",
+            "The masks are sorted into folders, whose names are not used",
+            sorted(sorted_by.values()) if are_sorted else [],
+            "If those are the classes, set dataset.format to 'object_masks'.",
+        )
     )
 
 

@@ -10,7 +10,7 @@ from tercel_core.data.readers.folder_names import split_of
 from tercel_core.data.readers.image_index import stem_of
 from tercel_core.data.readers.inventory import Inventory
 from tercel_core.data.readers.masks.looks import codes_of, look_like_masks
-from tercel_core.data.readers.masks.mask_folders import paired_masks
+from tercel_core.data.readers.masks.mask_folders import named_as_masks, paired_masks
 from tercel_core.data.readers.pairs import Pair
 from tercel_core.data.readers.registry import Claim, Reader
 from tercel_core.data.walk import File, split_in
@@ -36,7 +36,8 @@ def claim_mask_twins(files: Inventory, spec: DatasetSpec) -> Claim | None:
     if paired_masks(files) or not (pairs := files.once(_pairs)):
         return None
     are_beside = all(KEYS[0](image) == KEYS[0](mask) for image, mask in pairs.items())
-    doubt = "" if are_beside else "only their pixels say that these are masks"
+    are_named = set(pairs.values()) == set(named_as_masks(files))
+    doubt = "" if are_beside or are_named else "only their pixels say that these are masks"
     return Claim(list(pairs.values()), doubt=doubt)
 
 
