@@ -199,6 +199,12 @@ def test_points_and_broken_files_are_counted(tmp_path):
     assert findings["unreadable_annotations"] == ["images/p1.json"]
 
 
+def test_classes_that_were_typed_in_two_ways_are_named(tmp_path):
+    typed = {"images/p0.json": to.labelme(SCENES[0]._replace(label="Bolt"), "rectangle")}
+    manifest = read(write(tmp_path, PHOTOS | BOXES["labelme"] | typed))
+    assert found(manifest)["similar_classes"] == ["Bolt", "bolt"]
+
+
 def test_via_asks_which_attribute_is_the_class(tmp_path):
     entries = {s.name: to.via(s, "rect") for s in SCENES}
     for entry in entries.values():

@@ -1,9 +1,22 @@
 import numpy as np
 import pytest
 
+from tercel_core.context import RunContext
+from tercel_core.runs.evaluate import evaluate
+from tercel_core.runs.train import train
 from tests.support.damage import noticed_damage
-from tests.support.layouts import CLASSES, SCENES, Scene, each, run_lengths, side_of, table, write
-from tests.support.masks import targets
+from tests.support.layouts import (
+    CLASSES,
+    SCENES,
+    Scene,
+    each,
+    labelme,
+    run_lengths,
+    side_of,
+    table,
+    write,
+)
+from tests.support.masks import mask_spec, targets
 from tests.support.reading import found, read, refusal
 
 COLOURS = np.array([(0, 0, 0), (250, 50, 83), (50, 183, 250)], "u1")
@@ -107,6 +120,17 @@ def test_masks_are_read_as_they_were_drawn(tmp_path, layout):
     if layout in ("voc_masks", "roboflow_masks", "cityscapes"):
         sides = {s.path.stem.partition("_")[0]: s.split for s in manifest.samples}
         assert sides == {scene.stem: side_of(scene) for scene in SCENES}
+
+
+def test_a_segmenter_learns_from_outlines_and_is_scored_on_them(tmp_path):
+    outlines = each("{stem}.json", lambda scene: labelme(scene, "polygon"))
+    data = write(tmp_path / "data", each("{stem}.jpg") | outlines)
+    trained = train(
+        mask_spec(data, train={"epochs": 1}), RunContext(tmp_path / "run", exports=False)
+    )
+    spec = {"kind": "evaluate", "model": "any", "dataset": {"path": str(data)}, "split": "all"}
+    scores = evaluate(spec, trained.bundle, RunContext(tmp_path / "scoring")).scores
+    assert list(scores["per_class"]) == CLASSES
 
 
 def numbered(scene):

@@ -35,7 +35,7 @@ def read_as(
     chosen = layout.choose()
     if isinstance(chosen.outcome, InvalidInput):
         raise chosen.outcome
-    manifest = replace(chosen.outcome, format=chosen.format)
+    manifest = verdicts.note_similar_classes(replace(chosen.outcome, format=chosen.format))
     return verdicts.with_leftovers(manifest, chosen, layout.offers, layout.clues)
 
 

@@ -1,5 +1,7 @@
 """What the user is told about a layout: why it is refused, or what its reading leaves unused."""
 
+import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -111,6 +113,19 @@ def with_leftovers(
             [file.name for file, labels in left.items() if not labels and file not in tables],
             "If they give splits or classes, put those in a table with the images' names.",
         )
+    )
+
+
+def note_similar_classes(manifest: Manifest[Any]) -> Manifest[Any]:
+    alike = defaultdict(list)
+    for name in manifest.classes:
+        plain = unicodedata.normalize("NFKC", name).casefold().replace("_", " ").rstrip(".")
+        alike[" ".join(plain.split())].append(name)
+    return manifest.noting(
+        "similar_classes",
+        "Classes differ only in letter case, spacing or encoding, and are kept apart",
+        [name for names in alike.values() if names[1:] for name in names],
+        "If they are one class, spell it one way.",
     )
 
 

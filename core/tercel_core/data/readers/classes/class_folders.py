@@ -1,7 +1,7 @@
 """One folder for each class, with or without split folders above them."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.readers.classes.paired_folders import note_paired_folders
@@ -99,25 +99,11 @@ def with_class_findings(
     format: str, samples: list[Sample[str]], unlabelled: list[str]
 ) -> Manifest[str]:
     classes = sorted({sample.target for sample in samples}, key=natural_order)
-    return note_similar_classes(
-        Manifest(format, classes, samples).noting(
-            "unlabelled_files",
-            "Files outside the class folders are left out",
-            unlabelled,
-            "Move each into its class's folder.",
-        )
-    )
-
-
-def note_similar_classes(manifest: Manifest[str]) -> Manifest[str]:
-    alike = defaultdict(list)
-    for name in manifest.classes:
-        alike[" ".join(name.casefold().replace("_", " ").split())].append(name)
-    return manifest.noting(
-        "similar_classes",
-        "Classes differ only in letter case or spacing, and are kept apart",
-        [name for names in alike.values() if names[1:] for name in names],
-        "If they are one class, spell it one way.",
+    return Manifest(format, classes, samples).noting(
+        "unlabelled_files",
+        "Files outside the class folders are left out",
+        unlabelled,
+        "Move each into its class's folder.",
     )
 
 

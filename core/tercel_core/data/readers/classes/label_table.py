@@ -8,7 +8,6 @@ from tercel_core.data.readers.classes.class_folders import (
     are_credible,
     by_folders,
     names_a_table,
-    note_similar_classes,
     read_class_folders,
 )
 from tercel_core.data.readers.classes.table_rows import read_rows
@@ -87,7 +86,7 @@ def read_label_table(files: Inventory, spec: DatasetSpec, _: str) -> Manifest[st
     is_checked = folders and len(folders.classes) > 1 and not names_a_table(spec)
     filed = {s.name: s.target for s in folders.samples} if folders and is_checked else {}
     classes = set(manifest.classes)
-    return note_similar_classes(manifest).noting(
+    return manifest.noting(
         "labels_differ_from_folders",
         "Images lie in another class's folder than the table gives them; the table counts",
         [s.name for s in manifest.samples if s.target != filed.get(s.name) in classes],

@@ -23,7 +23,7 @@ def claim_roboflow_masks(files: Inventory, spec: DatasetSpec) -> Claim | None:
     return masks and Claim([*masks.files, *legends])
 
 
-def read_roboflow_masks(files: Inventory, spec: DatasetSpec, _: str) -> Manifest[Pair]:
+def read_roboflow_masks(files: Inventory, spec: DatasetSpec, task: str) -> Manifest[Pair]:
     if not (legends := _legends(files)):
         raise InvalidInput(
             "no_annotations", "No _classes.csv has the column Pixel Value. Check dataset.format."
@@ -32,7 +32,7 @@ def read_roboflow_masks(files: Inventory, spec: DatasetSpec, _: str) -> Manifest
     for file in legends:
         try:
             for row in read_records(file, "Pixel Value"):
-                value, name = list(row.values())[:2]
+                value, (name, *_) = row.pop("Pixel Value"), row.values()
                 if not 0 <= int(value) <= 255:
                     raise ValueError(f"{value} is no pixel's value")
                 entries.append((int(value), name))
