@@ -1,6 +1,7 @@
 """A headless Chromium page on one service, with all that goes wrong in it."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -64,19 +65,60 @@ def settle(page):
     expect(page.locator(".writes[aria-disabled=true]")).to_have_count(0)
 
 
-@contextmanager
-def held_writes(page):
-    """A connection so slow that no write arrives before the block ends. Gives those that wait."""
-    waiting, is_holding = [], True
+class SlowConnection:
+    """Holds a page's requests back for as long as a test needs, so that no timing decides."""
 
-    def hold(route):
-        if is_holding and route.request.method != "GET":
-            waiting.append(route)
-        else:
+    def __init__(self, page):
+        self.page, self.writes = page, []
+        self._held, self._methods = [], ()
+        page.route(re.compile(r"^(?!.*/static/)"), self._receive)
+
+    @contextmanager
+    def holding(self, *methods):
+        self._methods = methods
+        yield
+        self._release()
+
+    def click_often(self, name):
+        """Double-clicks a button, and clicks there again while the write and the reads wait."""
+        page, before = self.page, len(self.writes)
+        settle(page)
+        button = page.get_by_role("button", name=name, exact=True).first
+        with self.holding("POST", "DELETE"):
+            button.hover()
+            box = button.bounding_box()
+            spot = (box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+            page.mouse.dblclick(*spot)
+            self._await_request()
+            page.mouse.click(*spot)
+            self._release(then_hold=("GET",))
+            self._await_request()
+            self._click_if_it_writes(spot, 1)
+        settle(page)
+        # The second click of a slow double click, on whatever has taken the button's place.
+        self._click_if_it_writes(spot, 2)
+        settle(page)
+        assert len(self.writes[before:]) == 1, (name, self.writes[before:])
+
+    def _receive(self, route):
+        request = route.request
+        # That request only looks up the data set to write to, and may be repeated.
+        if request.method != "GET" and not request.url.endswith("/dataset"):
+            self.writes.append(f"{request.method} {request.url}")
+        self._held.append(route) if request.method in self._methods else route.fallback()
+
+    def _await_request(self):
+        while not self._held:
+            self.page.wait_for_timeout(20)
+
+    def _release(self, then_hold=()):
+        held, self._held, self._methods = self._held, [], then_hold
+        for route in held:
             route.fallback()
 
-    page.route("**/*", hold)
-    yield waiting
-    is_holding = False
-    for route in waiting:
-        route.fallback()
+    def _click_if_it_writes(self, spot, click_count):
+        if self.page.evaluate(
+            "([x, y]) => !!document.elementFromPoint(x, y).closest('.writes')", spot
+        ):
+            self.page.mouse.down(click_count=click_count)
+            self.page.mouse.up(click_count=click_count)

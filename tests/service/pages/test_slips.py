@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.support.browser import held_writes, settle, watched_page
+from tests.support.browser import SlowConnection, settle, watched_page
 from tests.support.data import QUICK
 from tests.support.reviewing import WRONG
 
@@ -46,7 +46,7 @@ def test_undo_takes_back_the_slip_and_not_the_next_image(tercel, label_review):
 def test_a_key_during_a_slow_save_does_not_reach_the_next_image(tercel, label_review):
     with watched_page(tercel.url) as (page, _):
         first, *_ = open_suspects(page, label_review)
-        with held_writes(page):
+        with SlowConnection(page).holding("POST"):
             page.keyboard.type("a1")
         expect(page.get_by_text("pressed during the save was ignored")).to_be_visible()
         expect(page.get_by_role("dialog")).to_contain_text("2 of 3")
@@ -56,7 +56,7 @@ def test_a_key_during_a_slow_save_does_not_reach_the_next_image(tercel, label_re
 def test_a_colleagues_decision_is_shown_and_never_overruled_unseen(tercel, label_review):
     with watched_page(tercel.url) as (page, complaints):
         first, second, _ = open_suspects(page, label_review)
-        with held_writes(page):
+        with SlowConnection(page).holding("POST"):
             page.keyboard.type("ax")
             label_review.post(first, "confirm")
         expect(page.get_by_text("just changed elsewhere")).to_be_visible()
@@ -71,7 +71,7 @@ def test_a_colleagues_decision_is_shown_and_never_overruled_unseen(tercel, label
 def test_a_stale_tab_rolls_nothing_back_and_an_open_one_follows(tercel, promoted):
     with watched_page(tercel.url) as (page, complaints):
         page.goto(f"/#{promoted}")
-        with held_writes(page):
+        with SlowConnection(page).holding("POST"):
             page.get_by_role("button", name="Roll back").click()
             tercel.post(f"{promoted}/rollback")
         expect(page.get_by_text("is now version 2, not 3")).to_be_visible()
@@ -87,7 +87,7 @@ def test_a_job_on_a_corrected_path_shows_the_corrections_and_offers_them(tercel,
     with watched_page(tercel.url) as (page, _):
         page.goto(f"/#/jobs/{job['id']}/labels")
         expect(page.locator(".tile.decided")).to_contain_text("Excluded")
-        page.get_by_role("button", name="Run it with the corrections").dblclick()
+        SlowConnection(page).click_often("Run it with the corrections")
         page.wait_for_url(lambda url: job["id"] not in url)
         again = tercel.wait(page.url.rpartition("/")[2])
     assert [each["id"] for each in tercel.items("/jobs")[:2]] == [again["id"], job["id"]]

@@ -4,6 +4,7 @@ import { h } from "./dom.js";
 import { title } from "./format.js";
 
 const TONES = { succeeded: "good", ready: "good", failed: "bad", running: "busy", checking: "busy", cancelling: "warn" };
+const MOST_TOASTS = 2;
 const TOAST_MILLISECONDS = 7000;
 
 export const badge = (status) => h(`span.badge.${TONES[status] ?? ""}`, title(status));
@@ -49,6 +50,7 @@ export function select(options, chosen, attributes) {
 export function toast(text) {
   const toasts = document.getElementById("toasts");
   const message = toasts.appendChild(h("p", text));
+  if (toasts.children.length > MOST_TOASTS) toasts.firstChild.remove();
   toasts.togglePopover?.(false); // Reopening a popover raises it above an open dialog.
   toasts.togglePopover?.(true);
   setTimeout(() => message.remove(), TOAST_MILLISECONDS);

@@ -57,7 +57,9 @@ export class Decisions extends EventTarget {
     const state = this.stateOf(sample);
     const boxes = box ? [this.boxOf({ sample, label: suggested, box })] : state.boxes;
     const isOutdated = this.relabelledInJob.has(sample) && !state.label && state.status !== "excluded";
-    return [isOutdated && "Has the files' label again", ...[state, ...boxes].filter((each) => each?.status).map(decisionWords)].filter(Boolean);
+    const alike = Map.groupBy([state, ...boxes].filter((each) => each?.status), decisionWords);
+    const words = [...alike].map(([text, { length }]) => (length > 1 ? `${text} ×${length}` : text));
+    return isOutdated ? ["Has the files' label again", ...words] : words;
   }
 
   /** The revision of this browser's latest action that is not undone. Other people's are theirs to undo. */
