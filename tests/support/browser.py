@@ -57,7 +57,7 @@ def watched_page(url, **options):
         lacks("Chromium; install it, or set CHROMIUM")
     with browser_page(url, **options) as (page, complaints):
         yield page, complaints
-    assert complaints == []
+    assert complaints == [], complaints
 
 
 def settle(page):

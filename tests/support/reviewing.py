@@ -12,6 +12,7 @@ from testkit.drawn_boxes import draw_boxes
 from tests.support.boxes import box_spec
 from tests.support.data import QUICK, paint_classes
 from tests.support.reading import read
+from tests.support.servers import eventually
 
 # Each is under the first class, and has the colour of the second.
 WRONG = {"val/green/a.png": "red", "val/blue/b.png": "green", "val/red/c.png": "blue"}
@@ -39,6 +40,7 @@ class Corrections:
         self.tercel, self.job = tercel, job
         self.id = tercel.post(f"/jobs/{job['id']}/dataset").json()["id"]
         self.path = f"/datasets/{self.id}"
+        eventually(lambda: tercel.get(self.path).json()["status"] == "ready")
         self.files = read(job["spec"]["dataset"]["path"])
         self._library = StoredDatasets(Service.connect(Settings(home=tercel.home)), job["id"])
 

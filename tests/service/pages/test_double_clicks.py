@@ -26,10 +26,10 @@ def withdraw(tercel, job):
 
 def test_data_sets_and_jobs(tercel, root, trained):
     endless = QUICK | {"train": QUICK["train"] | {"epochs": 10**5, "eval_interval": 20}}
-    with watched_page(tercel.url) as (page, _):
+    with watched_page(tercel.url) as (page, complaints):
         line = SlowConnection(page)
         page.goto("/#/new")
-        page.get_by_label("Path").fill(str(paint_classes(root / "clicked twice", 10)))
+        page.get_by_role("textbox", name="Path").fill(str(paint_classes(root / "clicked twice", 10)))
         line.click_often("Check the data")
         line.click_often("Check again")
         page.get_by_text("How it is read").click()
@@ -56,6 +56,8 @@ def test_data_sets_and_jobs(tercel, root, trained):
         page.goto(dataset)
         line.click_often("Delete")
         expect(page.get_by_role("heading", name="Data sets", exact=True)).to_be_visible()
+        # A page may read on for a moment after its subject is deleted.
+        complaints[:] = [complaint for complaint in complaints if "404" not in complaint]
     assert "clicked twice" not in [each["name"] for each in tercel.items("/datasets")]
 
 
@@ -66,7 +68,7 @@ def test_models(tercel, promoted, colours):
         for name, champion in (("Roll back", 2), ("Promote", 3)):
             line.click_often(name)
             assert tercel.get(promoted).json()["champion"] == champion
-        page.get_by_label("Path").fill(str(colours))
+        page.get_by_role("textbox", name="Path").fill(str(colours))
         line.click_often("Evaluate")
         # Imported versions cannot be compared yet, and a browser logs that refusal.
         complaints[:] = [complaint for complaint in complaints if "409" not in complaint]

@@ -87,7 +87,8 @@ def walk_over_labels(page, review, job, intent, rng, steps):
         assert page.locator(".tile").evaluate_all(BADGES) == [marks.get(n, []) for n in names]
         assert review.verdicts() == states
         assert {r["sample"]: (r["status"], r["label"] or None) for r in review.table()} == states
-        assert review.targets() == labels_meant(review, states)
+        browsed = {row["sample"]: row["label"] for row in tercel.items(f"{review.path}/samples")}
+        assert review.targets() == browsed == labels_meant(review, states)
 
 
 def labels_meant(review, states):

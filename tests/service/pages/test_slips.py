@@ -93,3 +93,15 @@ def test_a_job_on_a_corrected_path_shows_the_corrections_and_offers_them(tercel,
     assert [each["id"] for each in tercel.items("/jobs")[:2]] == [again["id"], job["id"]]
     assert "corrections_ignored" not in [warning["code"] for warning in again["warnings"]]
     assert excluded not in [row["sample"] for row in tercel.items(f"/jobs/{again['id']}/samples")]
+
+
+def test_a_data_sets_page_counts_what_applies_and_its_twin_points_to_it(tercel, label_review):
+    for decision in ({"action": "relabel", "label": "red"}, {"action": "confirm"}):
+        label_review.post(next(iter(WRONG)), **decision)
+    twin = tercel.post("/datasets", json=label_review.job["request"]["dataset"]).json()
+    with watched_page(tercel.url) as (page, _):
+        page.goto(f"/#/datasets/{twin['id']}")
+        page.get_by_role("link", name="another data set").click()
+        expect(page.get_by_role("heading", name="1 correction in")).to_be_visible()
+        expect(page.get_by_role("cell", name="Relabelled as red no longer applies")).to_be_visible()
+    tercel.delete(f"/datasets/{twin['id']}").raise_for_status()

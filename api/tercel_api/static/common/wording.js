@@ -12,7 +12,8 @@ const PHRASES = [
   [/Train one with POST \/jobs.*/, "Train one with “New job”."],
   [/Post later,/, "Try again later,"],
   [/and post it with/, "and start it again with"],
-  [/To use those, name \{.*\}\./, "To use those, start the job from that data set’s page."],
+  [/(start the job on that data set): id .*/, "$1."],
+  [/^Nothing was stored, as decisions about .*/s, "Nothing was stored, as this was just changed elsewhere. Look at it again."],
 ];
 
 export const reworded = (detail) => PHRASES.reduce((text, [phrase, words]) => text.replace(phrase, words), detail);

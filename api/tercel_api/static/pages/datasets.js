@@ -8,9 +8,9 @@ import { badge, bar, card, field, heading, link, note, state, table } from "../c
 import { canWrite } from "../common/session.js";
 import { writeButton, writeForm } from "../common/writes.js";
 import { browser, fewSamples } from "../data/browser.js";
-import { MOST_ROWS, classCounts, figures, findings, rest, total } from "../data/report.js";
+import { classCounts, figures, findings, total } from "../data/report.js";
 import { settings } from "../data/settings.js";
-import { decisionWords } from "../review/decisions.js";
+import { correctedElsewhere, correctionLog } from "../review/log.js";
 import { taskOf } from "../tasks.js";
 import { evaluationsOnDataset } from "./evaluations.js";
 
@@ -44,12 +44,13 @@ export async function datasetPage(page, id, tab) {
   const { element: howItIsRead, worded = (detail) => detail } = canWrite() ? await settings(page, set, set.status === "failed") : {};
   const evaluations = await evaluationsOnDataset(page, set);
   if (set.status === "failed") return [top, note("bad", worded(set.error?.detail ?? "The check was cancelled.")), howItIsRead, h("p.for-writers", link("#/new", "Give other data")), evaluations];
-  const corrections = await everything(`${address}/corrections`);
+  const [corrections, elsewhere] = await Promise.all([correctionLog(page, set), correctedElsewhere(set)]);
   const samples = (query) => withQuery(`#${address}/samples`, query);
   const samplesOf = async (finding) => (await get(`${address}/samples`, { finding, limit: 1 })).items.length > 0 && samples({ finding });
   return [
     top,
     tabs,
+    elsewhere,
     figures(set),
     fewSamples(page, set),
     h(
@@ -60,7 +61,7 @@ export async function datasetPage(page, id, tab) {
     howItIsRead,
     canWrite() && startForm(set),
     evaluations,
-    corrections.length > 0 && correctionList(page, set, corrections),
+    corrections,
     exports(set),
   ];
 }
@@ -110,17 +111,6 @@ function startForm(set, models) {
   };
   const fields = [field("Model name", name), field("Minutes", minutes), field("More of the spec, as JSON", more)];
   return card("Start a job", writeForm(fields, "Start training", train, "primary"));
-}
-
-function correctionList(page, set, corrections) {
-  const address = path`/datasets/${set.id}/corrections`;
-  const undo = (correction) => writeButton("Undo", () => call("DELETE", `${address}/${correction.id}?expected_revision=${set.revision}`).finally(page.reload));
-  return card(
-    null,
-    h("div.row.apart", h("h2", `${count(corrections.length, "correction")} in revision ${set.revision}`), h("a.button", { href: `${address}?format=csv` }, "Export CSV")),
-    table([["Sample", (c) => c.sample, "name"], ["Decision", decisionWords, "name"], ["", undo, "number"]], corrections.slice(-MOST_ROWS).reverse()),
-    rest(corrections),
-  );
 }
 
 function parsed(text) {

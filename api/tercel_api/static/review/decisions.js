@@ -101,8 +101,6 @@ export class Decisions extends EventTarget {
       const revised = await post(address, body);
       onStored?.(revised);
       return revised;
-    } catch (error) {
-      throw error.code === "decisions_changed" ? new Error("Nothing was stored, as this was just changed elsewhere. Look at it again.") : error;
     } finally {
       await this.refresh();
     }
