@@ -29,7 +29,9 @@ def test_data_sets_and_jobs(tercel, root, trained):
     with watched_page(tercel.url) as (page, complaints):
         line = SlowConnection(page)
         page.goto("/#/new")
-        page.get_by_role("textbox", name="Path").fill(str(paint_classes(root / "clicked twice", 10)))
+        page.get_by_role("textbox", name="Path").fill(
+            str(paint_classes(root / "clicked twice", 10))
+        )
         line.click_often("Check the data")
         line.click_often("Check again")
         page.get_by_text("How it is read").click()

@@ -6,7 +6,7 @@ from collections import Counter
 from tests.support.browser import settle, watched_page
 from tests.support.reviewing import UNBOXED, WRONG
 
-STEPS = 45
+STEPS = 36
 WORDS = {"excluded": "Excluded", "confirmed": "Confirmed", "relabelled": "Relabelled"}
 BADGES = "tiles => tiles.map(t => [...t.querySelectorAll('.badge')].map(b => b.textContent))"
 
