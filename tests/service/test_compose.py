@@ -3,8 +3,11 @@
 import json
 import signal
 from functools import partial
+from io import BytesIO
+from zipfile import ZipFile
 
 import pytest
+from PIL import Image
 
 from tercel_core.errors import NotFound, Unavailable
 from tercel_core.files import link_or_copy, write_atomically
@@ -12,6 +15,7 @@ from tercel_core.state.retention import drop_old_checkpoints, release_abandoned_
 from tercel_core.state.service import Service
 from testkit.compose import NEEDED, SECRETS, configuration
 from testkit.deployments import deployed
+from testkit.packing import zipped
 from testkit.programs import program
 from tests.support.data import quick_spec
 from tests.support.missing import lacks
@@ -86,6 +90,22 @@ def test_a_model_is_trained_served_and_kept_with_no_shared_disk(stack, colours):
     assert answer["predictions"][0]["label"] == "red"
     work = stack.composition.containers["worker-1"].environment["TERCEL_HOME"]
     assert work != str(stack.service.settings.home)
+
+
+def test_an_upload_is_browsed_and_exported_with_no_shared_disk(stack, colours, tmp_path):
+    get, upload = partial(stack.call, "GET"), zipped(colours, tmp_path / "a.zip").read_bytes()
+    path = stack.call("POST", "/datasets", files={"file": upload}).headers["location"]
+    for verb, end in (("GET", ""), ("POST", "/check")):
+        stack.call(verb, path + end)
+        eventually(lambda: get(path).json()["status"] == "ready")
+    samples = stack.items(f"{path}/samples")
+    original = colours / samples[-1]["sample"].partition("/")[2]
+    shown = Image.open(BytesIO(get(samples[-1]["image_url"]).content))
+    assert shown.tobytes() == Image.open(original).tobytes()
+    assert len(ZipFile(BytesIO(get(f"{path}/export").content)).namelist()) == len(samples)
+    stack.call("DELETE", path)
+    kept = ("export.zip", "-image")
+    eventually(lambda: not any(name.endswith(kept) for name in stack.service.store.sizes("jobs")))
 
 
 def test_the_bucket_follows_a_folder_through_renames_and_removals(stack):

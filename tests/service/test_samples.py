@@ -1,6 +1,7 @@
 import gzip
 import shutil
 from io import BytesIO
+from zipfile import ZipFile
 
 import nibabel
 import numpy as np
@@ -136,3 +137,9 @@ def test_the_command_prints_the_report_and_writes_a_contact_sheet(tercel, colour
     drawn = np.asarray(Image.open(BytesIO(sheet.read_bytes()))).reshape(-1, 3)
     strongest = np.bincount(drawn.argmax(1)[np.ptp(drawn, axis=1) > 80]) / len(drawn)
     assert strongest.min() > 0.15
+
+    dataset_id = done.stdout.split()[2]
+    assert tercel.command("export-dataset", dataset_id, tmp_path / "out.zip").returncode == 0
+    assert len(ZipFile(tmp_path / "out.zip").namelist()) == 81
+    refused = tercel.command("check", dataset_id, "--format", "coco")
+    assert (refused.returncode, f"{dataset_id} (outside): failed" in refused.stdout) == (1, True)

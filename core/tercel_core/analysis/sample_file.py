@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from pydantic_core import to_json
+
 from tercel_core.errors import NotFound, RunFailed
 from tercel_core.files import atomic_path
 from tercel_core.spec.report import Report
@@ -32,6 +34,8 @@ CONDITIONS = {
 }
 # Multiplying by a large odd number scatters neighbours, and does so alike each time.
 SCATTERED = "number * 2654435761 % 4294967296"
+# A name, its reason, and its duplicate.
+Affected = tuple[str, str, str | None]
 
 
 class Entry(NamedTuple):
@@ -86,13 +90,13 @@ class SampleFile:
         def rows() -> Iterator[tuple[object, ...]]:
             for entry, fields in described:
                 classes.extend((entry.number, name) for name in fields["classes"])
-                yield *entry, json.dumps(fields)
+                yield *entry, to_json(fields).decode()
 
         self._sql.executemany("INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?)", rows())
         self._sql.executemany("INSERT INTO classes VALUES (?, ?)", classes)
 
-    def add_finding(self, code: str, files: Iterable[AffectedFile], numbers: Iterable[int]) -> None:
-        rows = ((f.finding, f.sample, f.reason, f.duplicate_of) for f in files)
+    def add_finding(self, code: str, files: Iterable[Affected], numbers: Iterable[int]) -> None:
+        rows = ((code, *file) for file in files)
         self._sql.executemany("INSERT INTO affected VALUES (NULL, ?, ?, ?, ?)", rows)
         flags = ((number, code) for number in numbers)
         self._sql.executemany("INSERT OR IGNORE INTO flags VALUES (?, ?)", flags)

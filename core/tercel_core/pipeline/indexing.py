@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tercel_core.analysis.sample_file import Entry, SampleFile
+from tercel_core.analysis.sample_file import Affected, Entry, SampleFile
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.spec.dataset import SPLITS
 from tercel_core.spec.report import Report, Sizes
 from tercel_core.spec.results import Finding
-from tercel_core.spec.samples import AffectedFile
 from tercel_core.tasks.base import AnyTask
 
 
@@ -66,15 +65,18 @@ def write_index(
     return report
 
 
-def _affected(finding: Finding, samples: dict[str, Sample[Any]]) -> Iterator[AffectedFile]:
+def _affected(finding: Finding, samples: dict[str, Sample[Any]]) -> Iterator[Affected]:
     """A file's copies follow it, and each names one in another split or class."""
     copies: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for name, reason in finding.reasons():
         copies[samples[name].digest if name in samples else name].append((name, reason))
+    near = finding.duplicates()
     for alike in copies.values():
-        places = {name: (s.split, s.stratum) for name, _ in alike if (s := samples.get(name))}
+        if len(alike) == 1:
+            yield *alike[0], near.get(alike[0][0])
+            continue
+        places = {name: (samples[name].split, samples[name].stratum) for name, _ in alike}
         by_place = {place: name for name, place in reversed(places.items())}
         for name, reason in alike:
             twin = next((n for place, n in by_place.items() if place != places[name]), None)
-            twin = finding.duplicate_of(name) or twin
-            yield AffectedFile(finding=finding.code, sample=name, reason=reason, duplicate_of=twin)
+            yield name, reason, near.get(name, twin)

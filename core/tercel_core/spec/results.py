@@ -92,8 +92,8 @@ class Finding(Notice):
         finding._duplicates = duplicates or {}
         return finding
 
-    def duplicate_of(self, name: str) -> str | None:
-        return self._duplicates.get(name)
+    def duplicates(self) -> Mapping[str, str]:
+        return self._duplicates
 
     def reasons(self) -> list[tuple[str, str]]:
         """Every name that it is about, with why. After a way through JSON, only `samples`."""
