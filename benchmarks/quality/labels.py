@@ -15,7 +15,6 @@ from torchvision.ops import box_iou
 
 from benchmarks import common
 from benchmarks.quality.bccd import CORNERS
-from tercel.commands.review import accepting
 from tercel.drawn_leaves import draw_leaves
 from tercel_core.analysis.slices import weak_slices
 from tercel_core.analysis.traits import look_of
@@ -73,7 +72,7 @@ def wrong_labels(stack: common.Stack, folder: Path, fields: dict, floors: tuple)
     client, true = stack.client, mislabel(folder, np.random.default_rng(0))
     job = stack.finish({"dataset": {"path": str(folder)}, **fields})
     issues = list(client.label_issues(job["id"]))
-    client.correct(client.dataset_of(job["id"])["id"], map(accepting, issues))
+    client.accept_suggestions(job["id"], 0)
     again = common.succeeded(client.wait(client.retrain(job["id"])["id"]))
     lists = {
         "Tercel": {i["sample"] for i in issues},

@@ -1,6 +1,7 @@
 import gzip
 import hashlib
 import json
+import os
 import shutil
 import zipfile
 from io import BytesIO
@@ -15,6 +16,8 @@ from testkit.drawn_boxes import draw_boxes
 from testkit.drawn_masks import draw_images, draw_volumes
 from tests.support.data import paint_classes
 from tests.support.datasets import checked, decide, pixels, ready, save_turned
+from tests.support.scans import as_tiff, write
+from tests.support.servers import eventually
 from tests.support.service import problem
 
 AWKWARD = ["a/b: c?", "..", "=CMD()", "Rust", "rust", "train", "NUL", "é 猫", "yes", "#1, 'x'"]
@@ -75,7 +78,10 @@ def test_class_folders_keep_generated_splits_and_corrections(tercel, root):
     before = zipfile.ZipFile(BytesIO(tercel.get(f"{dataset}/export?revision=0").content))
     assert sorted(before.namelist()) == sorted(f"{s}/{name}" for name, s in split_of.items())
     assert problem(tercel.get(f"{dataset}/export?format=coco"), 422) == "unknown_format"
-    assert not list((tercel.home / "store").glob("jobs/*/*/export.zip"))
+    # Unlike a glob, a walk passes over a folder that is being removed.
+    eventually(
+        lambda: all("export.zip" not in names for *_, names in os.walk(tercel.home / "store"))
+    )
 
 
 @pytest.mark.parametrize("classes", [AWKWARD, ["images", "test"]], ids=["unsafe", "parts"])
@@ -156,3 +162,30 @@ def test_volumes_come_back_on_their_grids(tercel, root):
     written = nibabel.Nifti1Image.from_bytes(gzip.decompress(archive.read(name)))
     given = nibabel.load(folder / "images" / name.rpartition("/")[2])
     assert np.array_equal(written.dataobj, given.dataobj)
+
+
+def test_stacks_with_no_geometry_come_back_slice_for_slice(tercel, root):
+    rng, files = np.random.default_rng(0), {}
+    for number in range(5):
+        mask = np.zeros((6, 20, 28), np.uint8)
+        mask[1:3, 2:8, 4 + number : 14] = 1
+        image = rng.integers(0, 99, mask.shape, np.uint8) + 150 * mask
+        files |= {f"images/{number}.tif": as_tiff(image), f"masks/{number}.tif": as_tiff(mask)}
+    write(root / "exported stacks", files)
+    dataset = ready(tercel, root / "exported stacks")
+    export = tercel.get(f"{dataset}/export?format=mask_folders").content
+    again = checked(tercel, tercel.post("/datasets", files={"file": ("again.zip", export)}))
+
+    def slices(address):
+        return sorted(
+            (
+                s["split"],
+                *(
+                    pixels(tercel, f"{s[url]}&slice=1").tobytes()
+                    for url in ("image_url", "mask_url")
+                ),
+            )
+            for s in tercel.items(f"{address}/samples")
+        )
+
+    assert slices(f"/datasets/{again['id']}") == slices(dataset)

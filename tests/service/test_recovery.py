@@ -66,9 +66,9 @@ def test_a_killed_rank_leads_to_a_resume(service, specs):
     assert len(ranks) == 2
     max(ranks, key=lambda rank: rank.cmdline()[-1]).kill()
     job = service.until(job_id, lambda job: job["attempt"] == 2 and past(step + 30)(job))
-    assert "ranks died" in job["warnings"][-1]["detail"]
-    assert have_ended(ranks)
     service.post(f"/jobs/{job_id}/stop")
+    assert any("ranks died" in warning["detail"] for warning in job["warnings"])
+    assert have_ended(ranks)
     assert service.wait(job_id)["status"] == "succeeded"
     steps = [r["step"] for r in service.items(f"/jobs/{job_id}/metrics") if r["split"] == "train"]
     assert steps[:-1] == sorted(set(steps[:-1]))

@@ -5,8 +5,9 @@ import time
 
 def eventually(find, seconds=420):
     """The limit only ends a hang. Jobs give way to the other tests, so they can take minutes."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (found := find()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.1)
+        waited = time.monotonic() - began
+        assert waited < seconds, "waited in vain"
+        time.sleep(0.05 if waited < 0.5 else 0.2)  # Asking often would slow what is waited for.
     return found

@@ -142,8 +142,7 @@ def numbered(scene):
 
 def test_numbered_objects_are_no_classes(tmp_path):
     write(tmp_path, each("images/{stem}.png") | each("masks/{stem}.png", numbered))
-    assert "instance_segmentation" in refusal(tmp_path).detail
-    merged = read(tmp_path, task="segmentation")
+    merged = read(tmp_path)
     assert np.array_equal(masks_by_scene(merged), [numbered(scene) > 0 for scene in SCENES])
     assert "objects_merged" in found(merged)
     forced = read(tmp_path, format="mask_folders")

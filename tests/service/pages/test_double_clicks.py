@@ -78,6 +78,26 @@ def test_models(tercel, promoted, colours):
     withdraw(tercel, evaluation)
 
 
+def test_a_click_after_a_lost_answer_starts_no_second_job(tercel, promoted, colours):
+    started = []
+
+    def lose_the_answer(route):
+        started.append(route.fetch().json()["id"])
+        route.abort()
+
+    with watched_page(tercel.url) as (page, complaints):
+        page.goto(f"/#{promoted}")
+        page.get_by_role("textbox", name="Path").fill(str(colours))
+        page.route(f"{tercel.url}/jobs", lose_the_answer, times=1)
+        with page.expect_event("requestfailed"):
+            page.get_by_role("button", name="Evaluate").click()
+        page.wait_for_timeout(1000)  # Or it would count as a double click.
+        page.get_by_role("button", name="Evaluate").click()
+        expect(page).to_have_url(re.compile(started[0]))
+        complaints[:] = [text for text in complaints if "409" not in text and "ERR_" not in text]
+    withdraw(tercel, tercel.job(started[0]))
+
+
 def test_labels(tercel, label_review):
     suspects = f"/#/jobs/{label_review.job['id']}/labels"
     issues = tercel.items(f"/jobs/{label_review.job['id']}/label-issues")

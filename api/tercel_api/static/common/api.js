@@ -41,7 +41,19 @@ export async function call(method, address, body, headers = {}) {
 }
 
 export const get = (address, query) => call("GET", withQuery(address, query));
-export const post = (address, body) => call("POST", address, body);
+
+const unanswered = new Map();
+
+/** If no answer came, the same request goes again with the same key, and so starts no second job. */
+export async function post(address, body) {
+  const request = address + JSON.stringify(body);
+  const key = unanswered.get(request) ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
+  unanswered.delete(request);
+  return call("POST", address, body, { "Idempotency-Key": key }).catch((problem) => {
+    if (!problem.status || problem.status >= 500) unanswered.set(request, key);
+    throw problem;
+  });
+}
 
 export async function everything(address, query = {}) {
   const items = [];

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from scipy import stats
 
 from tercel_core.data.manifest import Sample
 from tercel_core.spec.results import BadCase, Finding, Notice, Scores
@@ -22,7 +23,8 @@ from tercel_core.tasks.viewing import beyond_thumbnail
 UNKNOWN_CLASS_LOSS = 20.0
 LARGEST_CONFUSION_MATRIX = 1000
 LEADING = 100
-MOST_UNFAMILIAR = 0.1
+# A few flags among few images are chance, so the share must be significantly above this.
+MOST_UNFAMILIAR, SIGNIFICANCE = 0.1, 0.005
 
 
 @dataclass(frozen=True)
@@ -144,7 +146,7 @@ class ClassScorer(Scorer[str, Any, ClassOutput]):
             )
             found.append(Notice(code="unfamiliar_unreliable", detail=detail))
         strange = [result.sample.name for result in self._results if result.is_unfamiliar]
-        if len(strange) > max(2, MOST_UNFAMILIAR * count):
+        if stats.binom.sf(len(strange) - 1, count, MOST_UNFAMILIAR) < SIGNIFICANCE:
             what, remedy = "Images are unlike the training data", "Train on some like them."
             found.append(Finding.about("unfamiliar_images", what, strange, remedy))
         return found

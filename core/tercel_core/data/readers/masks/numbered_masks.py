@@ -67,7 +67,7 @@ def _merged(pair: Pair) -> Pair:
 READER = Reader(
     "numbered_masks",
     "masks that number their objects",
-    ("instance_segmentation", "segmentation"),
+    ("segmentation", "instance_segmentation"),
     claim_numbered_masks,
     read_numbered_masks,
     refines=("mask_folders", "mask_twins"),
