@@ -50,6 +50,11 @@ def coloured(s):
     return np.array([(0, 0, 0), (10, 20, 1), (30, 40, 2)], "u1")[s.mask()]
 
 
+def sagemaker_line(name):
+    box = {"class_id": 0, "left": 1, "top": 2, "width": 9, "height": 9}
+    return json.dumps({"source-ref": f"s3://photos/{name}", "job": {"annotations": [box]}})
+
+
 REFUSED = {
     "Supervisely": each("{label}s/img/{stem}.jpg")
     | each("{label}s/ann/{stem}.jpg.json", supervisely)
@@ -104,9 +109,8 @@ REFUSED = {
     "A table whose classes cross the folders": AT_SITES
     | {"a.csv": table("image_id,dx,age", [(s.stem, s.label, s.x0) for s in SCENES])},
     "Crowd counts in MATLAB files": AT_SITES | each("truth/GT_{stem}.mat", lambda _: b"MATLAB\0\1"),
-    "Labelme's converted folders": each("{stem}_json/img.png")
-    | each("{stem}_json/label.png", lambda s: s.mask())
-    | each("{stem}_json/label_viz.png"),
+    "A SageMaker manifest of boxes": AT_SITES
+    | {"output.manifest": "\n".join(map(sagemaker_line, AT_SITES))},
     "makesense.ai's CSV": each("{stem}.jpg")
     | {"a.csv": table("label_name,bbox_x,bbox_y,image_name", [(*s[1:4], s.name) for s in SCENES])},
     "Boxes in one cell": each("{stem}.jpg")
@@ -121,6 +125,14 @@ REFUSED = {
 }
 # Each is read as the format named, and a finding counts what that leaves out.
 NOTED = {
+    # Labelme numbers each file's labels anew, so the numbers are no classes.
+    "Labelme's converted folders": (
+        each("{stem}_json/img.png")
+        | each("{stem}_json/label.png", lambda s: s.mask())
+        | each("{stem}_json/label_viz.png"),
+        "numbered_masks",
+        "objects_merged",
+    ),
     "Pairs for denoising": (
         each("clean/{stem}.png") | each("noisy/{stem}.png", lambda s: s.photo() // 2 + 60),
         "class_folders",

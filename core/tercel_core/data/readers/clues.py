@@ -29,7 +29,8 @@ SHEETS = (".xlsx", ".xls", ".mat", ".pkl")
 SHAPE_WORDS = re.compile(
     r"(?<![a-z])(b?box(es)?|bndbox|bounding|[xy]_?(min|max|center|centre|tl)|x1|polygons?|rle|"
     r"(key)?points|vertices|vertex|coordinates|contours?|segmentation|regions|rect(angle)?s?|"
-    r"encoded ?pixels|landmarks|geometry|objects|shapes)(?![a-z])"
+    r"encoded ?pixels|landmarks|geometry|objects|shapes|"
+    r"(left|top)\W{1,3}[\d.]{1,20}\W{1,9}(top|left|width|height))(?![a-z])"
 )
 LABEL_WORDS = re.compile(
     r"(?<![a-z])(labels?|class(es)?|categor(y|ies)|annotations?|tags?|target|diagnosis)(?![a-z])"
