@@ -26,7 +26,7 @@ demo: install
 # The tests' networks are too small to keep two threads busy, and some tests wait, so three
 # run at a time instead.
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadscope --no-loadscope-reorder
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 
 test-quick: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadscope -m 'not slow' tests

@@ -27,7 +27,8 @@ SLOW_NAMES = {
     "watched_page",
     "real_data",
 }
-# These start first, so that no process is left working alone at the end.
+SHARED_SERVICE = "shared-service"
+# These and the shared service's tests start first, so that no process ends up working alone.
 LONGEST = (
     "benchmarks/",
     "tests/test_docs",
@@ -43,15 +44,23 @@ def is_slow(item):
     return item.nodeid.startswith(SLOW_FOLDERS) or not names.isdisjoint(SLOW_NAMES)
 
 
+def group_of(item):
+    """Tests of one group run in one process, so their fixtures are made once."""
+    if item.nodeid.startswith("tests/service/") and "tercel" in item.fixturenames:
+        return SHARED_SERVICE
+    return item.parent.nodeid
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         if is_slow(item):
             item.add_marker("slow")
+        item.add_marker(pytest.mark.xdist_group(group_of(item)))
 
     def place(item):
         is_longest = [item.nodeid.startswith(name) for name in LONGEST]
-        return *is_longest, item.nodeid.startswith(SLOW_FOLDERS)
+        return group_of(item) == SHARED_SERVICE, *is_longest, item.nodeid.startswith(SLOW_FOLDERS)
 
     items.sort(key=place, reverse=True)
 

@@ -111,7 +111,7 @@ def test_the_model_page_explains_its_comparison_and_starts_evaluations(tercel, v
 
         def evaluated(version, split, words):
             page.get_by_label("Version to score").select_option(version)
-            page.get_by_role("combobox", name="Split").select_option(split)
+            page.get_by_role("combobox", name=re.compile("^Split(?! auto)")).select_option(split)
             page.get_by_role("button", name="Evaluate").dblclick()
             expect(page.get_by_text(f"Evaluation of {version} on {words}")).to_be_visible()
             expect(page.locator("h1 + .badge")).to_have_text("Succeeded")

@@ -58,8 +58,8 @@ def test_data_sets_and_jobs(tercel, root, trained):
         page.goto(dataset)
         line.click_often("Delete")
         expect(page.get_by_role("heading", name="Data sets", exact=True)).to_be_visible()
-        # A page may read on for a moment after its subject is deleted.
-        complaints[:] = [complaint for complaint in complaints if "404" not in complaint]
+        # A page may read on for a moment after its subject is deleted or checked again.
+        complaints[:] = [text for text in complaints if "404" not in text and "409" not in text]
     assert "clicked twice" not in [each["name"] for each in tercel.items("/datasets")]
 
 
