@@ -99,6 +99,9 @@ async def once_made(
     with suppress(NotFound):
         return await run_in_threadpool(read)
     own.result()
+    # Deleting a data set, or checking it again, removes what was made of it.
+    if (await run_in_threadpool(_dataset, row.id, service)).check_id != row.check_id:
+        raise Conflict("dataset_changed", "The data set was checked again. List its samples again.")
     raise Unavailable(
         "storage_unavailable", "A worker's file is missing. Check TERCEL_STORAGE_URL."
     )

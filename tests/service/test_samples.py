@@ -1,10 +1,13 @@
 import gzip
 import shutil
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from io import BytesIO
+from urllib.parse import parse_qs
 from zipfile import ZipFile
 
 import nibabel
 import numpy as np
+import pytest
 from PIL import Image
 
 from testkit.drawn_boxes import draw_boxes
@@ -118,10 +121,25 @@ def test_a_changed_file_is_not_shown_under_its_old_label(tercel, root):
     assert problem(tercel.get(samples[0]["image_url"]), 409) == "dataset_changed"
     shown = pixels(tercel, tercel.items(f"{dataset}/samples")[-1]["image_url"])
     assert np.array_equal(shown, Image.open(folder / samples[0]["sample"]))
-    stored = lambda: list((tercel.home / "store").glob(f"jobs/*/*/pictures/{len(samples)}-*"))  # noqa: E731
-    before = stored()
+    check = parse_qs(tercel.items(f"{dataset}/samples")[-1]["image_url"].split("?")[1])["check"][0]
+    stored = tercel.home / "store/jobs" / check
+    assert list(stored.glob(f"*/pictures/{len(samples)}-*"))
     tercel.delete(dataset)
-    eventually(lambda: len(stored()) == len(before) - 1)
+    eventually(lambda: not stored.exists())
+
+
+@pytest.mark.parametrize("change", ["check", "delete"])
+def test_a_picture_overtaken_by_a_change_does_not_blame_the_store(tercel, root, change):
+    dataset = ready(tercel, paint_classes(root / f"overtaken by {change}", 10))
+    urls = [sample["image_url"].split("&batch")[0] for sample in tercel.items(f"{dataset}/samples")]
+    with ThreadPoolExecutor(6) as pool:
+        asked = [pool.submit(tercel.get, url) for url in urls[:6]]
+        next(as_completed(asked))
+        if change == "check":
+            checked(tercel, tercel.post(f"{dataset}/check"))
+        else:
+            tercel.delete(dataset)
+    assert {answer.result().status_code for answer in asked} <= {200, 404, 409}
 
 
 def test_the_command_prints_the_report_and_writes_a_contact_sheet(tercel, colours, tmp_path):
