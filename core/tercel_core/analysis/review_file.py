@@ -1,6 +1,5 @@
 """A job's results, suspect labels and pictures as one SQLite file, paged by its indexes."""
 
-import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -11,6 +10,7 @@ from typing import Self
 
 from PIL import Image
 
+from tercel_core.analysis.sqlite_files import reading, version_of, writing
 from tercel_core.errors import NotFound, RunFailed
 from tercel_core.spec.layers import Layers
 from tercel_core.spec.results import BACKGROUND, BadCase
@@ -62,27 +62,15 @@ class ReviewFile:
     @classmethod
     @contextmanager
     def create(cls, path: Path) -> Iterator[Self]:
-        """The file appears whole or not at all."""
-        partial = path.with_name(f".{path.name}")
-        partial.unlink(missing_ok=True)
-        try:
-            with closing(sqlite3.connect(partial)) as connection:
-                connection.executescript(f"PRAGMA journal_mode = OFF; {SCHEMA}")
-                yield cls(connection)
-                connection.commit()
-            with partial.open("rb") as file:
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with writing(path, SCHEMA) as connection:
+            yield cls(connection)
 
     @classmethod
     @contextmanager
     def open(cls, path: Path) -> Iterator[Self]:
-        address = f"{path.resolve().as_uri()}?mode=ro&immutable=1"
         try:
-            with closing(sqlite3.connect(address, uri=True)) as connection:
-                if _version(connection) > VERSION:
+            with reading(path) as connection:
+                if version_of(connection) > VERSION:
                     raise RunFailed("newer_format", "A newer Tercel wrote these results. Upgrade.")
                 yield cls(connection)
         except sqlite3.DatabaseError as error:
@@ -154,7 +142,7 @@ class ReviewFile:
     def layers(self, number: int) -> str:
         """As JSON. Version 1 has none."""
         query = "SELECT json FROM layers WHERE number = ?"
-        row = _version(self._sql) > 1 and self._sql.execute(query, [number]).fetchone()
+        row = version_of(self._sql) > 1 and self._sql.execute(query, [number]).fetchone()
         if not row:
             raise NotFound("artifact_not_found", f"The job has no layers {number}.")
         return str(row[0])
@@ -164,10 +152,6 @@ def as_jpeg(picture: Image.Image) -> bytes:
     """Colour at full resolution, or thin coloured outlines would smear."""
     picture.save(file := BytesIO(), "JPEG", quality=85, subsampling=0)
     return file.getvalue()
-
-
-def _version(connection: sqlite3.Connection) -> int:
-    return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
 def _facts(case: BadCase) -> set[tuple[str, str, str]]:

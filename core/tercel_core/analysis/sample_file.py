@@ -3,15 +3,15 @@
 import json
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from pydantic_core import to_json
 
+from tercel_core.analysis.sqlite_files import reading, version_of, writing
 from tercel_core.errors import NotFound, RunFailed
-from tercel_core.files import atomic_path
 from tercel_core.spec.report import Report
 from tercel_core.spec.samples import AffectedFile, IndexedSample
 
@@ -60,22 +60,17 @@ class SampleFile:
     @classmethod
     @contextmanager
     def create(cls, path: Path, report: Report) -> Iterator[Self]:
-        with atomic_path(path) as partial, closing(sqlite3.connect(partial)) as connection:
-            connection.executescript(
-                f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;{SCHEMA}"
-            )
+        with writing(path, SCHEMA) as connection:
             connection.execute("INSERT INTO report VALUES (?)", [report.model_dump_json()])
             yield cls(connection)
-            connection.commit()
 
     @classmethod
     @contextmanager
     def open(cls, path: Path) -> Iterator[Self]:
-        address = f"{path.resolve().as_uri()}?mode=ro&immutable=1"
         try:
             # A streamed answer is read by one thread after another.
-            with closing(sqlite3.connect(address, uri=True, check_same_thread=False)) as connection:
-                if connection.execute("PRAGMA user_version").fetchone()[0] > VERSION:
+            with reading(path, check_same_thread=False) as connection:
+                if version_of(connection) > VERSION:
                     raise RunFailed("newer_format", "A newer Tercel made this check. Upgrade.")
                 yield cls(connection)
         except sqlite3.DatabaseError as error:
