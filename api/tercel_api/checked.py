@@ -69,6 +69,11 @@ async def _checked(row: TheDataset, service: TheService) -> Checked:
 TheChecked = Annotated[Checked, Depends(_checked)]
 
 
+def require_latest_check(row: Dataset, check_id: str) -> None:
+    if check_id != row.check_id:
+        raise Conflict("dataset_changed", "The data set was checked again. List its samples again.")
+
+
 async def once_made(
     read: Callable[[], Result],
     shared_as: Hashable,
@@ -100,8 +105,7 @@ async def once_made(
         return await run_in_threadpool(read)
     own.result()
     # Deleting a data set, or checking it again, removes what was made of it.
-    if (await run_in_threadpool(_dataset, row.id, service)).check_id != row.check_id:
-        raise Conflict("dataset_changed", "The data set was checked again. List its samples again.")
+    require_latest_check(await run_in_threadpool(_dataset, row.id, service), row.check_id)
     raise Unavailable(
         "storage_unavailable", "A worker's file is missing. Check TERCEL_STORAGE_URL."
     )

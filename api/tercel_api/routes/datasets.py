@@ -72,9 +72,8 @@ def list_datasets(service: TheService, paging: Paged) -> Page[DatasetView]:
 
 
 @router.get("/{dataset_id}")
-def get_dataset(dataset_id: str, service: TheService) -> DatasetView:
-    with service.database.read() as session:
-        return DatasetView.of(datasets.get(session, dataset_id))
+def get_dataset(row: TheDataset) -> DatasetView:
+    return DatasetView.of(row)
 
 
 @router.post("/{dataset_id}/check", status_code=202)

@@ -8,11 +8,11 @@ from fastapi import APIRouter, Depends, Path, Query, Response
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
-from tercel_api.checked import Checked, TheChecked, once_made
+from tercel_api.checked import Checked, TheChecked, once_made, require_latest_check
 from tercel_api.parameters import Page, Paged, Revision
 from tercel_core.analysis.corrected_samples import corrected_samples, varied_samples
 from tercel_core.analysis.sample_file import SampleFile, SampleFilter
-from tercel_core.errors import Conflict, InvalidInput, NotFound, did_you_mean, listing
+from tercel_core.errors import InvalidInput, NotFound, did_you_mean, listing
 from tercel_core.spec.samples import IndexedSample, Layer, PictureOrder
 
 # So many neighbours in a list are drawn by one job.
@@ -81,8 +81,8 @@ async def sample_picture(
 ) -> Response:
     """What a sample's addresses lead to. A worker draws it when it is first asked for."""
     service, row = checked.service, checked.row
-    if check not in (None, row.check_id):
-        raise Conflict("dataset_changed", "The data set was checked again. List its samples again.")
+    if check is not None:
+        require_latest_check(row, check)
     sample = await run_in_threadpool(_sample, checked, number)
     if layer != "image" and not (sample.slices if layer == "volume" else sample.has_mask):
         raise NotFound("artifact_not_found", f"{sample.sample} has no {layer}.")
