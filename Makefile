@@ -1,17 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
-ACCEPTANCE := classification cases installs hippocampus synapse cutouts large_inputs bccd aquarium fog faults load cancel datasets near_duplicates data_scale data_limits serving fidelity pressure honesty unfamiliar labels paging epoch_scale capacity
+ACCEPTANCE := defaults more_tasks patchcore candidates classification cases installs hippocampus synapse cutouts large_inputs bccd aquarium fog faults load cancel datasets near_duplicates data_scale data_limits serving fidelity pressure honesty unfamiliar labels paging epoch_scale capacity
 module = $(subst /,.,$(basename $(or $(wildcard benchmarks/*/$1.py),$(error There is no benchmark named $1))))
 # Passed through the environment, so that a folder's name is never read as shell code.
 export DATA
 
-.PHONY: install tools shapes demo test test-quick lint acceptance bench bench-gpu test-gpu
+.PHONY: install tools shapes demo test test-long test-quick test-lowest lint acceptance bench bench-gpu test-gpu
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --editable '.[dev,clearml,heic,postgres,s3]'
+	$(BIN)/pip install --editable '.[dev,clearml,detr,heic,postgres,s3]'
 	touch $@
 
 # What the production stack's tests need and Debian lacks.
@@ -25,11 +25,27 @@ demo: install
 
 # The tests' networks are too small to keep two threads busy, and some tests wait, so three
 # run at a time instead.
+PYTEST := pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
+	OMP_NUM_THREADS=1 $(BIN)/$(PYTEST) -m 'not long'
+
+test-long: install
+	OMP_NUM_THREADS=1 $(BIN)/$(PYTEST) -m long
 
 test-quick: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadscope -m 'not slow' tests
+
+# The tests on the lowest versions of the dependencies that pyproject.toml allows. The tools in
+# `dev` have no floors, so their newest are added, with the lowest versions held.
+LOWEST := .venv-lowest
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/pip install uv
+	$(LOWEST)/bin/uv pip compile --python $(LOWEST) --resolution lowest-direct --no-deps --quiet \
+		$(addprefix --extra ,clearml detr heic postgres s3) --output-file $(LOWEST)/floors.txt pyproject.toml
+	$(LOWEST)/bin/uv pip install --python $(LOWEST) --constraints $(LOWEST)/floors.txt \
+		--editable '.[dev,clearml,detr,heic,postgres,s3]'
+	OMP_NUM_THREADS=1 $(LOWEST)/bin/$(PYTEST)
 
 # Rewrites the client's types from the API's schema.
 shapes:
@@ -42,7 +58,8 @@ lint: install
 	$(BIN)/lint-imports
 
 # One after another, as they measure time. `make acceptance ONLY=installs` runs one.
-acceptance: install
+acceptance: install $(if $(ONLY),,test-long)
+	$(if $(filter patchcore,$(or $(ONLY),$(ACCEPTANCE))),$(BIN)/pip install --editable '.[patchcore]')
 	@failed=0; for module in $(foreach name,$(or $(ONLY),$(ACCEPTANCE)),$(call module,$(name))); do \
 		echo "== $$module"; $(BIN)/python -m $$module || failed=1; \
 	done; exit $$failed

@@ -30,9 +30,8 @@ SLOW_NAMES = {
 SHARED_SERVICE = "shared-service"
 # These and the shared service's tests start first, so that no process ends up working alone.
 LONGEST = (
-    "benchmarks/",
     "tests/test_docs",
-    *(f"tests/service/test_{name}" for name in ("recovery", "schema", "compose", "trackers")),
+    *(f"tests/service/test_{name}" for name in ("recovery", "compose", "trackers")),
 )
 
 

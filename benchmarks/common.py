@@ -22,6 +22,9 @@ from tercel_core.hardware import cpu_count
 from testkit.environment import DATA, NO_TELEMETRY, OWN_STATE, scratch
 
 os.environ.update(NO_TELEMETRY)
+PACKAGES = ("api", "client", "core", "migrations", "worker")
+# Named where a figure is about one network, as a default job would try others.
+RESNET = {"network": {"backbone": "resnet18.a1_in1k"}}
 
 
 @dataclass(frozen=True)
@@ -47,11 +50,13 @@ def real_data(name: str) -> Path:
 
 
 @contextmanager
-def fresh_stack(*roots: Path) -> Iterator[Stack]:
+def fresh_stack(*roots: Path, checkout: Path | None = None) -> Iterator[Stack]:
     """A service with an empty home, so with cold caches, that has finished starting."""
+    packages = (str(checkout / name) for name in PACKAGES) if checkout else ()
+    env = OWN_STATE | ({"PYTHONPATH": os.pathsep.join(packages)} if checkout else {})
     with (
         scratch() as home,
-        local_service(home, roots, env=OWN_STATE, stdout=subprocess.DEVNULL) as service,
+        local_service(home, roots, env=env, stdout=subprocess.DEVNULL) as service,
         Client(service.url) as client,
         httpx.Client(base_url=service.url, timeout=3600) as http,
     ):

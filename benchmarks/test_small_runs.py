@@ -1,4 +1,4 @@
-"""The small, seeded version of each script under `make acceptance` that has one.
+"""The small, seeded versions of the scripts under `make acceptance` that check what no test does.
 
 They run in this process and, where they can, share a service, as starting anew would take most
 of their time.
@@ -23,18 +23,29 @@ SOURCES = {
     ".".join(path.relative_to(REPOSITORY).with_suffix("").parts): path.read_text()
     for path in sorted(REPOSITORY.glob("benchmarks/*/**/[!_]*.py"))
 }
-SCRIPTS = [name for name, source in SOURCES.items() if "is_small(" in source]
+# These are only imported. The named tests check as much as their small versions would.
+COVERED = {
+    "benchmarks.quality.bccd": "tests/service/test_detection.py",
+    "benchmarks.quality.classification": "tests/service/test_end_to_end.py",
+    "benchmarks.quality.cutouts": "tests/tasks/segmentation/test_training.py",
+    "benchmarks.quality.fog": "tests/tasks/detection/test_dehazing.py",
+    "benchmarks.quality.hippocampus": "tests/service/test_segmentation.py",
+    "benchmarks.quality.labels": "tests/service/test_review.py",
+    "benchmarks.quality.synapse": "tests/tasks/segmentation/test_synapse_recipe.py",
+    "benchmarks.speed.large_inputs": "tests/tasks/segmentation/test_tiling.py",
+    "benchmarks.speed.serving": "tests/service/test_predict.py",
+}
+SCRIPTS = [name for name, text in SOURCES.items() if "is_small(" in text and name not in COVERED]
 ON_THEIR_OWN = [
     "benchmarks.reliability.faults",
     "benchmarks.reliability.installs",
     "benchmarks.reliability.data_limits",
-    "benchmarks.quality.fog",
     "benchmarks.speed.capacity",
 ]
-# Those that read the API's peak memory come first, before the others have raised it.
+# The one that reads the API's peak memory comes first, before the others have raised it.
 SHARING = sorted(
     (name for name in SCRIPTS if name not in ON_THEIR_OWN),
-    key=lambda name: not name.endswith(("data_scale", "large_inputs")),
+    key=lambda name: not name.endswith("data_scale"),
 )
 
 
@@ -49,16 +60,18 @@ def exit_code(script, monkeypatch):
 
 
 class TestOnTheirOwn:
+    @pytest.mark.long
     @pytest.mark.parametrize("script", ON_THEIR_OWN)
     def test_the_small_version_passes(self, script, monkeypatch):
         assert exit_code(script, monkeypatch) == 0
 
-    @pytest.mark.parametrize("module", [name for name in SOURCES if name not in SCRIPTS])
-    def test_the_other_modules_import(self, module):
+    @pytest.mark.parametrize("module", SOURCES)
+    def test_every_module_imports(self, module):
         """They use the core's inner names, which a refactoring may change."""
         assert importlib.import_module(module).__doc__
 
 
+@pytest.mark.long
 class TestOnOneService:
     @pytest.fixture(scope="class")
     @classmethod

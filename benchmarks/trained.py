@@ -5,7 +5,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.common import real_data
+from benchmarks.common import RESNET, real_data
 from tercel_core.context import RunContext
 from tercel_core.data.manifest import Sample
 from tercel_core.inference.bundle_file import BundleFile
@@ -15,11 +15,11 @@ from testkit.deployments import Deployment
 from testkit.tiny_jobs import tiny_specs
 
 REAL = {
-    "classification": ("plantvillage-potato", {"max_error_rate": 0.02}),
+    "classification": ("plantvillage-potato", RESNET | {"max_error_rate": 0.02}),
     # A plain ResNet-18 at 224 pixels, as other servers' figures are given for.
     "resnet": ("plantvillage-potato", {"recipe": "plant-village", "train": {"epochs": 1}}),
     "segmentation": ("msd-hippocampus", {"train": {"max_minutes": 3}}),
-    "detection": ("bccd", {"train": {"max_minutes": 3}}),
+    "detection": ("bccd", RESNET | {"train": {"max_minutes": 3}}),
 }
 
 

@@ -7,11 +7,12 @@ from unittest import mock
 Schema = dict[str, Any]
 # The schemas that get a shape, each after those that it refers to. Any other becomes `Json`.
 SCHEMAS = """
-    Notice Finding Progress Neighbour BadCase CaseFilter LabelIssue WeakSlice ReviewSummary
+    RunLengths Notice Finding Progress Neighbour BadCase CaseFilter LabelIssue WeakSlice
+    ReviewSummary Candidate WeightsLicence
     Promotion JobModel JobView MetricRow SampleView DatasetView Decision CorrectionView Revised
     DecidedBox DecidedSample DecidedSamples
     VersionView ModelView Change ChangedSample Compared Prediction Predictions TaskView
-    LabelledBox DatasetSample SampleFilter AffectedFile
+    LabelledBox LabelledInstance DatasetSample SampleFilter AffectedFile
 """.split()  # noqa: SIM905
 RENAMED = {"ReviewSummary": "Review", "Compared": "Comparison"}
 NAMES = {name: RENAMED.get(name, name.removesuffix("View")) for name in SCHEMAS}

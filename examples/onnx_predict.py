@@ -47,36 +47,95 @@ def classify(run, about, path, min_score):
 
 
 def detect(run, about, path, min_score):
-    image, size = picture(path, 2 * about["image_size"])
-    small = [max(1, round(side * (about["image_size"] / max(size)))) for side in size]
-    padding = [(0, -side % about["pad_to_multiple"]) for side in small[::-1]]
-    pixels = np.asarray(image.resize(small, BILINEAR))
-    pixels = np.pad(pixels, [*padding, (0, 0)], constant_values=about["pad_value"])
-    scores, corners = (output[0] for output in run(pixels[None]))
-    corners = (corners * np.tile(np.divide(size, small), 2)).clip(0, size * 2)
-    ranked = np.argsort(-scores, axis=None, kind="stable")[: about["most_candidates"]]
-    kept, boxes = {label: [] for label in range(scores.shape[1])}, []
-    for cell, label in zip(*np.unravel_index(ranked, scores.shape), strict=True):
-        box, score = corners[cell], float(scores[cell, label])
-        is_real = score >= about["least_score"] and (box[2:] > box[:2]).all()
-        if is_real and largest_iou(box, kept[label]) <= about["suppression_iou"]:
-            kept[label].append(box)
-            boxes.append((label, score, box.tolist()))
+    side, tiled_size = about["image_size"], about.get("tiled_size") or 0
+    image, size = picture(path, max(2 * side, tiled_size))
+    if min(tiled_size, max(size)) > side:
+        rules = about["tiles"]
+        found = sorted(boxes_in_tiles(run, about, image, size), key=lambda entry: -entry[1])
+        found = suppressed(found[: rules["most_to_merge"]], rules["merging_iou"])
+        found = found[: rules["most_merged"]]
+    else:
+        found = boxes_in(run, about, image.resize(scaled(size, side), BILINEAR), size)
     return {
         "boxes": [
             {"label": about["classes"][label], "score": score}
-            | dict(zip(("xmin", "ymin", "xmax", "ymax"), box, strict=True))
-            for label, score, box in boxes[: about["most_boxes"]]
+            | dict(zip(("xmin", "ymin", "xmax", "ymax"), box.tolist(), strict=True))
+            for label, score, box in found
             if score >= (about["thresholds"][label] if min_score is None else min_score)
         ]
     }
 
 
-def largest_iou(box, others):
+def scaled(size, longer_side):
+    return tuple(max(1, round(side * (longer_side / max(size)))) for side in size)
+
+
+def boxes_in(run, about, image, size):
+    """Each label, score and box, the best first, as if the image had this size."""
+    padding = [(0, -side % about["pad_to_multiple"]) for side in image.size[::-1]]
+    pixels = np.pad(image, [*padding, (0, 0)], constant_values=about["pad_value"])
+    scores, corners = (output[0] for output in run(pixels[None]))
+    corners = (corners * np.tile(np.divide(size, image.size), 2)).clip(0, size * 2)
+    ranked = np.argsort(-scores, axis=None, kind="stable")[: about["most_candidates"]]
+    found = [
+        (label, float(scores[cell, label]), corners[cell])
+        for cell, label in zip(*np.unravel_index(ranked, scores.shape), strict=True)
+        if scores[cell, label] >= about["least_score"]
+        and (corners[cell, 2:] > corners[cell, :2]).all()
+    ]
+    kept = suppressed(found, about["suppression_iou"])[: about["most_boxes"]]
+    if not about.get("voting_iou"):
+        return kept
+    return [(*best[:2], voted(best, found, about["voting_iou"])) for best in kept]
+
+
+def voted(best, found, least_iou):
+    """The mean of the boxes of its class that are like it, weighted by their squared scores."""
+    scores, boxes = map(np.array, zip(*(f[1:] for f in found if f[0] == best[0]), strict=True))
+    return np.average(boxes, 0, (ious(best[2], boxes) > least_iou) * scores**2)
+
+
+def boxes_in_tiles(run, about, image, size):
+    """From the finest level to the whole photo, the boxes that no seam cuts."""
+    tile, rules, least_side = about["image_size"], about["tiles"], 0
+    ratio = min(about["tiled_size"], max(size)) / tile
+    steps = math.ceil(math.log2(ratio) / math.log2(rules["largest_level_step"]))
+    for step in range(steps, -1, -1):
+        finer = image.size
+        image = image.resize(scaled(size, round(tile * ratio ** (step / steps))), BILINEAR)
+        if step < steps:
+            least_side = tile * rules["left_to_finer"] * max(image.size) / max(finer)
+        starts = (tile_starts(side, tile, rules["overlap"]) for side in image.size[::-1])
+        for top, left in itertools.product(*starts):
+            window = left, top, min(left + tile, image.width), min(top + tile, image.height)
+            part, is_seam = image.crop(window), np.not_equal(window, (0, 0, *image.size))
+            for label, score, box in boxes_in(run, about, part, part.size):
+                box = box + (left, top) * 2
+                is_cut = (is_seam & (np.abs(box - window) < tile * rules["seam_margin"])).any()
+                if not is_cut and max(box[2:] - box[:2]) >= least_side:
+                    yield label, score, box * (size * 2) / (image.size * 2)
+
+
+def tile_starts(length, tile, overlap):
+    gaps = math.ceil(max(0, length - tile) / (tile * (1 - overlap)))
+    return [0, *(n * (length - tile) // gaps for n in range(1, gaps + 1))]
+
+
+def suppressed(found, most_iou):
+    """Without the boxes that overlap a better one of their class."""
+    kept, boxes_of = [], {}
+    for label, score, box in found:
+        if ious(box, boxes_of.setdefault(label, [])).max(initial=0) <= most_iou:
+            boxes_of[label].append(box)
+            kept.append((label, score, box))
+    return kept
+
+
+def ious(box, others):
     others = np.reshape(others, (-1, 4))
     sides = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
     shared, areas = sides.clip(0).prod(1), (others[:, 2:] - others[:, :2]).prod(1)
-    return (shared / (areas + (box[2:] - box[:2]).prod() - shared)).max(initial=0)
+    return shared / (areas + (box[2:] - box[:2]).prod() - shared)
 
 
 def segment(run, about, path, min_score):

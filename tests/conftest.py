@@ -45,15 +45,9 @@ def colours(root):
 
 @pytest.fixture(scope="session")
 def weights_folder(tmp_path_factory):
-    import timm
-    import torch
-    from safetensors.torch import save_file
+    from tests.support.tiny_backbones import save_tiny_weights
 
-    folder = tmp_path_factory.mktemp("weights")
-    torch.manual_seed(0)
-    network = timm.create_model("test_resnet", zero_init_last=False)
-    save_file(network.state_dict(), folder / "test_resnet.safetensors")
-    return folder
+    return save_tiny_weights(tmp_path_factory.mktemp("weights"))
 
 
 @pytest.fixture(scope="session")

@@ -18,13 +18,15 @@ from tercel.drawn_leaves import draw_leaves
 from tercel.local import free_port
 from testkit.drawn_boxes import draw_boxes
 from testkit.drawn_masks import draw_volumes
+from testkit.tiny_jobs import TINY
 
 REPOSITORY = Path(__file__).parent.parent
 # Later pages use what earlier ones made, and the last closes the service with a token.
 FIRST, LAST = ["README.md", "docs/review.md", "docs/models.md"], ["docs/running.md"]
 OTHERS = {f"docs/{page.name}" for page in (REPOSITORY / "docs").glob("*.md")} - {*FIRST, *LAST}
-# By their first words. The `installs` script runs the first; the compose tests run the next two's.
-RUN_ELSEWHERE = ("make ", "for name in POSTGRES", "export TERCEL_DATABASE_URL")
+# By their first words. The `installs` script runs the first; the compose tests run the next two's,
+# and the tests of published weights the last.
+RUN_ELSEWHERE = ("make ", "for name in POSTGRES", "export TERCEL_DATABASE_URL", "tercel weights")
 PRELUDE = """
 curl() { command curl --silent --show-error --fail-with-body "$@"; }
 """
@@ -38,6 +40,7 @@ class User:
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
             "TERCEL_URL": self.client.url,
             "TERCEL_HOME": str(folder / ".home"),
+            # With no published weights, a default job trains one network and downloads nothing.
             "HF_HUB_OFFLINE": "1",
             "HF_HOME": str(folder / ".hub"),
         }
@@ -45,10 +48,16 @@ class User:
     def run(self, language, block):
         block = re.sub(r"(localhost|127\.0\.0\.1):8000", f"127.0.0.1:{self.port}", block)
         block = re.sub(r"/(data|srv)/", f"{self.folder}/", block)
-        block = block.replace("tercel up &", f"tercel up --port {self.port} &")
+        # Beside other tests, the service may start more slowly than the command allows for.
+        started = (
+            "for _ in $(seq 120); do curl $TERCEL_URL/healthz && break; sleep 1; done &>/dev/null"
+        )
+        block = block.replace("tercel up &", f"tercel up --port {self.port} &\n{started}")
         if "/datasets/ID" in block:
             block = block.replace("ID", self.client.add_dataset({"path": "leaves"})["id"])
         block = block.replace("revoke ID", "revoke $(tercel token list | awk 'NR == 2 {print $1}')")
+        if language == "python" and not re.search('"(network|kind|recipe|teacher)"', block):
+            block = block.replace('"dataset": {', f'"network": {TINY}, "dataset": {{')
         command = (
             [sys.executable, "-c", block]
             if language == "python"

@@ -6,11 +6,11 @@ from urllib.parse import urlsplit
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import cookie_parser
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from tercel_api.json_depth import require_shallow
+from tercel_api import bodies
 from tercel_api.problems import problem_for
-from tercel_core.errors import Forbidden, TercelError, TooLarge, Unauthenticated
+from tercel_core.errors import Forbidden, TercelError, Unauthenticated
 from tercel_core.state.access import tokens
 from tercel_core.state.service import Service
 
@@ -62,18 +62,19 @@ class AccessMiddleware:
         try:
             # Overload is checked before the token, which costs a database query.
             if is_prediction(scope["path"]):
-                scope["app"].state.inference.admission.require_room(0)
+                scope["app"].state.inference.admission.require_place()
             access = await run_in_threadpool(
                 self._authorize, scope["method"], scope["path"], headers
             )
             scope.setdefault("state", {})["token_scope"] = access
-            _require_within(int(headers.get("content-length", 0)), limit)
+            bodies.require_within(int(headers.get("content-length", 0)), limit)
         except TercelError as error:
             await problem_for(error)(scope, receive, send)
             return
         if not is_upload and headers.get("content-type") == CURL_DEFAULT_TYPE:
             MutableHeaders(scope=scope)["content-type"] = "application/json"
-        await self._app(scope, _limited(receive, limit, is_json=not is_upload), send)
+        receive = bodies.timed(receive, self._service.settings.body_timeout_seconds)
+        await self._app(scope, bodies.limited(receive, limit, is_json=not is_upload), send)
 
     def _upload_limit(self, path: str, headers: Headers) -> int | None:
         if path == "/models/import":
@@ -133,28 +134,3 @@ def _host_name(host: str) -> str:
         return urlsplit(f"//{host}").hostname or ""
     except ValueError:
         return ""
-
-
-def _require_within(size: int, limit: int) -> None:
-    if size > limit:
-        raise TooLarge(
-            "body_too_large", f"The body is over {limit / 2**20:g} MB. Send less in one request."
-        )
-
-
-def _limited(receive: Receive, limit: int, is_json: bool) -> Receive:
-    """A chunked body states no length, so count it as it comes."""
-    size, json_text = 0, bytearray()
-
-    async def counting() -> Message:
-        nonlocal size
-        message = await receive()
-        size += len(message.get("body", b""))
-        _require_within(size, limit)
-        if is_json:
-            json_text.extend(message.get("body", b""))
-            if not message.get("more_body"):
-                require_shallow(bytes(json_text))
-        return message
-
-    return counting

@@ -1,8 +1,7 @@
-"""The tensors of the Open Inference Protocol (KServe v2), with its binary extension."""
+"""The requests of the Open Inference Protocol (KServe v2), with its binary extension."""
 
 import base64
 import binascii
-import json
 import math
 import struct
 from io import BytesIO
@@ -17,21 +16,19 @@ from tercel_api.uploads import MOST_FILES
 from tercel_core.errors import InvalidInput, TooLarge
 from tercel_core.spec.base import describe_errors
 from tercel_core.spec.serving import Mode
-from tercel_core.spec.tasks import schema_of
 
 HEADER_LENGTH = "inference-header-content-length"
 LARGEST_HEADER = 2**26
 ITEM_LENGTH = struct.Struct("<I")
 INPUT = {"name": "image", "datatype": "BYTES", "shape": [-1]}
-# Each is one field of /predict's answers, or for `prediction` all of one as JSON.
-WHOLE_ANSWER = {"prediction": "BYTES"}
-OUTPUTS = {"tags": {"label": "BYTES", "score": "FP32", "abstain": "BOOL", "unfamiliar": "BOOL"}}
 
 
 class Parameters(BaseModel):
     mode: Mode = "exact"
     min_score: float | None = Field(None, ge=0, le=1)
     binary_data_size: int | None = Field(None, ge=0)
+    binary_data: bool | None = None
+    binary_data_output: bool = False
 
 
 class InputTensor(BaseModel):
@@ -46,6 +43,7 @@ class InputTensor(BaseModel):
 
 class NamedOutput(BaseModel):
     name: str
+    parameters: Parameters = Parameters()
 
 
 class InferenceRequest(BaseModel):
@@ -74,26 +72,6 @@ def parse(body: bytes, header_length: str | None) -> tuple[InferenceRequest, Fil
             "or UINT8 of shape [N, H, W, 3].",
         ) from None
     return request, [(str(number), content) for number, content in enumerate(contents)]
-
-
-def output_types(task: str) -> dict[str, str]:
-    return OUTPUTS.get(schema_of(task).target, {}) | WHOLE_ANSWER
-
-
-def tensors(request: InferenceRequest, task: str, answers: list[str]) -> list[dict[str, Any]]:
-    types, parsed = output_types(task), [json.loads(answer) for answer in answers]
-    names = [output.name for output in request.outputs or []] or list(types)
-    if unknown := [name for name in names if name not in types]:
-        raise InvalidInput(
-            "invalid_request", f"outputs: no {unknown[0]!r}. Use {', '.join(types)}."
-        )
-    blank = {"BYTES": "", "FP32": 0.0, "BOOL": False}
-    columns = {name: [a.get(name) or blank[kind] for a in parsed] for name, kind in types.items()}
-    columns["prediction"] = list(answers)
-    return [
-        {"name": name, "datatype": types[name], "shape": [len(answers)], "data": columns[name]}
-        for name in names
-    ]
 
 
 def _files(tensor: InputTensor, binary: bytes) -> list[bytes]:

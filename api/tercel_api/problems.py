@@ -22,6 +22,7 @@ STATUSES: dict[type[errors.TercelError], int] = {
     errors.Unauthenticated: 401,
     errors.Forbidden: 403,
     errors.NotFound: 404,
+    errors.TooSlow: 408,
     errors.Conflict: 409,
     errors.RunFailed: 409,
     errors.TooLarge: 413,
@@ -31,6 +32,7 @@ STATUSES: dict[type[errors.TercelError], int] = {
 }
 HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
     429: {"Retry-After": "60"},
     503: {"Retry-After": "2"},
 }
@@ -84,6 +86,8 @@ def install(app: FastAPI) -> None:
     async def framework(request: Request, error: HTTPException) -> Response:
         if isinstance(error.__cause__, errors.TercelError):  # Raised while a body was read.
             return problem_for(error.__cause__)
+        if error.status_code == HTTPStatus.NO_CONTENT:  # From a dependency, which cannot answer.
+            return Response(status_code=error.status_code)
         code = HTTPStatus(error.status_code).name.lower()
         detail = f"{str(error.detail).rstrip('.')}. /openapi.json describes the routes."
         return problem(error.status_code, code, detail, error.headers)

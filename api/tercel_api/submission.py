@@ -5,8 +5,9 @@ import time
 
 from starlette.concurrency import run_in_threadpool
 
-from tercel_core.data.roots import locate, require_dataset
+from tercel_core.backbones.own_weights import locate_weights, require_safetensors
 from tercel_core.errors import InvalidInput, TooLarge
+from tercel_core.roots import locate, require_dataset
 from tercel_core.spec.dataset import FIRST_MATCH, PARQUET
 from tercel_core.spec.job import JobSpec, parse_spec
 from tercel_core.state.datasets import datasets
@@ -27,12 +28,19 @@ def located(spec: JobSpec, settings: Settings) -> JobSpec:
         from tercel_core.data.readers.registry import reader_named
 
         reader_named(spec.dataset.format)
-    if spec.dataset.path is None:
-        return spec
-    folder = locate(spec.dataset.path, settings.data_roots)
-    if not all(root.is_dir() for root in settings.data_roots):
-        return spec
-    return spec.replace(dataset=spec.dataset.replace(path=str(require_dataset(folder))))
+    roots = settings.data_roots
+    sees_roots = all(root.is_dir() for root in roots)
+    for name, source in {"dataset": spec.dataset, "unlabelled": spec.unlabelled}.items():
+        if source and source.path:
+            folder = locate(source.path, roots, field := f"{name}.path")
+            if sees_roots:
+                path = str(require_dataset(folder, field))
+                spec = spec.replace(**{name: source.replace(path=path)})
+    if spec.network.weights:
+        file = locate_weights(spec.network.weights, roots)
+        if sees_roots:
+            require_safetensors(file)
+    return spec
 
 
 def submit_job(service: Service, request: Json, key: str | None) -> Job:

@@ -10,6 +10,7 @@ from tercel_core.spec.predictions import BatchOutput
 from tercel_core.spec.results import (
     BadCase,
     Best,
+    Candidate,
     ClassValues,
     Finding,
     Notice,
@@ -19,7 +20,7 @@ from tercel_core.spec.results import (
     Verification,
 )
 from tercel_core.spec.review import ReviewSummary
-from tercel_core.spec.serving import RuntimeCheck
+from tercel_core.spec.serving import RuntimeCheck, WeightsLicence
 from tercel_core.state.tables import Change, Status
 
 
@@ -71,6 +72,7 @@ class JobView(View):
     ended_early: Notice | None = Field(None, description="`stopped`, or `early_stopping`.")
     metrics: Metrics
     best: Best | None
+    candidates: list[Candidate] = Field(description="The networks that it tried, in order.")
     bad_cases: list[BadCase]
     review: ReviewSummary | None = Field(description="Once the final model has been scored.")
     verification: Verification | None
@@ -115,6 +117,13 @@ class VersionView(View):
     data_revision: str | None = Field(description="A hash of the samples, labels and splits.")
     runtimes: list[RuntimeCheck]
     metrics: dict[Literal["val", "test"], Scores | None]
+    latency_ms: float | None = Field(
+        description="For one image, on the CPU of the worker that trained it.", examples=[21.5]
+    )
+    licences: list[WeightsLicence] | None = Field(
+        description="Of the pretrained weights in it: empty if it was trained from scratch, and "
+        "null if its bundle does not record them."
+    )
     promotion: Promotion
     created_at: datetime
 

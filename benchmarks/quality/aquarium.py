@@ -1,4 +1,4 @@
-"""The default detector beside torchvision's FCOS on the aquarium photos, in equal CPU time."""
+"""The ResNet-18 detector beside torchvision's FCOS on the aquarium photos, in equal CPU time."""
 
 import argparse
 import os
@@ -40,6 +40,7 @@ def compare(
     calls = {}
     for minutes in sorted(budgets, reverse=True):  # Longest first leaves no core idle.
         spec = {"dataset": {"path": str(folder)}, "train": {"max_minutes": minutes}}
+        spec |= common.RESNET
         calls[minutes, "Tercel"] = partial(tercel, spec)
         calls |= {(minutes, f"FCOS at {rate:g}"): partial(fcos, spec, rate) for rate in rates}
     print(f"Each on {cores} of {common.hardware()}:")

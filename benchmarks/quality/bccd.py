@@ -1,4 +1,4 @@
-"""The blood cells, posted as they are with ten minutes: mAP inside and outside Tercel."""
+"""The blood cells, with ResNet-18 for ten minutes: mAP inside and outside Tercel."""
 
 from pathlib import Path
 from xml.etree import ElementTree
@@ -41,7 +41,9 @@ def measure(folder: Path, fields: dict, floor: float) -> None:
 
 def main() -> None:
     if not common.is_small(__doc__):
-        measure(common.real_data("bccd"), {"train": {"max_minutes": 10}}, floor=0.88)
+        measure(
+            common.real_data("bccd"), common.RESNET | {"train": {"max_minutes": 10}}, floor=0.88
+        )
     with common.scratch() as folder:
         draw_boxes(folder, "voc")
         measure(folder, {"network": TINY | {"width": 32}, "train": {"epochs": 6}}, floor=0.3)

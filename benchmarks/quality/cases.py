@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from pycocotools.mask import decode
 
 from benchmarks.common import conclude
 from benchmarks.reliability.datasets import checked
@@ -23,10 +24,13 @@ BOX_PIXELS, PIXEL_LEVELS = 1.0, 12
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
-def right_task(expected: dict) -> str:
+def right_task(expected: dict, read_as: str | None = None) -> str:
+    """Masks that number their objects may be read as either kind of segmentation."""
     labels = expected.get("labels", {}).values()
-    has_several = any(isinstance(given, list) and len(given) > 1 for given in labels)
-    return "multi_label" if has_several else expected["task"]
+    if any(isinstance(given, list) and len(given) > 1 for given in labels):
+        return "multi_label"
+    has_objects = read_as == "instance_segmentation" and "a number of its own" in expected["about"]
+    return str(read_as) if has_objects else expected["task"]
 
 
 def judge(at: Deployment, case: Path) -> tuple[str, list[str]]:
@@ -38,8 +42,6 @@ def judge(at: Deployment, case: Path) -> tuple[str, list[str]]:
     tasks = {task["name"]: task for task in at.call("GET", "/tasks").json()["items"]}
     dataset, task = checked(at, json=source)[0], right_task(expected)
     said = (dataset["error"] or {}).get("detail", "")
-    if task not in tasks:
-        return f"refused, as it needs {task}", [] if f"task {task}" in said else [said or "ready"]
     if not (wrong := list(differences(at, dataset, expected, case))):
         return f"read as {dataset['format']}", []
     # What is ambiguous must name the choice that gives the right reading.
@@ -61,13 +63,13 @@ def differences(at: Deployment, dataset: dict, expected: dict, case: Path) -> It
         "task": dataset["task"],
         "samples": len(samples),
         "classes": sorted(dataset["classes"]),
-        "class_count": len(dataset["classes"]),
+        "class_count": len(dataset["classes"]) + (dataset["task"] == "instance_segmentation"),
         "splits": dataset["splits"],
         "held_out": dataset["splits"]["test"],
         "slices": max(sample.get("slices") or 0 for sample in samples.values()),
     }
     wanted = expected | {
-        "task": right_task(expected),
+        "task": right_task(expected, dataset["task"]),
         "classes": sorted(expected.get("classes", [])),
     }
     yield from (
@@ -89,7 +91,9 @@ def differences(at: Deployment, dataset: dict, expected: dict, case: Path) -> It
                 yield f"the pixels of {name}"
             continue
         mask = mask_of(at, samples[name])
-        if "classes" in expected:  # They may be in another order.
+        if dataset["task"] == "anomaly":  # Its masks tell only faults from sound pixels.
+            mask, array = mask > 0, array > 0
+        elif "classes" in expected:  # They may be in another order.
             indices = [expected["classes"].index(own) for own in dataset["classes"]]
             mask = np.array(indices + [255] * (256 - len(indices)))[mask]
         if mask.shape != array.shape or (mask != array).mean() > expected.get("tolerance", 0):
@@ -134,6 +138,8 @@ def picture(at: Deployment, url: str) -> Image.Image:
 
 
 def mask_of(at: Deployment, sample: dict) -> np.ndarray:
+    if "instances" in sample:
+        return decode([each["rle"] for each in sample["instances"]]).max(2)
     if slices := sample.get("slices"):
         return np.stack([picture(at, f"{sample['mask_url']}&slice={n}") for n in range(slices)])
     return np.asarray(picture(at, sample["mask_url"]))

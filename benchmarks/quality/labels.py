@@ -21,9 +21,8 @@ from tercel_core.analysis.traits import look_of
 from tercel_core.context import RunContext
 from tercel_core.runs.train import plan_training
 from tercel_core.spec.job import parse_spec
-from tercel_core.tasks.classification.analyser import SUSPECT_PROBABILITY
-from tercel_core.tasks.classification.label_noise import true_class_probabilities
 from tercel_core.tasks.registry import task_named
+from tercel_core.tasks.whole_image.label_noise import SUSPECT_PROBABILITY, true_class_probabilities
 from testkit.drawn_boxes import draw_boxes
 from testkit.tiny_jobs import TINY
 
@@ -47,7 +46,7 @@ def on_the_same_features(job: dict, true: dict[str, str], scratch: Path) -> dict
     plan = plan_training(parse_spec(job["spec"]), cpu, context, None, None)
     setup = task_named("classification").prepare(plan.spec, plan.manifest, cpu, context)
     everything = plan.manifest.of("train") + plan.manifest.of("val")
-    samples, features = setup.workload.features.of(everything, setup.model)
+    samples, features = setup.analyser.features(setup.model).of(everything)
     names, classes = np.array([sample.name for sample in samples]), plan.manifest.classes
     given = np.array([classes.index(sample.target) for sample in samples])
     clean = np.array([classes.index(true.get(sample.name, sample.target)) for sample in samples])
@@ -153,7 +152,9 @@ def main() -> None:
                 common.real_data("plantvillage-potato"), leaves, copy_function=shutil.copyfile
             )
             shutil.copytree(common.real_data("bccd"), cells, copy_function=shutil.copyfile)
-            classifier, detector = ({"train": {"max_minutes": minutes}} for minutes in (2, 5))
+            classifier, detector = (
+                common.RESNET | {"train": {"max_minutes": minutes}} for minutes in (2, 5)
+            )
         with common.fresh_stack(folder) as stack:
             checks = wrong_labels(stack, leaves, classifier, (0.5, 0.2) if small else (0.9, 0.8))
             checks |= dark_slice(stack, leaves / "test", leaves.name)

@@ -18,8 +18,8 @@ from testkit.environment import scratch
 from testkit.tiny_jobs import outcome, tiny_specs
 
 SETTINGS = {"TERCEL_LEASE_SECONDS": str(LEASE_SECONDS), "TERCEL_CHECKPOINT_SECONDS": "0.7"}
-# The short version gives each stack some of the kinds, and both together all.
-SMALL_SHARE = {"embedded": slice(0, 5), "production": slice(5, 11)}
+# The small version leaves these, the embedded stack and the other tasks to the recovery tests.
+TESTED = ("kill the subprocess", "kill the worker", "freeze the subprocess", "kill the API")
 
 
 def disturb(
@@ -50,7 +50,8 @@ def run(stack: str, folder: Path, specs: dict, small: bool) -> dict[str, bool]:
             task: outcome(at.wait(job_id)["id"], get) for task, job_id in undisturbed_ids.items()
         }
         kinds = list(injector.faults)
-        faults = kinds[SMALL_SHARE[stack]] if small else rng.sample((kinds * 10)[:100], 100)
+        untested = [kind for kind in kinds if kind not in TESTED]
+        faults = untested if small else rng.sample((kinds * 10)[:100], 100)
         posted = disturb(at, specs, faults, injector, 2 if small else 3, rng)
         jobs = [at.wait(job_id) for job_id in posted]
         succeeded = [job for job in jobs if job["status"] == "succeeded"]
@@ -80,8 +81,10 @@ def run(stack: str, folder: Path, specs: dict, small: bool) -> dict[str, bool]:
 def main() -> None:
     small, checks = is_small(__doc__), {}
     with scratch() as folder:
-        specs = tiny_specs(folder, steps=40 if small else 200)
-        for stack in STACKS:
+        specs = tiny_specs(folder, steps=60 if small else 200)
+        if small:
+            specs = {"classification": specs["classification"]}
+        for stack in ["production"] if small else STACKS:
             checks |= run(stack, folder, specs, small)
     print(f"On {hardware()}.")
     conclude(checks)

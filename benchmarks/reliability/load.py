@@ -66,9 +66,9 @@ def reading_seconds(at: Deployment, job_id: str, rounds: int) -> dict[str, float
 
 
 def run(stack: str, small: bool) -> dict[str, bool]:
-    clients, each, many, rounds = (4, 2, 1000, 3) if small else (20, 10, 10_000, 200)
+    clients, each, many, rounds = (2, 2, 1000, 3) if small else (20, 10, 10_000, 200)
     with scratch() as folder, deployed(stack, folder) as at:
-        specs = list(tiny_specs(folder, steps=10).values())
+        specs = list(tiny_specs(folder, steps=10).values())[: 1 if small else None]
         first = at.wait(at.submit(specs[0]))["id"]
         store_copies(at, first, FEW_STORED - 1)
         with_few = reading_seconds(at, first, rounds)

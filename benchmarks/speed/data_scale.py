@@ -64,7 +64,7 @@ def browse(at: Deployment, dataset: str, count: int) -> dict[str, float]:
 
 def main() -> None:
     small = is_small(__doc__)
-    few, megabytes = (200, 150) if small else (10_000, 2048)
+    few, megabytes = (50, 150) if small else (10_000, 2048)
     with scratch() as folder, deployed("embedded", folder, workers=1) as at:
         sets = {
             count: {"path": str(draw(folder / str(count), count))} for count in (100, few, 10 * few)

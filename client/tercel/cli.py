@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 import typer
 
-from tercel.commands import datasets, demo, jobs, models, review, service, token, upkeep
+from tercel.commands import datasets, demo, jobs, models, review, service, token, upkeep, weights
 from tercel.connection import TRANSIENT_CODES
 from tercel.exits import Exit
 from tercel.following import note
@@ -20,6 +20,7 @@ app = typer.Typer(
 for group in (service, datasets, jobs, models, review, upkeep, demo):
     app.add_typer(group.app)
 app.add_typer(token.app, name="token")
+app.add_typer(weights.app, name="weights")
 
 
 def main() -> None:

@@ -222,14 +222,23 @@ class Client(Connection):
         body = {"expected_champion": expected_champion}
         return cast(shapes.Model, self._call("POST", route("models", name, "rollback"), json=body))
 
+    def delete_version(self, name: str, version: int) -> None:
+        self._call("DELETE", route("models", name, "versions", version))
+
+    def delete_model(self, name: str, expected_champion: int | None) -> None:
+        """With all its versions. It is refused unless the champion's number is given."""
+        self._call("DELETE", route("models", name), params={"expected_champion": expected_champion})
+
     def export(
         self,
         name: str,
         version: int,
         target: Path | str,
         format: Literal["onnx", "bundle"] = "bundle",
+        precision: Literal["fp32", "int8"] = "fp32",
     ) -> None:
-        self.download(route("models", name, "versions", version, "export"), target, format=format)
+        address = route("models", name, "versions", version, "export")
+        self.download(address, target, format=format, precision=precision)
 
     def import_model(self, bundle: Path | str, name: str | None = None) -> shapes.Version:
         with Path(bundle).open("rb") as file:

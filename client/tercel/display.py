@@ -92,6 +92,9 @@ def show_job(client: Client, job: Job) -> None:
     for split, values in scored_splits(job).items():
         on = f"  on {values['samples']} samples" if "samples" in values else ""
         say(f"{split:>6}: {scores(task, values)}{on}")
+    if candidates := job.get("candidates"):  # An older service lists none.
+        say("")
+        show_candidates(task, candidates)
     if job["bad_cases"]:
         say(f"\nThe worst mistakes; their pictures are at {client.url}/#/jobs/{job['id']}/mistakes")
         show_bad_cases(task, job["bad_cases"][:MISTAKES_SHOWN])
@@ -106,6 +109,31 @@ def show_job(client: Client, job: Job) -> None:
         say(f"\nModel {version} is {role}. {promotion['detail']}")
         reference = model["name"] if promotion["promoted"] else version
         say(f"Use it with: tercel predict {shlex.quote(reference)} FILE")
+
+
+def show_candidates(task: Task | None, candidates: list[shapes.Candidate]) -> None:
+    rows = (
+        (
+            f"{number} {each['name']}",
+            f"{each['architecture']} on {' + '.join(each['backbones'])}",
+            scores(task, each["val"], most=1),
+            latency(each["latency_ms"]),
+            "chosen" if each["chosen"] else "too slow" if each["is_too_slow"] else "",
+        )
+        for number, each in enumerate(candidates, 1)
+    )
+    table(("candidate", "network", "validation", "latency", ""), rows)
+
+
+def latency(milliseconds: float | None) -> str:
+    return "" if milliseconds is None else f"{milliseconds:.1f} ms"
+
+
+def licences(version: shapes.Version) -> str:
+    if (held := version.get("licences")) is None:
+        return "not recorded"
+    named = (f"{each['weights']} ({each['licence'] or 'licence unknown'})" for each in held)
+    return ", ".join(named) or "none"
 
 
 def show_bad_cases(task: Task | None, cases: list[BadCase]) -> None:
@@ -125,16 +153,22 @@ def show_corrections(corrections: list[shapes.Correction]) -> None:
         fate = "undone" if c["undone_in"] else "" if c.get("in_force", True) else "not in force"
         return f"{c['action']} ({fate})" if fate else c["action"]
 
-    rows = ((c["id"], c["sample"], action(c), c.get("label") or "") for c in corrections)
+    rows = ((c["id"], c["sample"], action(c), _label_of(c)) for c in corrections)
     table(("id", "sample", "action", "label"), rows)
 
 
 def show_decisions(samples: list[shapes.DecidedSample]) -> None:
     rows: list[tuple[str, str, str]] = []
     for s in samples:
-        rows += [(s["sample"], s["status"], s["label"] or "")] if s["status"] else []
+        rows += [(s["sample"], s["status"], _label_of(s))] if s["status"] else []
+        rows += [(s["sample"], status, tag) for tag, status in s.get("tags", {}).items()]
         rows += [(s["sample"], b["status"], f"{b['label']} {b['box']}") for b in s["boxes"]]
     table(("sample", "status", "label"), rows)
+
+
+def _label_of(decided: shapes.Correction | shapes.DecidedSample) -> str:
+    value = decided.get("value")
+    return decided.get("label") or ("" if value is None else f"{value:g}")
 
 
 def show_models(client: Client, models: list[shapes.Model]) -> None:
@@ -144,11 +178,13 @@ def show_models(client: Client, models: list[shapes.Model]) -> None:
             "yes" if version["version"] == model["champion"] else "",
             version["task"],
             scores(task_of(client, version["task"]), version["metrics"].get("val")),
+            latency(version.get("latency_ms")),
+            licences(version),
         )
         for model in models
         for version in model["versions"]
     )
-    table(("model", "champion", "task", "validation"), rows)
+    table(("model", "champion", "task", "validation", "latency", "pretrained weights"), rows)
     for model in models:
         for warning in model["warnings"]:
             say(f"\n{model['name']}: {warning['detail']}")
@@ -180,6 +216,9 @@ def show_comparison(found: shapes.Comparison) -> None:
 
 def show_predictions(answer: shapes.Predictions) -> None:
     table(("file", "prediction"), ((p["filename"], _summary(p)) for p in answer["predictions"]))
+    for prediction in answer["predictions"]:
+        for warning in ("error" not in prediction and prediction.get("warnings")) or ():
+            say(f"{prediction['filename']}: {warning['detail']}")
 
 
 def _figure(value: float | None, sign: str = "") -> str:
@@ -192,6 +231,16 @@ def _summary(prediction: shapes.Prediction) -> str:
         return f"error: {prediction['error']['detail']}"
     if "boxes" in prediction:
         return tally(box["label"] for box in prediction["boxes"]) or "nothing"
+    if "instances" in prediction:
+        return tally(each["label"] for each in prediction["instances"]) or "nothing"
+    if "scores" in prediction:
+        tags = (f"{tag['label']} ({tag['score']:.2f})" for tag in prediction["labels"])
+        return ", ".join(tags) or "no tag"
+    if "heat_png" in prediction:
+        verdict = "anomalous" if prediction["anomalous"] else "good"
+        return f"{verdict} ({prediction['score']:.3g}, against {prediction['threshold']:.3g})"
+    if isinstance(prediction.get("value"), float):
+        return f"{prediction['value']:.4g}"
     if "mask_png" in prediction:
         return f"mask of {prediction['width']} x {prediction['height']}"
     if "top" in prediction:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Literal
 
+from tercel_core.backbones.published import default_repository, default_weights, local_weights
 from tercel_core.errors import TercelError
 from tercel_core.hardware import cpu_count, gpu_ids
 from tercel_core.secrecy import without_secrets
@@ -27,6 +28,7 @@ def run_checks(service: Service) -> Iterator[tuple[str, Finding]]:
         "disk": _disk,
         "workers": _workers,
         "folders": _folders,
+        "weights": _weights,
         "torch": _torch,
     }
     for name, check in checks.items():
@@ -65,6 +67,17 @@ def _folders(service: Service) -> Finding:
         if folder and not (folder.is_dir() and os.access(folder, os.R_OK | os.X_OK)):
             return "failed", f"{folder} is no readable folder. Mount it, or change {variable}."
     return "ok", f"Jobs may read {', '.join(map(str, settings.data_roots))}."
+
+
+def _weights(service: Service) -> Finding:
+    folder, has_gpus = service.settings.weights_dir, bool(gpu_ids())
+    wanted = default_weights(with_gpu=has_gpus)
+    if missing := [n for n in wanted if not local_weights(n, default_repository(n), folder)]:
+        return "warning", (
+            f"Missing: {', '.join(missing)}. Jobs download them, or do without if they cannot. "
+            f"Run `tercel weights fetch{' --all' * has_gpus}`."
+        )
+    return "ok", f"The {len(wanted)} default ones are on this machine."
 
 
 def _torch(service: Service) -> Finding:

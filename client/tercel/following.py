@@ -11,6 +11,7 @@ from tercel.display import plain, scores
 from tercel.shapes import Job
 from tercel.tasks import task_of
 
+FITTING = ("caching", "fitting_head", "training", "validating")
 Show = Callable[[str, float | None, str], None]
 
 
@@ -72,8 +73,9 @@ def _state_of(client: Client, job: Job) -> tuple[str, float | None, str]:
     progress, metrics = job["progress"], job["metrics"]
     task = task_of(client, job["task"])
     best = f"best {scores(task, metrics['val'], most=1)}" if metrics["val"] else ""
-    if progress["phase"] not in ("training", "validating") or not progress["epoch"]:
-        return progress["phase"].replace("_", " "), progress["phase_fraction"], best
+    which, first_step = _running_candidate(job)
+    if progress["phase"] not in ("training", "validating") or progress["step"] <= first_step:
+        return which + progress["phase"].replace("_", " "), progress["phase_fraction"], best
     seconds, loss = progress["eta_seconds"], (metrics["train"] or {}).get("loss")
     words = (
         f"of {progress['epochs']}",
@@ -81,4 +83,13 @@ def _state_of(client: Client, job: Job) -> tuple[str, float | None, str]:
         f"loss {loss:.3f}" if loss is not None else "",
         best,
     )
-    return f"epoch {progress['epoch']}", progress["fraction"], "  ".join(filter(None, words))
+    stage = f"{which}epoch {progress['epoch']}"
+    return stage, progress["fraction"], "  ".join(filter(None, words))
+
+
+def _running_candidate(job: Job) -> tuple[str, int]:
+    """Words for it, and its first step. A candidate gets its `seconds` when it ends."""
+    listed = job.get("candidates", [])
+    if len(listed) < 2 or listed[-1]["seconds"] or job["progress"]["phase"] not in FITTING:
+        return "", 0
+    return f"candidate {len(listed)} ({listed[-1]['name']}): ", listed[-1]["first_step"]

@@ -1,4 +1,4 @@
-"""Writes the masks of a prediction to files."""
+"""Writes the masks or heat maps of a prediction to files."""
 
 import base64
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tercel.shapes import Predictions
 
-SUFFIXES = {"mask_png": ".png", "mask_nifti": ".nii.gz"}
+SUFFIXES = {"mask_png": ".png", "mask_nifti": ".nii.gz", "heat_png": ".png"}
 
 
 def save_masks(answer: Predictions, files: Sequence[Path], folder: Path) -> None:

@@ -14,6 +14,7 @@ DATA_SUFFIXES = {
     ".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".heic", ".heif",
     ".nii", ".gz", ".npz", ".h5", ".parquet", ".zip", ".tar",
 }  # fmt: skip
+IMAGE_SUFFIXES = DATA_SUFFIXES - {".parquet", ".zip", ".tar"} | {".dcm", ".nrrd", ".mha", ""}
 LEAST_SHARE = 0.2
 
 
@@ -78,3 +79,11 @@ def _files(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
             yield entry
         elif entry.is_dir() and entry.resolve() not in above:
             yield from _files(entry, above | {entry.resolve()})
+
+
+def images_in(folder: Path) -> list[Path]:
+    """At any depth. DICOM files often have no suffix."""
+    files = sorted(_files(folder, frozenset({folder.resolve()})))
+    if not (images := [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]):
+        raise InvalidInput("empty_dataset", f"{folder} holds no images. Check the path.")
+    return images

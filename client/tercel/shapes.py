@@ -14,6 +14,11 @@ class Page(TypedDict, Generic[Item]):
     next: str | None
 
 
+class RunLengths(TypedDict):
+    size: list[int]
+    counts: str
+
+
 class Notice(TypedDict):
     code: str
     detail: str
@@ -79,11 +84,13 @@ class CaseFilter(TypedDict):
 class LabelIssue(TypedDict):
     sample: str
     split: str | None
-    kind: Literal["wrong_label", "missing_box", "disputed_mask"]
+    kind: str
     given: str
     suggested: str
     score: float
     box: list[float] | None
+    rle: RunLengths | None
+    value: float | None
     image_url: str | None
     layers_url: str | None
 
@@ -103,6 +110,25 @@ class Review(TypedDict):
     label_issues: int
     labels_checked: int
     weak_slices: list[WeakSlice]
+
+
+class Candidate(TypedDict):
+    name: str
+    architecture: str
+    backbone: str
+    backbones: list[str]
+    image_size: int | None
+    val: Json | None
+    latency_ms: float | None
+    is_too_slow: bool
+    seconds: float
+    first_step: int
+    chosen: bool
+
+
+class WeightsLicence(TypedDict):
+    weights: str
+    licence: str | None
 
 
 class Promotion(TypedDict):
@@ -136,6 +162,7 @@ class Job(TypedDict):
     ended_early: Notice | None
     metrics: Json
     best: Json | None
+    candidates: list[Candidate]
     bad_cases: list[BadCase]
     review: Review | None
     verification: Json | None
@@ -189,9 +216,11 @@ class Dataset(TypedDict):
 
 class Decision(TypedDict):
     sample: str
-    action: Literal["confirm", "relabel", "exclude", "accept_box", "reject_box"]
+    action: str
     label: NotRequired[str | None]
     box: NotRequired[list[float] | None]
+    rle: NotRequired[RunLengths | None]
+    value: NotRequired[float | None]
 
 
 class Correction(TypedDict):
@@ -199,9 +228,10 @@ class Correction(TypedDict):
     revision: int
     undone_in: int | None
     sample: str
-    action: Literal["confirm", "relabel", "exclude", "accept_box", "reject_box"]
+    action: str
     label: str | None
     box: list[float] | None
+    value: float | None
     time: str
 
 
@@ -221,7 +251,9 @@ class DecidedSample(TypedDict):
     sample: str
     status: Literal["confirmed", "relabelled", "excluded"] | None
     label: str | None
+    value: float | None
     boxes: list[DecidedBox]
+    tags: dict[str, Literal["added", "removed"]]
     revisions: list[int]
 
 
@@ -243,6 +275,8 @@ class Version(TypedDict):
     data_revision: str | None
     runtimes: list[Json]
     metrics: dict[str, Json | None]
+    latency_ms: float | None
+    licences: list[WeightsLicence] | None
     promotion: Promotion
     created_at: str
 
@@ -293,15 +327,26 @@ class Prediction(TypedDict):
     width: NotRequired[int]
     height: NotRequired[int]
     preview: NotRequired[Json | None]
-    label: NotRequired[str]
+    warnings: NotRequired[list[Notice] | None]
+    anomalous: NotRequired[bool]
     score: NotRequired[float]
+    threshold: NotRequired[float]
+    heat_png: NotRequired[str]
+    label: NotRequired[str]
     top: NotRequired[list[Json]]
     abstain: NotRequired[bool]
     unfamiliar: NotRequired[bool | None]
     boxes: NotRequired[list[Json]]
+    instances: NotRequired[list[Json]]
+    labels: NotRequired[list[Json]]
+    scores: NotRequired[dict[str, float]]
+    value: NotRequired[float]
     classes: NotRequired[list[str]]
     mask_png: NotRequired[str | None]
     mask_nifti: NotRequired[str | None]
+    areas: NotRequired[dict[str, int]]
+    sizes: NotRequired[dict[str, float] | None]
+    size_unit: NotRequired[Literal["mm2", "mm3"] | None]
     files: NotRequired[list[str] | None]
     error: NotRequired[Notice]
 
@@ -331,6 +376,16 @@ class LabelledBox(TypedDict):
     ymax: float
 
 
+class LabelledInstance(TypedDict):
+    label: str
+    xmin: float
+    ymin: float
+    xmax: float
+    ymax: float
+    area: int
+    rle: RunLengths
+
+
 class DatasetSample(TypedDict):
     sample: str
     split: str | None
@@ -338,7 +393,10 @@ class DatasetSample(TypedDict):
     height: NotRequired[int | None]
     classes: NotRequired[list[str]]
     label: NotRequired[str | None]
+    labels: NotRequired[list[str] | None]
+    value: NotRequired[float | None]
     boxes: NotRequired[list[LabelledBox] | None]
+    instances: NotRequired[list[LabelledInstance] | None]
     ignored_boxes: NotRequired[list[LabelledBox] | None]
     has_mask: NotRequired[bool]
     slices: NotRequired[int | None]

@@ -28,7 +28,13 @@ def caption(task: Task | None, case: BadCase) -> str:
     match task and task["target"]:
         case "tags":
             return f"{mistake} ({case['confidence']:.0%})"
-        case "boxes" if case["errors"]:
+        case "tag_sets" if case["errors"]:
+            return ", ".join(f"{e['kind']} {e['truth'] or e['prediction']}" for e in case["errors"])
+        case "numbers":
+            return f"{case['prediction']} for {case['truth']}"
+        case "heat_maps":
+            return f"{case['kind'].replace('_', ' ')}: {mistake}"
+        case "boxes" | "instances" if case["errors"]:
             return tally(error["kind"].replace("_", " ") for error in case["errors"])
         case "masks" if case["dice"] and case["failed_class"]:
             return f"Dice {case['dice'][case['failed_class']]:.2f} for {case['failed_class']}"

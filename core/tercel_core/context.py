@@ -80,7 +80,12 @@ class Workspace(Reporter):
     cache: Path | None
     cache_limit_bytes: int
     weights: Path | None
+    data_roots: list[Path] | None
     holds: list[object]
+    started: float
+
+    def elapsed(self) -> float:
+        return time.monotonic() - self.started
 
     @property
     def cache_folder(self) -> Path:
@@ -112,6 +117,3 @@ class RunContext(Workspace):
     progress: Progress = field(default_factory=Progress)
     # The cache entries that the run reads, kept from eviction for as long as the context lives.
     holds: list[object] = field(default_factory=list, repr=False)
-
-    def elapsed(self) -> float:
-        return time.monotonic() - self.started

@@ -38,6 +38,10 @@ class TooLarge(TercelError):
     """An input past a stated limit."""
 
 
+class TooSlow(TercelError):
+    """An input that did not arrive in time."""
+
+
 class TooMany(TercelError):
     """A queue is at its stated limit."""
 
@@ -48,6 +52,10 @@ class Unavailable(TercelError):
 
 class RunFailed(TercelError):
     """Training or its closing checks went wrong."""
+
+
+class Abandoned(Exception):
+    """A candidate is given up before its first model, as the job is stopped or out of time."""
 
 
 class Interrupted(Exception):

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 CGROUP_CPU_LIMIT = Path("/sys/fs/cgroup/cpu.max")
+CPU_INFO = Path("/proc/cpuinfo")
 MEMORY_COUNTERS = Path("/proc/vmstat")
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
@@ -21,6 +22,13 @@ def cpu_count() -> int:
         return max(1, min(cores or 1, math.ceil(int(quota) / int(period))))
     except (OSError, ValueError):
         return cores or 1
+
+
+def cpu_flags() -> set[str]:
+    """The instruction sets that Linux lists for an x86 processor."""
+    with suppress(OSError), CPU_INFO.open() as lines:
+        return set(next((line for line in lines if line.startswith("flags")), "").split()[2:])
+    return set()
 
 
 def gpu_ids() -> list[str]:

@@ -4,17 +4,17 @@ import torch
 from PIL import Image
 
 from tercel_core.data.boxes import Box, Boxes
+from tercel_core.data.instances import instance_of
 from tercel_core.data.manifest import Sample
-from tercel_core.tasks.classification.analyser import SUSPECT_PROBABILITY
 from tercel_core.tasks.classification.architectures.linear import LinearClassifier
-from tercel_core.tasks.classification.heat_map import evidence
-from tercel_core.tasks.classification.label_noise import true_class_probabilities
 from tercel_core.tasks.classification.network import ClassifierSettings
-from tercel_core.tasks.detection.missing_boxes import missing_boxes, trusted_scores
-from tercel_core.tasks.detection.records import Detections
+from tercel_core.tasks.objects.missing_boxes import missing_boxes, trusted_scores
+from tercel_core.tasks.objects.records import Detections
 from tercel_core.tasks.segmentation.preprocess import Voxels
 from tercel_core.tasks.segmentation.records import Prepared, Segmented
 from tercel_core.tasks.segmentation.scorer import MaskScorer
+from tercel_core.tasks.whole_image.heat_map import evidence
+from tercel_core.tasks.whole_image.label_noise import SUSPECT_PROBABILITY, true_class_probabilities
 
 
 def doubted(separation, changed, width):
@@ -55,7 +55,7 @@ def test_the_heat_lies_where_the_evidence_is():
         network.linear.weight[:] = torch.stack(
             [features[0] - features[1], features[1] - features[0]]
         )
-    heat = evidence(network, marked, 1)
+    heat = evidence(network, marked, np.array([-0.5, 0.5]))
     row, column = np.multiply(np.unravel_index(heat.argmax(), heat.shape), 128 / len(heat))
     assert abs(row - 30) < 20
     assert abs(column - 100) < 20
@@ -87,6 +87,17 @@ def test_only_a_new_object_of_a_trusted_class_is_a_missing_box(tmp_path):
     )
     assert (suspect.issue.suggested, suspect.issue.box) == ("cat", new)
     assert max(suspect.draw().size) == 512
+
+
+def test_a_wider_outline_of_a_labelled_object_is_no_missing_one():
+    def square(side, corner):
+        return instance_of("cell", np.ones((side, side), bool), (corner, corner), (64, 64))
+
+    masks = square(20, 0), square(20, 40)
+    corners = np.array([mask[1:5] for mask in masks])
+    found = Detections(corners, np.full(2, 0.8), np.zeros(2, int), masks, (64, 64))
+    sample = Sample("a.png", None, Boxes((square(8, 6),)), shape=(64, 64))
+    assert [s.issue.box for s in missing_boxes(sample, found, ["cell"], None)] == [[40, 40, 60, 60]]
 
 
 def test_only_a_mask_that_is_far_off_is_disputed():

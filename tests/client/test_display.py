@@ -2,7 +2,8 @@
 
 import pytest
 
-from tercel import display
+from tercel import display, following
+from tests.support.candidates import CANDIDATES, CONVNEXT, DINO, PROGRESS
 
 POINTS = {"name": "centres", "target": "points", "metrics": ["distance", "hits"]}
 
@@ -24,3 +25,24 @@ def test_an_answer_shows_its_own_fields(capsys):
     answer = {"filename": "a.png", "width": 9, "height": 9, "x": 1.5, "label": "tip"}
     display.show_predictions({"predictions": [answer]})
     assert 'a.png  {"x": 1.5, "label": "tip"}' in capsys.readouterr().out
+
+
+def test_candidates_show_their_networks_scores_and_latencies(capsys):
+    display.show_candidates({"metrics": ["accuracy"]}, CANDIDATES)
+    rows = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert rows[2] == f"2 frozen <b> linear on {DINO} accuracy 0.8600 48.0 ms chosen"
+    assert rows[3] == f"3 combined linear on {DINO} + {CONVNEXT} 131.0 ms too slow"
+
+
+@pytest.mark.parametrize(
+    ("progress", "stage"),
+    [
+        ({}, "candidate 4 (fine-tuned): epoch 4"),
+        ({"phase": "validating", "step": 1}, "candidate 4 (fine-tuned): validating"),
+        ({"phase": "exporting"}, "exporting"),
+    ],
+)
+def test_progress_names_the_running_candidate(monkeypatch, progress, stage):
+    monkeypatch.setattr(following, "task_of", lambda *_: None)
+    job = {"task": None, "candidates": CANDIDATES, "metrics": {"val": None, "train": None}}
+    assert following._state_of(None, job | {"progress": PROGRESS | progress})[0] == stage

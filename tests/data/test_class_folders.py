@@ -5,9 +5,9 @@ import pytest
 
 from tercel_core.context import RunContext
 from tercel_core.data.readers.classes.class_folders import read_class_folders
-from tercel_core.data.roots import locate
 from tercel_core.data.walk import list_files
 from tercel_core.errors import InvalidInput
+from tercel_core.roots import locate
 from tercel_core.spec.job import parse_spec
 from tercel_core.tasks.classification.task import Classification
 from tests.support.data import paint_classes

@@ -14,6 +14,7 @@ from tests.support.missing import lacks
 # The mean difference in levels. Decoders of lossy formats enlarge the colour planes differently.
 TOLERANCE = {".heif": 1.5, ".avif": 1.5}
 ROUNDING = 0.6
+UNCOMPRESSED = ("-define", "png:compression-level=0", "-define", "png:compression-filter=0")
 
 
 def has_imagemagick():
@@ -32,7 +33,7 @@ def decoded_elsewhere(path, scratch):
         subprocess.run([program("heif-convert"), path, path := scratch / "a.png"], check=True)
     # A PNG's gamma is left alone, as training libraries do.
     space = ["-set", "colorspace"] if path.suffix == ".png" else ["-colorspace"]
-    options = ["-auto-orient", *space, "sRGB", "-depth", "8", "PNG32:-"]
+    options = ["-auto-orient", *space, "sRGB", "-depth", "8", *UNCOMPRESSED, "PNG32:-"]
     written = subprocess.check_output([program("convert"), f"{path}[0]", *options])
     pixels = np.asarray(Image.open(BytesIO(written)), float)
     return 255 - (255 - pixels[..., :3]) * pixels[..., 3:] / 255

@@ -4,6 +4,10 @@ import shutil
 
 import pytest
 
+from tercel_core.context import RunContext
+from tercel_core.data.sources.clearml import download
+from tercel_core.errors import TooLarge
+from tercel_core.spec.dataset import ClearMLSource
 from testkit.packing import as_shards
 from tests.support.data import paint_classes
 from tests.support.reading import essence, found, read, refusal
@@ -134,6 +138,15 @@ def test_a_clearml_set_is_found_by_name_and_downloaded_once(clearml, colours, tm
         read(colours)
     )
     assert clearml.downloads == downloads
+
+
+@pytest.mark.parametrize("is_stated", [True, False])
+def test_a_clearml_sets_links_count_towards_the_size_limit(clearml, colours, tmp_path, is_stated):
+    link = "train/red/large.png", bytes(2**21), 2**21 if is_stated else None
+    source = ClearMLSource(id=clearml.publish(colours, [link]))
+    with pytest.raises(TooLarge, match="TERCEL_MAX_DATASET_GB"):
+        download(source, RunContext(tmp_path / "run", largest_dataset_bytes=2**20))
+    assert bool(clearml.downloads["large.png"]) != is_stated
 
 
 def test_a_missing_clearml_set_and_refused_keys_are_told_apart(clearml, monkeypatch):

@@ -5,8 +5,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tercel_core.engine.trainer import Trainer
-from tercel_core.tasks.classification import workload
-from testkit.tiny_jobs import tiny_specs
+from tercel_core.spec.tasks import task_packages
+from tercel_core.tasks.whole_image import workload
+from testkit.tiny_jobs import tiny_spec
 from tests.support.data import quick_spec
 from tests.support.runs import Run
 
@@ -34,7 +35,7 @@ def test_a_read_is_seen():
     assert reads.seen == ["_local_scalar_dense", "index"]
 
 
-@pytest.mark.parametrize("task", ["classification", "segmentation", "detection"])
+@pytest.mark.parametrize("task", [task for task in task_packages() if task != "anomaly"])
 def test_a_step_reads_nothing_back(task, tmp_path, monkeypatch):
     reads, step = Reads(), Trainer._step
 
@@ -43,7 +44,7 @@ def test_a_step_reads_nothing_back(task, tmp_path, monkeypatch):
             return step(*arguments)
 
     monkeypatch.setattr(Trainer, "_step", watched)
-    Run(tmp_path / "run").train(tiny_specs(tmp_path, 10, max_steps_per_epoch=2)[task])
+    Run(tmp_path / "run").train(tiny_spec(task, tmp_path, 10, max_steps_per_epoch=2))
     assert reads.operations > 100
     assert reads.seen == []
 
@@ -52,13 +53,13 @@ def test_a_step_reads_nothing_back(task, tmp_path, monkeypatch):
 def test_images_that_are_kept_on_the_device_give_the_same_batches(
     device, colours, tmp_path, monkeypatch
 ):
-    batches, augment = [], workload.ClassWorkload.augment
+    batches, augment = [], workload.SquareWorkload.augment
 
     def noting(self, batch, *rest):
         batches.append(("pixels" in batch, (augmented := augment(self, batch, *rest))["images"]))
         return augmented
 
-    monkeypatch.setattr(workload.ClassWorkload, "augment", noting)
+    monkeypatch.setattr(workload.SquareWorkload, "augment", noting)
     for room in (0, 2**30):
         monkeypatch.setattr(workload, "room_for_data", lambda device, room=room: room)
         Run(tmp_path / str(room), device=device).train(quick_spec(colours, train={"epochs": 1}))

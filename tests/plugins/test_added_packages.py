@@ -143,6 +143,7 @@ class TestAfterPublishing:
         return job_id
 
     @pytest.mark.parametrize("stage", ["export", "review"])
+    @pytest.mark.long
     def test_a_killed_stage_leaves_a_job_that_succeeds_and_serves(self, tercel, colours, stage):
         def label():
             answer = tercel.predict(stage, colours / "test/red/0.png").json()

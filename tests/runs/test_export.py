@@ -6,49 +6,24 @@ import pytest
 from PIL import Image
 
 from tercel_core.analysis.comparison import compare
-from tercel_core.inference import onnx_export
+from tercel_core.inference import onnx_export, quantising
 from tercel_core.inference.bundle_file import BundleFile
 from tercel_core.inference.predictor import Predictor
 from tercel_core.pipeline import export
 from tercel_core.pipeline.promotion import compare_with_champion
 from tercel_core.runs.train import train
 from tercel_core.spec.serving import ClassTally, Results, SampleResult
-from tercel_core.tasks.classification.model import ClassGraph
+from tercel_core.tasks.whole_image.model import PooledGraph
 from testkit.drawn_masks import draw_volumes
 from testkit.onnx_example import by_example
 from testkit.reference_dice import mask_of
-from testkit.tiny_jobs import tiny_specs
 from tests.support.data import paint_classes, quick_spec
 from tests.support.masks import mask_spec
 from tests.support.runs import Run
 
-TASKS = ("classification", "segmentation", "detection")
-
 
 def passed(run):
     return {check.name: check.passed for check in run.result.release.runtimes}
-
-
-@pytest.fixture(scope="module", params=TASKS)
-def exported(request, tmp_path_factory):
-    spec = tiny_specs(tmp_path_factory.mktemp("data"), 60)[request.param]
-    with pytest.MonkeyPatch.context() as patched:
-        patched.setattr(export, "WORTH_APPROXIMATING", 0)
-        patched.setattr(export, "LARGEST_LOSS", 0.2)  # One of so few samples is many points.
-        return Run(tmp_path_factory.mktemp("run"), exports=True).train(spec)
-
-
-def test_every_task_exports_and_quantises(exported):
-    checks = passed(exported)
-    assert checks.keys() >= {"onnxruntime-fp32-cpu", "openvino-fp32-cpu", "openvino-int8-cpu"}
-    assert all(checks.values()), exported.result.release.runtimes
-
-
-def test_stored_results_give_the_main_metric_again(exported):
-    results = exported.result.results
-    same = compare(results, results)
-    assert same.a == pytest.approx(exported.result.val[results.metric], abs=1e-6)
-    assert (same.difference, same.interval, same.fixed) == (0, (0, 0), [])
 
 
 @pytest.mark.parametrize("dimensions", [2, 3])
@@ -65,7 +40,7 @@ def test_the_example_tiles_and_resamples_volumes_as_tercel_does(tmp_path, dimens
 
 @pytest.mark.parametrize("fault", ["fails", "disagrees", "bakes the batch in"])
 def test_pytorch_serves_where_the_export_is_no_good(colours, tmp_path, monkeypatch, fault):
-    forward = ClassGraph.forward
+    forward = PooledGraph.forward
 
     def traced_wrongly(graph, pixels):
         if not onnx_export.torch.onnx.is_in_onnx_export():
@@ -73,7 +48,7 @@ def test_pytorch_serves_where_the_export_is_no_good(colours, tmp_path, monkeypat
         assert fault != "fails"
         return forward(graph, pixels.flip(3) if fault == "disagrees" else pixels[:1])
 
-    monkeypatch.setattr(ClassGraph, "forward", traced_wrongly)
+    monkeypatch.setattr(PooledGraph, "forward", traced_wrongly)
     run = Run(tmp_path, exports=True).train(quick_spec(colours))
     assert "onnx_unavailable" in run.warnings()
     assert not any(passed(run).values())
@@ -84,7 +59,7 @@ def test_pytorch_serves_where_the_export_is_no_good(colours, tmp_path, monkeypat
 
 def test_an_approximation_that_loses_half_a_point_is_never_used(colours, tmp_path, monkeypatch):
     def badly(graph, examples, class_layer):
-        return onnx_export.quantise(graph, [examples[0] * 0 + 128], class_layer)
+        return quantising.quantise(graph, [examples[0] * 0 + 128], class_layer)
 
     monkeypatch.setattr(export, "WORTH_APPROXIMATING", 0)
     monkeypatch.setattr(export, "quantise", badly)

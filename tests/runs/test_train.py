@@ -182,6 +182,16 @@ def test_each_precision_learns_and_a_cpu_serves_the_same_model(
     assert answer.score == pytest.approx(case.confidence, abs=1e-4)
 
 
+def test_a_long_budget_has_a_first_model_long_before_its_first_interval(colours, tmp_path):
+    def let_time_pass(run, event):
+        if event.type == "metrics" and (event.split, event.step) == ("train", 24):
+            run.context.started -= 40
+
+    fields = {"epochs": 20, "max_minutes": 60, "eval_interval": 20}
+    run = Run(tmp_path, let_time_pass).train(quick_spec(colours, train=fields))
+    assert [row.step for row in run.of("metrics", split="val")] == [24, 80]
+
+
 def test_a_budget_trains_and_scores_midway_however_long_closing_seems(
     colours, tmp_path, monkeypatch
 ):

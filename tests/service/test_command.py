@@ -1,3 +1,4 @@
+import csv
 import json
 import os
 import pty
@@ -11,7 +12,7 @@ import pytest
 from tercel import Client
 from tercel.following import follow
 from tercel.local import free_port
-from tests.support.data import paint_classes
+from tests.support.data import paint_classes, quick_spec
 
 
 def test_train_evaluate_and_predict(tercel, colours):
@@ -28,6 +29,40 @@ def test_train_evaluate_and_predict(tercel, colours):
     assert answer["model"]["name"] == "by command"
     assert job["id"] in tercel.command("jobs").stdout
     assert "by command@1  yes" in tercel.command("models", "by command").stdout
+
+
+def test_a_spec_file_is_overridden_by_flags(tercel, colours, tmp_path):
+    (file := tmp_path / "job.json").write_text(json.dumps(quick_spec(colours, name="filed")))
+    flags = ("--set", "train.epochs=1", "--set", "name=set 1", "--require", "accuracy=1")
+    ran = tercel.command("train", file, *flags, "--task", "classification", "--json")
+    job = json.loads(ran.stdout)
+    assert (ran.returncode, job["error"]["code"]) == (1, "verification_failed")
+    assert (job["name"], job["spec"]["train"]["epochs"], job["spec"]["train"]["lr"]) == (
+        "set 1",
+        1,
+        3e-3,
+    )
+
+
+def test_a_folder_is_predicted_into_a_table(tercel, trained, tmp_path):
+    folder = paint_classes(tmp_path / "new", 1, ["red", "green"])
+    (folder / "notes.txt").write_text("No image.")
+    (folder / "broken.png").write_text("No image either.")
+    assert tercel.command("predict", "shared", folder, "--csv", tmp_path / "a.csv").returncode == 1
+    rows = list(csv.DictReader((tmp_path / "a.csv").read_text("utf-8-sig").splitlines()))
+    assert [(row["file"], row["label"], bool(row["error"])) for row in rows] == [
+        (str(folder / "broken.png"), "", True),
+        (str(folder / "green/0.png"), "green", False),
+        (str(folder / "red/0.png"), "red", False),
+    ]
+
+
+def test_an_export_that_does_not_exist_is_refused(tercel, trained, tmp_path):
+    assert (
+        "no int8 graph" in tercel.command("export", "shared", tmp_path / "a.onnx", "--int8").stderr
+    )
+    assert tercel.command("export", "shared", tmp_path / "a.tflite").returncode == 2
+    assert not list(tmp_path.iterdir())
 
 
 def test_errors_are_one_line_and_a_failing_exit(tercel, tmp_path):

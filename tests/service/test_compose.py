@@ -129,6 +129,7 @@ def test_the_bucket_follows_a_folder_through_renames_and_removals(stack):
     assert len(store.sizes(folder)) == 3
 
 
+@pytest.mark.long
 def test_a_job_waits_out_the_store_and_no_secret_shows(stack, colours, monkeypatch):
     storage, said = stack.composition.containers["storage"], []
     with stack.composition.restarts:

@@ -1,10 +1,13 @@
 import uuid
 
+import pytest
+
 from tests.support.data import quick_spec
 from tests.support.servers import eventually
 from tests.support.service import past, running_tercel
 
 
+@pytest.mark.long
 def test_gpus_are_leased_across_workers_and_a_job_that_none_can_take_says_so(
     tmp_path, root, colours, endless
 ):

@@ -27,6 +27,7 @@ def small_disk(tmp_path):
         yield holder.pid
 
 
+@pytest.mark.long
 def test_a_full_disk_fails_the_job_clearly_and_it_resumes_once_there_is_room(
     small_disk, tmp_path, root, colours, endless
 ):

@@ -26,6 +26,9 @@ def test_the_stream_replays_from_the_last_event_and_ends_with_the_job(tercel, tr
     assert {"resolved", "metrics", "best", "verification"} <= {e["event"] for e in everything}
     assert json.loads(everything[-1]["data"])["status"] == "succeeded"
     assert events(tercel, trained["id"], **{"Last-Event-ID": everything[4]["id"]}) == everything[5:]
+    headers = {"Last-Event-ID": everything[-1]["id"]}
+    again = tercel.get(f"/jobs/{trained['id']}/events", headers=headers)
+    assert (again.status_code, again.content) == (204, b"")
 
 
 def test_the_log_tells_the_story(tercel, trained):

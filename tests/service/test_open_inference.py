@@ -48,13 +48,44 @@ def test_files_and_pixels_get_the_answers_of_predict(client, tercel, colours):
         tensor(pixels, "UINT8", as_binary=False),
     ):
         result = client.infer("shared", inputs, model_version="1", request_id="mine")
-        assert result.as_numpy("label").tolist() == ["red", "green"]
+        assert result.as_numpy("label").tolist() == [b"red", b"green"]
         assert result.as_numpy("score") == pytest.approx([a["score"] for a in expected], abs=1e-5)
         assert json.loads(result.as_numpy("prediction")[1])["width"] == 40
         assert (result.get_response()["id"], result.get_response()["model_version"]) == (
             "mine",
             "1",
         )
+
+
+@pytest.mark.parametrize("algorithm", ["gzip", "deflate"])
+def test_requests_and_answers_may_be_compressed(client, colours, algorithm):
+    files = np.array([(colours / "test/red/0.png").read_bytes()] * 9, object)
+    options = {"request_compression_algorithm": algorithm, "response_compression_algorithm": "gzip"}
+    result = client.infer("shared", tensor(files, "BYTES"), **options)
+    assert result.as_numpy("label").tolist() == [b"red"] * 9
+
+
+def test_an_answer_is_json_and_is_compressed_only_as_asked(tercel, trained, colours):
+    data = [base64.b64encode((colours / "test/red/0.png").read_bytes()).decode()] * 9
+    body = {"inputs": [{"name": "image", "datatype": "BYTES", "shape": [9], "data": data}]}
+    for accepted, used in {"br, gzip;q=0.5": "gzip", "gzip;q=0": None, "identity": None}.items():
+        headers = {"Accept-Encoding": accepted}
+        answer = tercel.post("/v2/models/shared/infer", json=body, headers=headers)
+        assert answer.headers.get("content-encoding") == used
+        assert answer.json()["outputs"][0]["data"] == ["red"] * 9
+
+
+def test_an_unreadable_image_never_passes_for_an_answer(client, colours):
+    files = np.array([b"no image", (colours / "test/red/0.png").read_bytes()], object)
+    inputs, label = tensor(files, "BYTES"), triton.InferRequestedOutput("label", binary_data=False)
+    outputs = [label, *map(triton.InferRequestedOutput, ("abstain", "error"))]
+    result = client.infer("shared", inputs, outputs=outputs)
+    assert result.get_output("label")["data"] == ["", "red"]
+    assert result.as_numpy("abstain").tolist() == [True, False]
+    failed, fine = result.as_numpy("error")
+    assert (b"not an image" in failed, fine) == (True, b"")
+    with pytest.raises(InferenceServerException, match=r"0: it is not an image.*`error`"):
+        client.infer("shared", inputs, outputs=[label])
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import json
 import shutil
 
 import httpx
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tercel.local import local_service
@@ -57,6 +58,7 @@ def test_readyz_and_the_doctor_name_the_part_that_fails(tmp_path, root):
     assert (states["database"], states["workers"]) == ("ok", "warning")
 
 
+@pytest.mark.long
 def test_a_live_backup_serves_its_models_and_finishes_its_running_job(
     tercel, trained, endless, colours, root, tmp_path
 ):

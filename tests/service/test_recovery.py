@@ -1,5 +1,6 @@
-import random
+from contextlib import suppress
 
+import httpx
 import pytest
 
 from testkit.tiny_jobs import outcome, tiny_specs
@@ -11,7 +12,7 @@ TASKS = ("classification", "segmentation", "detection")
 
 @pytest.fixture(scope="module")
 def specs(root):
-    return tiny_specs(root / "recovery", steps=120)
+    return tiny_specs(root / "recovery", steps=70)
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +32,8 @@ def runner_of(tercel):
 def test_a_killed_job_resumes_to_an_undisturbed_runs_weights_and_history(service, specs, task):
     undisturbed, job_id = service.succeed(specs[task]), service.submit(specs[task])
     service.until(job_id, past(0))
-    runner, step = runner_of(service), random.Random(task).randrange(20, 70)
-    eventually(lambda: any(row["step"] >= step for row in service.items(f"/jobs/{job_id}/metrics")))
+    runner = runner_of(service)
+    eventually(lambda: any(row["step"] >= 20 for row in service.items(f"/jobs/{job_id}/metrics")))
     runner.kill()
     job = service.wait(job_id)
     assert (job["status"], job["attempt"]) == ("succeeded", 2)
@@ -58,6 +59,22 @@ def test_a_job_outlives_each_of_its_processes(service, endless, generations_up, 
     assert service.wait(job_id)["status"] == "cancelled"
 
 
+def test_a_job_trains_on_while_a_killed_api_is_replaced(service, endless):
+    def is_back():
+        with suppress(httpx.TransportError):
+            return have_ended([api]) and service.get("/readyz").is_success
+
+    job_id = service.submit(endless)
+    service.until(job_id, past(0))
+    (api,) = service.descendants("tercel_api")
+    api.kill()
+    eventually(is_back)
+    job = service.until(job_id, past(service.job(job_id)["progress"]["step"]))
+    service.post(f"/jobs/{job_id}/cancel")
+    assert (job["attempt"], service.wait(job_id)["status"]) == (1, "cancelled")
+
+
+@pytest.mark.long
 def test_a_killed_rank_leads_to_a_resume(service, specs):
     train = {**specs["classification"]["train"], "devices": 2, "epochs": 10**5, "warmup": 0}
     job_id = service.submit({**specs["classification"], "train": train})

@@ -14,6 +14,7 @@ from tests.support.service import running_tercel
 from tests.support.stand_ins import TOKEN, ClearML, Hub
 
 
+@pytest.mark.long
 def test_a_hub_job_is_pinned_and_clearml_gets_all_of_it(tmp_path, root, colours):
     images = sorted(colours.glob("*/*/*.png"))
     as_shards(images, ["red", "green", "blue"], tmp_path / "repository/data/train")

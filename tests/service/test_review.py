@@ -62,6 +62,14 @@ def test_an_evaluation_finds_the_nearest_training_images_too(tercel, job, folder
     assert tercel.get(mistake["heat_map_url"]).is_success
 
 
+def test_an_evaluation_names_the_dark_images_as_a_weak_slice(tercel, trained, root):
+    folder = paint_classes(root / "dimmed", 20)
+    for path in folder.glob("*/[0-4].png"):
+        Image.open(path).convert("L").point(lambda value: value // 10).convert("RGB").save(path)
+    job = tercel.succeed({"kind": "evaluate", "model": "shared", "dataset": {"path": str(folder)}})
+    assert job["review"]["weak_slices"][0]["name"] == "dark"
+
+
 def test_suspects_are_corrected_retrained_on_and_undone(tercel, job, folder):
     files = {path: path.read_bytes() for path in folder.rglob("*.png")}
     issues = tercel.items(f"/jobs/{job['id']}/label-issues")

@@ -64,6 +64,7 @@ def test_wandb_without_a_key_is_only_a_warning(tercel, colours):
     only_warns(tercel, colours)
 
 
+@pytest.mark.long
 def test_a_wandb_that_is_down_or_hangs_is_only_a_warning(tmp_path, root, colours):
     with socket.socket() as stand_in:
         stand_in.bind(("127.0.0.1", 0))

@@ -61,15 +61,27 @@ def test_a_crash_costs_only_the_request_that_caused_it(serve):
     assert serve("ab!c")[1] == ["a", "b", "predictor_restarted", "c"]
 
 
-def test_admission_is_bounded_by_time_and_by_bytes():
+def test_a_body_holds_what_has_arrived_and_large_ones_leave_room_for_small_ones():
+    admission = Admission(lanes=1, most_bytes=1000)
+    with admission.memory(500) as one, admission.memory(500) as two, admission.memory(0) as third:
+        one(500)
+        two(500)
+        third(10)
+        with pytest.raises(Unavailable):
+            third(10)
+        with pytest.raises(Unavailable), admission.memory(20):
+            pass
+    with admission.memory(1000) as hold:
+        hold(1000)
+
+
+def test_admission_is_bounded_by_time():
     admission = Admission(lanes=1, most_bytes=100)
-    with admission.place(1000), pytest.raises(Unavailable):
-        admission.require_room(1)
-    places = [admission.place(0) for _ in range(ALWAYS_ADMITTED)]
+    places = [admission.place() for _ in range(ALWAYS_ADMITTED)]
     for place in places:
         place.__enter__()
     with pytest.raises(Unavailable):
-        admission.require_room(0)
+        admission.require_place()
     for _ in range(50):
         admission.note(0.001)
-    admission.require_room(0)
+    admission.require_place()

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from alembic import command
 
 from tercel_api.dataset_views import DatasetView
+from tercel_api.views import JobView, VersionView
 from tercel_core.errors import Conflict
 from tercel_core.files import fingerprint
 from tercel_core.spec.job import JobSpec, parse_spec
@@ -15,6 +16,7 @@ from tercel_core.state.datasets import datasets
 from tercel_core.state.jobs import jobs
 from tercel_core.state.jobs.claims import Claim, first_waiting
 from tercel_core.state.migrate import _config, migrate
+from tercel_core.state.models import registry
 from tercel_core.state.service import Service
 from tercel_core.state.settings import Settings
 
@@ -59,6 +61,11 @@ ROWS = [
     {"id": DRY_RUN, "kind": "dry_run", "spec": parsed({"path": "/leaves"}), "status": "queued"},
     {"id": WAITING, "kind": "train", "spec": UNRESOLVED, "status": "queued", "dataset_id": UPLOAD},
 ]
+VERSION = {
+    **{"name": "leaves", "version": 1, "job_id": PLAIN, "task": "classification", "bundle": "a"},
+    **{"classes": CLASSES, "metrics": {}, "spec": ROWS[1]["spec"], "runtimes": []},
+    **{"promotion": {"promoted": True, "detail": ""}, "is_imported": False, "created_at": ENDED},
+}
 
 
 def fill(database):
@@ -74,6 +81,8 @@ def fill(database):
         table = sa.Table("jobs", sa.MetaData(), autoload_with=session.connection())
         for row in ROWS:
             session.execute(table.insert().values(common | row))
+        versions = sa.Table("model_versions", sa.MetaData(), autoload_with=session.connection())
+        session.execute(versions.insert().values(VERSION))
 
 
 @pytest.fixture
@@ -106,6 +115,13 @@ def test_data_sets_keep_their_ids_reports_cursors_and_unfinished_checks(upgraded
     assert new.number == 6
     with pytest.raises(Conflict, match=f"{REREAD}.*{WAITING}"), upgraded.write() as session:
         datasets.remove(session, UPLOAD)
+
+
+def test_old_jobs_have_no_candidates_and_old_versions_no_latency_or_licences(upgraded):
+    with upgraded.read() as session:
+        assert JobView.model_validate(jobs.get(session, PLAIN)).candidates == []
+        version = VersionView.model_validate(registry.versions(session, "leaves")[0])
+    assert (version.latency_ms, version.licences, version.classes) == (None, None, CLASSES)
 
 
 def test_a_request_is_recovered_where_its_hash_proves_it(upgraded):

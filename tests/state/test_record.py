@@ -8,9 +8,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from tercel_core.errors import Conflict, TooMany, Unavailable
-from tercel_core.spec.events import Measured, Progressed, Resumed
+from tercel_core.spec.events import Compared, Measured, Progressed, Resumed
 from tercel_core.spec.job import parse_spec
-from tercel_core.spec.results import Progress
+from tercel_core.spec.results import Candidate, Progress
 from tercel_core.state.database import Database
 from tercel_core.state.datasets.splits import StoredSplits
 from tercel_core.state.jobs import history, jobs
@@ -170,3 +170,17 @@ def test_stored_splits_never_move_into_training(database):
     splits.remember("s", {"a": "train", "b": "val"})
     assert splits.recall("s", ["a", "b", "c"]) == {"a": "test", "b": "val"}
     assert splits.recall("other", ["a"]) == {}
+
+
+def test_candidates_are_replaced_and_outlive_a_resume_but_not_a_new_start(database):
+    def listed():
+        with database.read() as session:
+            events = history.events_after(session, job.id, 0, 99, "candidates")
+        return [each["name"] for each in read(database, job.id).candidates], len(events)
+
+    a, b = (Candidate(name=n, architecture="linear", backbone=n, backbones=[n]) for n in "ab")
+    held = claim(database, (job := jobs.submit(database, SPEC)).id, "w", 60)
+    report(held, Compared(candidates=[a]), Compared(candidates=[a, b]), Resumed(step=0))
+    assert listed() == (["a", "b"], 2)
+    report(held, Resumed(step=-1))
+    assert listed() == ([], 0)

@@ -20,9 +20,9 @@ class Memory(dict):
         self.update({(scheme, digest): split for digest, split in assignments.items()})
 
 
-def read(source, cache=None, task=None, **dataset):
+def read(source, cache=None, task=None, classes=None, **dataset):
     dataset |= source if isinstance(source, dict) else {"path": str(source)}
-    spec = parse_spec({"dataset": dataset, "task": task})
+    spec = parse_spec({"dataset": dataset, "task": task, "classes": classes})
     with tempfile.TemporaryDirectory() as scratch:
         context = RunContext(Path(scratch), cache=cache)
         return read_source(spec, open_source(spec.dataset, context), context, None)[2]

@@ -136,8 +136,11 @@ class ClearML(StandIn):
         self.tasks, self.models, self.files, self.events = {}, {}, {}, []
         self.projects = {"p1": "lab/.datasets/leaves"}
 
-    def publish(self, folder):
-        """A finalised data set, in the form that the client's own upload gives it."""
+    def publish(self, folder, links=()):
+        """A finalised data set, in the form that the client's own upload gives it.
+
+        Each link is a name, the content of its file, and the size that the data set states.
+        """
         task_id, packed = uuid.uuid4().hex, io.BytesIO()
         files = {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*.*")}
         with zipfile.ZipFile(packed, "w") as archive:
@@ -149,6 +152,12 @@ class ClearML(StandIn):
             for n, c in files.items()
         ]
         state = {"dataset_file_entries": entries, "dependency_graph": {task_id: []}, "id": task_id}
+        self.files |= {f"/linked/{name}": content for name, content, _ in links}
+        state["dataset_link_entries"] = [
+            {"link": f"{self.url}/linked/{n}", "relative_path": n, "size": size}
+            | {"parent_dataset_id": task_id}
+            for n, _, size in links
+        ]
         artifacts = []
         for key, name, content in (
             ("state", "state.json", json.dumps(state).encode()),

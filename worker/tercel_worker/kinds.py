@@ -10,6 +10,7 @@ import torch
 
 from tercel_core.context import RunContext
 from tercel_core.engine.checkpoints import Checkpoints
+from tercel_core.pipeline.unlabelled import pin_unlabelled
 from tercel_core.runs.batch import predict_all
 from tercel_core.runs.check import check, dry_run
 from tercel_core.runs.evaluate import evaluate
@@ -75,7 +76,16 @@ def run_job(attempt: Attempt, has_gpus: bool) -> None:
     }
     if warning := retry_outages(partial(_ignored_corrections, attempt.service, job)):
         attempt.context.warn(warning.code, warning.detail)
-    kinds[job.kind](parse_spec(job.spec), attempt)
+    kinds[job.kind](_spec_to_run(job), attempt)
+
+
+def _spec_to_run(job: Job) -> JobSpec:
+    """Where candidates compete, the job's spec holds only the leader's network and training."""
+    spec, asked = parse_spec(job.spec), parse_spec(job.request)
+    if job.kind != "train" or not asked.leaves_network_open:
+        return spec
+    train = asked.train.replace(accumulation=spec.train.accumulation)
+    return spec.replace(network=asked.network, train=train)
 
 
 def _ignored_corrections(service: Service, job: Job) -> Notice | None:
@@ -85,14 +95,24 @@ def _ignored_corrections(service: Service, job: Job) -> Notice | None:
 
 def _train(spec: JobSpec, attempt: Attempt) -> None:
     context = attempt.context
-    earlier = context.output / "init_from.safetensors" if spec.init_from else None
-    if spec.init_from and earlier and not earlier.exists():  # Else an earlier attempt left it.
-        _pin_model(attempt.service, spec.init_from, earlier)
+    earlier, teacher = (_kept_model(spec, field, attempt) for field in ("init_from", "teacher"))
+    if spec.unlabelled and not spec.unlabelled.is_pinned:  # So that a resume reads the same files.
+        spec = spec.replace(unlabelled=pin_unlabelled(spec.unlabelled, context))
+        attempt.note(spec=spec.as_json())
     if attempt.held.attempt > 1 and not Checkpoints(context.output).folder.exists():
         context.emit(Resumed(step=-1))
     publisher = VersionPublisher(attempt.service, attempt.held, context, attempt.recorder)
-    train(spec, context, attempt.splits, earlier, publisher)
+    train(spec, context, attempt.splits, earlier, publisher, teacher)
     attempt.note(is_done=True)
+
+
+def _kept_model(spec: JobSpec, field: str, attempt: Attempt) -> Path | None:
+    """The bundle that this field names. It stays among the job's files, for later attempts."""
+    if not (reference := getattr(spec, field)):
+        return None
+    if not (bundle := attempt.context.output / f"{field}.safetensors").exists():
+        _pin_model(attempt.service, reference, bundle)
+    return bundle
 
 
 def _evaluate(spec: JobSpec, attempt: Attempt) -> None:

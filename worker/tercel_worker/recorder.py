@@ -9,7 +9,7 @@ from functools import partial
 
 from tercel_core.errors import Unavailable
 from tercel_core.spec import events
-from tercel_core.spec.results import scalars
+from tercel_core.spec.results import Candidate, scalars
 from tercel_core.state.jobs.claims import Claim, ClaimLost
 from tercel_core.state.jobs.recording import record
 from tercel_core.state.storage.keys import log_key
@@ -29,6 +29,7 @@ class Recorder:
         self._unrecorded: deque[events.Measured] = deque()
         self._failure: Exception | None = None
         self._phase = ""
+        self._candidates: dict[int, str] = {}
         threading.Thread(target=self._write_for_ever, name="recorder", daemon=True).start()
 
     def __call__(self, event: events.Event) -> None:
@@ -102,6 +103,11 @@ class Recorder:
                 )
             case events.Improved(best=best):
                 log.info("new best %s: %s", best.metric, best.value)
+            case events.Compared():
+                for number, candidate in enumerate(event.candidates, 1):
+                    if self._candidates.get(number) != (line := _candidate_line(candidate)):
+                        self._candidates[number] = line
+                        log.info("candidate %d, %s", number, line)
             case events.Scored():
                 log.info("final %s: %s", event.split, _line(event.scores))
             case events.Verified(verification=verification):
@@ -114,6 +120,17 @@ class Recorder:
                     )
             case events.Warned(warning=warning):
                 log.warning("%s: %s", warning.code, warning.detail)
+
+
+def _candidate_line(candidate: Candidate) -> str:
+    facts = (
+        f"{candidate.name}: {candidate.architecture} on {' + '.join(candidate.backbones)}",
+        _line(candidate.val or {}),
+        "" if candidate.latency_ms is None else f"{candidate.latency_ms:.1f} ms",
+        "too slow" * candidate.is_too_slow,
+        "chosen" * candidate.chosen,
+    )
+    return "; ".join(filter(None, facts))
 
 
 def _line(scores: dict[str, object]) -> str:

@@ -66,6 +66,7 @@ class VersionPublisher(Publisher):
                 version = session.scalars(own).one()
                 version.bundle = files.bundle
                 version.runtimes = [check.model_dump() for check in trained.release.runtimes]
+                version.latency_ms = trained.release.latency_ms
             self._service.store.delete(files.unexported)
 
         retry_outages(replace_bundle)

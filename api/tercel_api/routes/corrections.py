@@ -60,6 +60,7 @@ class CorrectionView(View):
     action: Action
     label: str | None
     box: list[float] | None
+    value: float | None = None
     time: datetime
 
 
@@ -122,10 +123,10 @@ def list_corrections(
         return paging.keyed(found, lambda row: row.id, view)
     cells = attrgetter(*COLUMNS)
     rows = (
-        [*cells(row), *tables.corners(row.box), row.time.isoformat(), row.id in in_force]
+        [*cells(row), *tables.corners(row.box), row.time.isoformat(), row.id in in_force, row.value]
         for row in found
     )
-    header = (*COLUMNS, *tables.CORNERS, "time", "in_force")
+    header = (*COLUMNS, *tables.CORNERS, "time", "in_force", "value")
     return tables.download(f"{dataset.name}-corrections", header, rows)
 
 

@@ -20,8 +20,10 @@ Status = Literal["confirmed", "relabelled", "excluded"]
 STATUSES: dict[str, Status] = {
     "confirm": "confirmed",
     "relabel": "relabelled",
+    "set_value": "relabelled",
     "exclude": "excluded",
 }
+TAG_STATUSES = {"add_tag": "added", "remove_tag": "removed"}
 COLUMNS = ("sample", "status", "label", *tables.CORNERS)
 Since = Annotated[
     int | None,
@@ -39,9 +41,11 @@ class DecidedBox(BaseModel):
 
 class DecidedSample(BaseModel):
     sample: str = Field(examples=["blight/7.jpg"])
-    status: Status | None = Field(description="Null where only boxes are decided.")
+    status: Status | None = Field(description="Null where only boxes or tags are decided.")
     label: str | None = Field(description="The class that replaces the one in the files.")
+    value: float | None = Field(description="The number that does.")
     boxes: list[DecidedBox]
+    tags: dict[str, Literal["added", "removed"]]
     revisions: list[int] = Field(description="Those whose decisions about it are not undone.")
 
     @classmethod
@@ -56,11 +60,16 @@ class DecidedSample(BaseModel):
         ]
         status = STATUSES[state.verdict.action] if state.verdict else None
         revisions = sorted({row.revision for row in state.log})
-        return cls(sample=name, status=status, label=state.label, boxes=boxes, revisions=revisions)
+        tags = {tag: TAG_STATUSES[row.action] for tag, row in state.tags.items()}
+        held = {"label": state.label, "value": state.value, "boxes": boxes, "tags": tags}
+        return cls.model_validate({"sample": name, "status": status, "revisions": revisions} | held)
 
     def rows(self) -> Iterator[list[object]]:
         if self.status:
-            yield [self.sample, self.status, self.label, *tables.corners(None)]
+            label = self.label if self.value is None else self.value
+            yield [self.sample, self.status, label, *tables.corners(None)]
+        for tag, status in self.tags.items():
+            yield [self.sample, status, tag, *tables.corners(None)]
         yield from ([self.sample, box.status, box.label, *box.box] for box in self.boxes)
 
 

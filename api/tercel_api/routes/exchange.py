@@ -41,6 +41,7 @@ def export_version(
     number: Annotated[int, InPath(ge=1, lt=2**31)],
     service: TheService,
     format: Literal["onnx", "bundle"] = "bundle",
+    precision: Annotated[Literal["fp32", "int8"], Query(description="Of `onnx`.")] = "fp32",
 ) -> Response:
     """`onnx` has its classes and preprocessing in its metadata. `bundle` is for another Tercel."""
     with service.database.read() as session:
@@ -50,13 +51,14 @@ def export_version(
         content = service.store.read(version.bundle)
         headers["Content-Length"] = str(content.size)
         return StreamingResponse(content.chunks, media_type=OCTETS, headers=headers)
-    if not any(check["passed"] and "onnxruntime" in check["name"] for check in version.runtimes):
+    runtime = "onnxruntime-fp32" if precision == "fp32" else precision
+    if not any(check["passed"] and runtime in check["name"] for check in version.runtimes):
+        lacks = "ONNX export that agrees with PyTorch" if precision == "fp32" else "int8 graph"
+        remedy = "Export it as a bundle." if precision == "fp32" else "Export it in fp32."
         raise Conflict(
-            "onnx_unavailable",
-            "This version has no ONNX export that agrees with PyTorch; its `runtimes` say why. "
-            "Export it as a bundle.",
+            "onnx_unavailable", f"This version has no {lacks}; its `runtimes` say why. {remedy}"
         )
-    graph = BundleFile(service.store.fetch(version.bundle)).graph("fp32")
+    graph = BundleFile(service.store.fetch(version.bundle)).graph(precision)
     return Response(graph, media_type=OCTETS, headers=headers)
 
 

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Header, Response
+from fastapi import APIRouter, Depends, Header, HTTPException, Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from starlette.concurrency import run_in_threadpool
@@ -40,12 +40,25 @@ def metric_history(job: TheJob, service: TheService, paging: Paged) -> Page[Metr
     return paging.keyed(rows, lambda row: row.number, lambda r: MetricRow(**r.data, time=r.time))
 
 
-@router.get("/events", response_class=EventSourceResponse)
-async def event_stream(
+def _first_cursor(
     job: TheJob, service: TheService, last_event_id: Annotated[int, Header(ge=0, lt=2**31)] = 0
+) -> int:
+    """A browser reconnects to a stream that has ended until it is answered with 204."""
+    if _next_events(service, job.id, last_event_id) == ([], True):
+        raise HTTPException(204)
+    return last_event_id
+
+
+@router.get(
+    "/events",
+    response_class=EventSourceResponse,
+    responses={204: {"description": "The job has ended, and has no later event."}},
+)
+async def event_stream(
+    job: TheJob, service: TheService, cursor: Annotated[int, Depends(_first_cursor)]
 ) -> AsyncIterator[ServerSentEvent]:
     """Every event after `Last-Event-ID`, then each new one, until the job has ended."""
-    cursor, ended = last_event_id, False
+    ended = False
     while not ended:
         batch, ended = await run_in_threadpool(_next_events, service, job.id, cursor)
         for event in batch:

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Path, Query, Request
 from pydantic import Field
 from sqlalchemy.orm import Session
 from starlette.concurrency import run_in_threadpool
@@ -11,6 +11,7 @@ from tercel_api.parameters import Page, Paged, TheService
 from tercel_api.serving.messages import Wanted
 from tercel_api.views import ChangeView, ModelView, VersionView
 from tercel_core.spec.base import SpecPart
+from tercel_core.state import model_removal
 from tercel_core.state.comparisons import Compared, compare_versions, incomparable_scores
 from tercel_core.state.models import champions, registry
 from tercel_core.state.service import Service
@@ -49,6 +50,26 @@ def get_model(name: str, service: TheService) -> ModelView:
         return model_view(session, name)
 
 
+@router.delete("/{name}", status_code=204)
+def delete_model(
+    name: str,
+    service: TheService,
+    expected_champion: Annotated[
+        int | None, Query(ge=1, lt=2**31, description="409 unless it is the champion's number.")
+    ] = None,
+) -> None:
+    """Remove a model with all its versions. Their jobs stay."""
+    model_removal.delete_model(service, name, expected_champion)
+
+
+@router.delete("/{name}/versions/{number}", status_code=204)
+def delete_version(
+    name: str, number: Annotated[int, Path(ge=1, lt=2**31)], service: TheService
+) -> None:
+    """Remove a version that is not the champion. Its job stays, and its number is not reused."""
+    model_removal.delete_version(service, name, number)
+
+
 @router.get("/{name}/history")
 def list_changes(name: str, service: TheService, paging: Paged) -> Page[ChangeView]:
     """Each change of the champion, the newest first."""
@@ -69,8 +90,10 @@ def compare(
     """How version `b` differs from `a`. By default `b` is the latest, and `a` the champion."""
     with service.database.read() as session:
         model = registry.named(session, name)
-        second = int(b.rpartition("@")[2]) if b else model.latest
-        usual = model.champion if model.champion != second else max(1, second - 1)
+        numbers = [row.version for row in registry.versions(session, model.name)]
+        second = int(b.rpartition("@")[2]) if b else numbers[-1]
+        earlier = max((number for number in numbers if number < second), default=second)
+        usual = model.champion if model.champion != second else earlier
         first = int(a.rpartition("@")[2]) if a else usual
         rows = [registry.version_of(session, name, number) for number in (first, second)]
     return compare_versions(service, rows[0], rows[1], on)
@@ -134,6 +157,7 @@ async def _swap(
             champions.require_champion(model, expected)
             if how == "rollback":
                 champions.rollback_target(session, model, version)
+            registry.version_of(session, name, version)  # It may have been deleted as it loaded.
             champions.promote(session, model, version, how, "By hand.")
             return model_view(session, name)
 

@@ -3,10 +3,11 @@
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from tercel_api import open_inference
+from tercel_api import open_inference_outputs as outputs
 from tercel_api.parameters import TheService
 from tercel_api.serving import requests
 from tercel_api.serving.messages import Files
@@ -47,7 +48,7 @@ def version_metadata(name: str, number: str, service: TheService) -> Json:
     with service.database.read() as session:
         source = registry.resolve(session, _reference(name, number))
         versions = [str(row.version) for row in registry.versions(session, source.name)]
-    types = open_inference.output_types(source.task)
+    types = outputs.output_types(source.task)
     return {
         "name": source.name,
         "versions": versions,
@@ -67,14 +68,14 @@ def version_is_ready(name: str, number: str, service: TheService) -> Json:
     return {"name": version_metadata(name, number, service)["name"], "ready": True}
 
 
-@router.post("/models/{name}/infer", openapi_extra=BODY)
-async def infer(name: str, request: Request) -> Json:
+@router.post("/models/{name}/infer", response_model=Json, openapi_extra=BODY)
+async def infer(name: str, request: Request) -> Response:
     return await infer_with_version(name, "", request)
 
 
-@router.post("/models/{name}/versions/{number}/infer", openapi_extra=BODY)
-async def infer_with_version(name: str, number: str, request: Request) -> Json:
-    """The request's `parameters` may hold `mode` and `min_score`."""
+@router.post("/models/{name}/versions/{number}/infer", response_model=Json, openapi_extra=BODY)
+async def infer_with_version(name: str, number: str, request: Request) -> Response:
+    """The request's `parameters` may hold `mode`, `min_score` and `binary_data_output`."""
     asked: list[open_inference.InferenceRequest] = []
 
     async def read(request: Request) -> tuple[Files, requests.Options]:
@@ -84,13 +85,16 @@ async def infer_with_version(name: str, number: str, request: Request) -> Json:
         return files, (parsed.parameters.mode, parsed.parameters.min_score, False, 0)
 
     source, answers = await requests.answer(request, _reference(name, number), read)
-    return {
+    tensors, binaries = await run_in_threadpool(outputs.tensors, asked[0], source.task, answers)
+    content = {
         "model_name": source.name,
         **({"model_version": str(source.version)} if source.version else {}),
         **({"id": asked[0].id} if asked[0].id else {}),
         "parameters": {"runtime": answers.runtime},
-        "outputs": open_inference.tensors(asked[0], source.task, [t for t, _ in answers.items]),
+        "outputs": tensors,
     }
+    accepted = request.headers.get("accept-encoding", "")
+    return await run_in_threadpool(outputs.response, content, binaries, accepted)
 
 
 def _reference(name: str, number: str) -> str:

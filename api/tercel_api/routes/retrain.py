@@ -52,7 +52,7 @@ def _retrain_request(job: Job, dataset: Dataset, changes: Retraining) -> Json:
 
     Classes that were read from the data are read again, as the data may have gained one.
     """
-    kept = {name: job.spec[name] for name in ("task", "init_from") if name in job.spec}
+    kept = {name: job.spec[name] for name in ("task", "init_from", "teacher") if name in job.spec}
     request: Json = job.request | kept | {"name": changes.name or job.name}
     if _lists_inferred_classes(job, dataset):
         request.pop("classes", None)

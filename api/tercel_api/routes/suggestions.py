@@ -1,5 +1,7 @@
 """Accepts a job's suspect labels in one action, which one undo takes back."""
 
+from functools import partial
+
 from fastapi import APIRouter, BackgroundTasks
 from pydantic import Field
 
@@ -25,7 +27,7 @@ class Accepting(SpecPart):
 def accept_suggestions(
     job: TheJob, service: TheService, afterwards: BackgroundTasks, given: Accepting | None = None
 ) -> Revised:
-    """A sample or a box that is already decided stays as it is. A disputed mask is excluded."""
+    """What is already decided stays as it is. A suspect with no new label is excluded."""
     given, dataset = given or Accepting(), dataset_of_job(service, job)
     afterwards.add_task(service.broker.publish, dataset.check_id)
     known, named = known_samples(service, dataset.id, job), set(given.samples or ())
@@ -41,11 +43,18 @@ def accept_suggestions(
 
 
 def _accepting(issue: LabelIssue) -> Decision:
-    if issue.kind == "disputed_mask":
-        return Decision(sample=issue.sample, action="exclude")
-    return Decision(
-        sample=issue.sample,
-        action="accept_box" if issue.box else "relabel",
-        label=issue.suggested,
-        box=issue.box,
-    )
+    decision = partial(Decision, sample=issue.sample)
+    match issue.kind:
+        case "disputed_mask" | "seems_faulty":
+            return decision(action="exclude")
+        case "missing_box":
+            return decision(
+                action="accept_box", label=issue.suggested, box=issue.box, rle=issue.rle
+            )
+        case "missing_tag":
+            return decision(action="add_tag", label=issue.suggested)
+        case "wrong_tag":
+            return decision(action="remove_tag", label=issue.given)
+        case "wrong_value":
+            return decision(action="set_value", value=issue.value)
+    return decision(action="relabel", label=issue.suggested)

@@ -8,6 +8,7 @@ from fastapi import Request
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
+from tercel_api import bodies
 from tercel_api.serving.messages import Answers, Files, Wanted
 from tercel_api.serving.pool import InferencePool
 from tercel_core.errors import InvalidInput, NotFound, TooLarge, listing
@@ -27,25 +28,21 @@ async def answer(
 ) -> tuple[registry.ModelSource, Answers]:
     service: Service = request.app.state.service
     pool: InferencePool = request.app.state.inference
-    with pool.admission.place(announced_size(request)):
+    largest = int(service.settings.max_upload_mb * 2**20)
+    with pool.admission.memory(int(request.headers.get("content-length", 0))) as hold:
         source, bundle = await run_in_threadpool(_choose, service, reference)
-        files, options = await read(request)
-        try:
-            answers = await _while_connected(request, pool.predict(Wanted(bundle, *options), files))
-        except NotFound:  # A running job has replaced its best checkpoint meanwhile.
-            source, bundle = await run_in_threadpool(_choose, service, reference)
-            answers = await _while_connected(request, pool.predict(Wanted(bundle, *options), files))
+        files, options = await read(bodies.unpacked(request, largest, hold))
+        with pool.admission.place():
+            try:
+                answers = await _predict(request, Wanted(bundle, *options), files)
+            except NotFound:  # A running job has replaced its best checkpoint meanwhile.
+                source, bundle = await run_in_threadpool(_choose, service, reference)
+                answers = await _predict(request, Wanted(bundle, *options), files)
     failures = [error for _, error in answers.items if error]
     if len(failures) == len(answers.items):
         refusal = TooLarge if failures[0].code.endswith("too_large") else InvalidInput
         raise refusal(failures[0].code, listing((failure.detail for failure in failures), most=3))
     return source, answers
-
-
-def announced_size(request: Request) -> int:
-    """A body of unstated length counts as an eighth of the largest."""
-    largest = request.app.state.service.settings.max_upload_mb * 2**20
-    return int(request.headers.get("content-length") or largest // 8)
 
 
 def _choose(service: Service, reference: str | None) -> tuple[registry.ModelSource, Path]:
@@ -56,9 +53,11 @@ def _choose(service: Service, reference: str | None) -> tuple[registry.ModelSour
     return fetch_model(service, chosen, service.store.fetch)
 
 
-async def _while_connected(request: Request, work: Awaitable[Answers]) -> Answers:
+async def _predict(request: Request, wanted: Wanted, files: Files) -> Answers:
     """Cancel the work if the client disconnects, the only message that can follow the body."""
-    working, leaving = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
+    pool: InferencePool = request.app.state.inference
+    working = asyncio.create_task(pool.predict(wanted, files))
+    leaving = asyncio.ensure_future(request.receive())
     try:
         await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
         if not working.done():

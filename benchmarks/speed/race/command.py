@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import common
+from benchmarks.common import RESNET
 from benchmarks.speed.race import equal_work, to_accuracy
 from benchmarks.speed.race.problems import PROBLEMS, Problem
 from benchmarks.speed.race.scripts import Detecting, Segmenting
@@ -25,7 +26,7 @@ def write_table(part: str, table: str) -> None:
 
 
 def on_leaves() -> tuple[str, dict[str, bool]]:
-    spec = {"dataset": {"path": str(common.real_data("plantvillage-potato"))}}
+    spec = {"dataset": {"path": str(common.real_data("plantvillage-potato"))}, **RESNET}
     return equal_work.compare(spec, steps=(10, 30), rounds=4)
 
 

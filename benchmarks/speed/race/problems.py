@@ -8,6 +8,7 @@ from pathlib import Path
 from PIL import Image
 
 from benchmarks import common
+from benchmarks.common import RESNET
 from benchmarks.speed.race.scripts import (
     LEAF_AUGMENTATION,
     Classifying,
@@ -73,11 +74,11 @@ LEAVES = partial(Classifying, size=224, augmentation=LEAF_AUGMENTATION)
 PROBLEMS = {
     "potato": Problem(
         "Potato leaves", _real("plantvillage-potato"), LEAVES, "accuracy", (1e-3, 3e-3, 3e-4), 4,
-        {"plain": 5, "lightning": 3}, target=0.99,
+        {"plain": 5, "lightning": 3}, target=0.99, fields=RESNET,
     ),
     "crops": Problem(
         "Aquarium crops", aquarium_crops, Classifying, "accuracy", (1e-3, 3e-3, 3e-4), 4,
-        {"plain": 3},
+        {"plain": 3}, fields=RESNET,
     ),
     "hippocampus": Problem(
         "Hippocampus", _real("msd-hippocampus"), Segmenting, "dice", (3e-3, 1e-2, 1e-3), 6,

@@ -20,22 +20,28 @@ OWN_STATE = dict.fromkeys(("TERCEL_DATABASE_URL", "TERCEL_BROKER_URL", "TERCEL_S
 @app.command()
 def demo(
     data: Annotated[
-        Path | None, typer.Argument(exists=True, file_okay=False, help="By default, drawn leaves.")
+        Path | None, typer.Argument(exists=True, file_okay=False, help="By default, a drawn one.")
     ] = None,
     max_minutes: Annotated[float | None, typer.Option(help="A budget of running time.")] = None,
+    task: Annotated[str | None, typer.Option(help="By default, inferred from the data.")] = None,
 ) -> None:
     """Start a service in a new home, train, show the mistakes, predict, and end."""
-    from tercel.drawn_leaves import draw_leaves
+    from tercel.drawn_demos import DRAWERS
     from tercel.local import local_service
+    from tercel_core.spec.tasks import schemas
 
+    targets = {name: schema.target for name, schema in schemas().items()}
+    offered = [name for name, target in targets.items() if data or target in DRAWERS]
+    if task not in (None, *offered):
+        raise typer.BadParameter(f"use {', '.join(offered)}", param_hint="--task")
     home = Path(tempfile.mkdtemp(prefix="tercel-demo-"))
-    folder = data.resolve() if data else home / "drawn-leaves"
+    folder = data.resolve() if data else home / f"drawn-{task or 'leaves'}"
     if not data:
-        draw_leaves(folder)
+        DRAWERS[targets[task] if task else "tags"](folder)
         max_minutes = max_minutes or DRAWN_MINUTES
     with local_service(home, [folder], env=OWN_STATE) as service, Client(service.url) as client:
         spec = {"dataset": {"path": str(folder)}, "train": {"max_minutes": max_minutes}}
-        job = follow(client, client.submit(spec)["id"])
+        job = follow(client, client.submit(spec | {"task": task})["id"])
         display.show_job(client, job)
         if job["status"] != "succeeded":
             raise typer.Exit(1)

@@ -10,6 +10,7 @@ import typer
 from tercel import display
 from tercel.client import Client
 from tercel.commands.options import AsJson, JobId, Minutes, Reference, print_as
+from tercel.commands.specs import assign, read_spec, set_field
 from tercel.connection import ApiError
 from tercel.exits import Exit
 from tercel.following import follow, note, progress_bar
@@ -26,14 +27,41 @@ PATH_ERRORS = ("path_outside_data_roots", "dataset_not_found")
 
 @app.command()
 def train(
-    path: Folder,
+    path: Annotated[Path, typer.Argument(help="A folder, an archive, or a spec in a .json file.")],
     name: Annotated[str | None, typer.Option(help="By default, the folder's name.")] = None,
     max_minutes: Minutes = None,
     upload: Upload = False,
     as_json: AsJson = False,
+    max_latency_ms: Annotated[
+        float | None, typer.Option(help="The served model's longest time for one image.")
+    ] = None,
+    teacher: Annotated[str | None, typer.Option(help="A model to distil from.")] = None,
+    unlabelled: Annotated[
+        Path | None, typer.Option(help="Further images to distil on; a folder or an archive.")
+    ] = None,
+    task: Annotated[str | None, typer.Option(help="By default, inferred from the layout.")] = None,
+    require: Annotated[
+        list[str] | None, typer.Option(help="A floor for a validation score, as in accuracy=0.9.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", help="Any field of the spec, as in train.epochs=5.")
+    ] = None,
 ) -> None:
     """Train a model and follow the job. Ctrl-C leaves the job running."""
-    _run({"name": name, "train": {"max_minutes": max_minutes}}, path, upload, as_json)
+    is_spec = path.suffix.lower() == ".json" and not path.is_dir()
+    spec = read_spec(path) if is_spec else {"name": name, "train": {"max_minutes": max_minutes}}
+    flags = {"name": name, "task": task, "teacher": teacher, "max_latency_ms": max_latency_ms}
+    for field, value in (flags | {"train.max_minutes": max_minutes}).items():
+        if value is not None:
+            set_field(spec, field, value)
+    for assignment in [*(f"require.{each}" for each in require or ()), *(settings or ())]:
+        assign(spec, assignment)
+    if unlabelled and not (spec.get("teacher") or spec.get("max_latency_ms")):  # Before an upload.
+        raise typer.BadParameter("--unlabelled needs --teacher or --max-latency-ms")
+    for field, folder in {"dataset": None if is_spec else path, "unlabelled": unlabelled}.items():
+        if folder:
+            set_field(spec, f"{field}.path", str(folder))
+    _run(spec, upload, as_json)
 
 
 @app.command()
@@ -45,7 +73,8 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score a model on a labelled folder; by default on its test split if it has one, else all."""
-    _run({"kind": "evaluate", "model": model, "split": split}, path, upload, as_json)
+    spec = {"kind": "evaluate", "model": model, "split": split, "dataset": {"path": str(path)}}
+    _run(spec, upload, as_json)
 
 
 @app.command()
@@ -60,7 +89,9 @@ def jobs(job_id: Annotated[str | None, typer.Argument()] = None, as_json: AsJson
     """List the newest jobs, or show one."""
     client = Client()
     if job_id:
-        print_as(as_json, find_job(client, job_id), partial(display.show_job, client))
+        print_as(as_json, job := find_job(client, job_id), partial(display.show_job, client))
+        for warning in () if as_json else job["warnings"]:
+            display.say(f"Warning ({warning['code']}): {warning['detail']}")
     else:
         print_as(as_json, client.jobs(), display.show_jobs)
 
@@ -91,7 +122,7 @@ def find_job(client: Client, reference: str) -> Job:
     name, _, number = reference.partition("@")
     versions = {str(version["version"]): version for version in client.model(name)["versions"]}
     if (number := number or [*versions][-1]) not in versions:
-        raise NotFound("version_not_found", f"{name!r} has versions 1 to {len(versions)}.")
+        raise NotFound("version_not_found", f"{name!r} has the versions {', '.join(versions)}.")
     return client.job(versions[number]["job_id"])
 
 
@@ -114,30 +145,49 @@ def print_result(client: Client, job: Job, as_json: bool) -> None:
         raise typer.Exit(Exit.FAILED if job["status"] == "failed" else Exit.CANCELLED)
 
 
-def _run(spec: Json, path: Path, upload: bool, as_json: bool) -> None:
-    client = Client()
-    job = None if upload else _by_path(client, spec, path)
-    if job is None:
-        with progress_bar() as show:
-            show("packing", 0, "")
-            dataset = client.upload(path, lambda share: show("uploading", share, ""))
-        posted = client.submit(spec | {"dataset": {"id": dataset["id"]}}, STARTING_SECONDS)
-        job = follow_or_detach(client, posted["id"])
-    print_result(client, job, as_json)
+def _run(spec: Json, upload: bool, as_json: bool) -> None:
+    """Each source goes by its path, and is uploaded if only this machine turns out to have it."""
+    client, paths = Client(), dict[str, Path]()
+    for field in ("dataset", "unlabelled"):
+        match spec.get(field):
+            case {"path": str(named)}:
+                paths[field] = path = Path(named)
+                spec[field]["path"] = str(path.resolve() if path.exists() else path)
+
+    def send(field: str) -> None:
+        del spec[field]["path"]
+        spec[field] |= _uploaded(client, paths.pop(field))
+
+    for field in list(paths) if upload else ():
+        send(field)
+    while isinstance(outcome := _follow_new(client, spec, paths), str):
+        send(outcome)
+    print_result(client, outcome, as_json)
 
 
-def _by_path(client: Client, spec: Json, path: Path) -> Job | None:
-    """Runs the job on a path. None means that only this machine has it, so it needs an upload."""
-    dataset = {"path": str(path.resolve() if path.exists() else path)}
+def _follow_new(client: Client, spec: Json, paths: dict[str, Path]) -> Job | str:
+    """The ended job, or else the field whose path needs an upload."""
     try:
-        posted = client.submit(spec | {"dataset": dataset}, STARTING_SECONDS)
-        job = follow_or_detach(client, posted["id"])
+        job = follow_or_detach(client, client.submit(spec, STARTING_SECONDS)["id"])
     except ApiError as error:
-        if error.code in PATH_ERRORS and path.exists():
-            return None
+        if field := _unseen_field(error.code, error.detail, paths):
+            return field
         raise
     # Only workers read the data roots, so a missing path may show only once the job has run.
-    if job["error"] and job["error"]["code"] in PATH_ERRORS and path.exists():
+    if (failure := job["error"]) and (
+        field := _unseen_field(failure["code"], failure["detail"], paths)
+    ):
         client.delete_job(job["id"])
-        return None
+        return field
     return job
+
+
+def _unseen_field(code: str, detail: str, paths: dict[str, Path]) -> str | None:
+    field = "unlabelled" if detail.startswith("unlabelled") else "dataset"
+    return field if code in PATH_ERRORS and field in paths and paths[field].exists() else None
+
+
+def _uploaded(client: Client, path: Path) -> Json:
+    with progress_bar() as show:
+        show("packing", 0, "")
+        return {"id": client.upload(path, lambda share: show("uploading", share, ""))["id"]}

@@ -6,31 +6,46 @@ from typing import Annotated, Literal
 import typer
 
 from tercel import display
+from tercel.answer_table import save_table
 from tercel.client import Client
 from tercel.commands.options import AsJson, Reference, print_as
 from tercel.exits import Exit
 from tercel.masks import save_masks
+from tercel.packing import images_in
 from tercel.shapes import Model
 
 app = typer.Typer()
 Expected = Annotated[
     int | None, typer.Option(min=1, help="The champion that you saw. Refused if it is another now.")
 ]
+# A bundle under such a name would be taken for what it is not.
+OTHER_FORMATS = {
+    ".tflite", ".pt", ".pth", ".ckpt", ".torchscript", ".pte", ".pb", ".h5", ".keras",
+    ".mlmodel", ".mlpackage", ".engine", ".xml", ".ort",
+}  # fmt: skip
 Number = Annotated[int | None, typer.Argument(min=1)]
 
 
 @app.command()
 def predict(
     model: Reference,
-    files: Annotated[list[Path], typer.Argument(exists=True, dir_okay=False, readable=True)],
+    files: Annotated[
+        list[Path], typer.Argument(exists=True, readable=True, help="Files or folders.")
+    ],
     masks: Annotated[
-        Path | None, typer.Option(file_okay=False, help="Save predicted masks in this folder.")
+        Path | None, typer.Option(file_okay=False, help="Save masks or heat maps in this folder.")
     ] = None,
     fast: Annotated[bool, typer.Option("--fast", help="Allow int8 and half precision.")] = False,
     as_json: AsJson = False,
+    csv: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="Write a row for each answer or box.")
+    ] = None,
 ) -> None:
     """Send files to a model. Exits with 1 if one could not be read."""
+    files = [file for path in files for file in (images_in(path) if path.is_dir() else [path])]
     answer = Client().predict(model, files, mode="fast" if fast else "exact")
+    if csv:
+        save_table(answer, files, csv)
     if masks:
         save_masks(answer, files, masks)
     print_as(as_json, answer, display.show_predictions)
@@ -84,16 +99,35 @@ def rollback(name: str, expected_champion: Expected = None, as_json: AsJson = Fa
 
 
 @app.command()
+def delete(
+    model: Annotated[str, typer.Argument(help="name@3, or a name for all its versions.")],
+    expected_champion: Annotated[
+        int | None, typer.Option(min=1, help="The champion's number, to delete a whole model.")
+    ] = None,
+) -> None:
+    """Delete a version that is not the champion, or a whole model. Jobs stay."""
+    name, number = _parted(model)
+    if number is None:
+        Client().delete_model(name, expected_champion)
+    else:
+        Client().delete_version(name, number)
+    display.say(f"{model} is deleted.")
+
+
+@app.command()
 def export(
     model: Annotated[str, typer.Argument(help="A name or name@3.")],
     file: Annotated[Path, typer.Argument(dir_okay=False, help="Ending in .onnx, or a bundle.")],
+    int8: Annotated[bool, typer.Option("--int8", help="The ONNX graph of fast mode.")] = False,
 ) -> None:
     """Save a model as ONNX, or as a bundle that another Tercel imports."""
-    client, (name, _, number) = Client(), model.partition("@")
-    if number and not number.isdecimal():
-        raise typer.BadParameter("give a name, or a name and a version as in leaves@3")
+    client, (name, number) = Client(), _parted(model)
     form: Literal["onnx", "bundle"] = "onnx" if file.suffix.lower() == ".onnx" else "bundle"
-    client.export(name, int(number or client.model(name)["champion"]), file, form)
+    if file.suffix.lower() in OTHER_FORMATS or (int8 and form != "onnx"):
+        endings = ".onnx" if int8 else ".onnx, or in .safetensors for a bundle"
+        raise typer.BadParameter(f"Tercel writes no {file.suffix} file; end the name in {endings}")
+    version = client.model(name)["champion"] if number is None else number
+    client.export(name, version, file, form, "int8" if int8 else "fp32")
 
 
 @app.command("import")
@@ -105,6 +139,13 @@ def import_model(
     """Add an exported bundle as a version."""
     added = Client().import_model(file, name)
     print_as(as_json, added, lambda version: display.say(f"It is version {version['version']}."))
+
+
+def _parted(reference: str) -> tuple[str, int | None]:
+    name, _, number = reference.partition("@")
+    if number and not number.isdecimal():
+        raise typer.BadParameter("give a name, or a name and a version as in leaves@3")
+    return name, int(number) if number else None
 
 
 def _show_champion(model: Model) -> None:

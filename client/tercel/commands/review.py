@@ -72,12 +72,19 @@ def correct(
     undo: Annotated[int | None, typer.Option(help="The id of a correction.")] = None,
     expected_revision: ExpectedRevision = None,
     as_json: AsJson = False,
+    add_tag: Annotated[str | None, typer.Option(help="Give them this tag too.")] = None,
+    remove_tag: Annotated[str | None, typer.Option(help="Take this tag from them.")] = None,
+    value: Annotated[float | None, typer.Option(help="Give them this number.")] = None,
 ) -> None:
     """Store decisions about a job's samples. No file is changed."""
     names = samples or []
-    if sum([label is not None, exclude, confirm, accept_above is not None, undo is not None]) != 1:
+    labels = {"relabel": label, "add_tag": add_tag, "remove_tag": remove_tag}
+    asked = labels | {"set_value": value, "exclude": exclude or None, "confirm": confirm or None}
+    actions: list[Any] = [action for action, given in asked.items() if given is not None]
+    if len(actions) + (accept_above is not None) + (undo is not None) != 1:
         raise typer.BadParameter(
-            "give one of --label, --exclude, --confirm, --accept-above, --undo"
+            "give one of --label, --add-tag, --remove-tag, --value, --exclude, --confirm, "
+            "--accept-above, --undo"
         )
     if not names and accept_above is None and undo is None:
         raise typer.BadParameter("name the samples")
@@ -91,8 +98,8 @@ def correct(
             found["id"], accept_above, samples or None, expected_revision
         )
     else:
-        action: Any = "exclude" if exclude else "confirm" if confirm else "relabel"
-        decisions = [Decision(sample=name, action=action, label=label) for name in names]
+        action, label = actions[0], labels.get(actions[0])
+        decisions = [Decision(sample=n, action=action, label=label, value=value) for n in names]
         shown = found["spec"]["dataset"].get("revision", 0)
         revised = client.correct(dataset_id, decisions, expected_revision, shown)
     print_as(as_json, revised, _show_revision)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from pydantic import BaseModel, Field
 
+from tercel_core.analysis.ranking import Ranked
 from tercel_core.spec.serving import ClassTally, Results, SampleResult
 
 RESAMPLES = 1000
@@ -48,7 +49,7 @@ def shared_samples(a: Results, b: Results) -> list[tuple[SampleResult, SampleRes
 
 def compare(a: Results, b: Results) -> Comparison:
     pairs = shared_samples(a, b)
-    sides = [_measures([pair[side] for pair in pairs]) for side in (0, 1)]
+    sides = [_measures([pair[side] for pair in pairs], b.curve) for side in (0, 1)]
 
     def overall(measures: dict[str, Measure], draws: np.ndarray) -> float:
         scores, weights = np.array([m(draws) for m in measures.values()] or [(0, 0)], float).T
@@ -89,11 +90,13 @@ def _change(a: float, b: float) -> Change:
     return Change(a=old, b=new, difference=difference)
 
 
-def _measures(rows: list[SampleResult]) -> dict[str, Measure]:
+def _measures(rows: list[SampleResult], curve: str) -> dict[str, Measure]:
     by_class: dict[str, dict[int, ClassTally]] = defaultdict(dict)
     for position, row in enumerate(rows):
         for name, tally in row.tallies.items():
             by_class[name][position] = tally
+    if curve != "coco":
+        return {name: _ranking(own, curve) for name, own in by_class.items()}
     return {
         name: (_mean if any(t.value is not None for t in own.values()) else _average_precision)(own)
         for name, own in by_class.items()
@@ -106,6 +109,20 @@ def _mean(tallies: dict[int, ClassTally]) -> Measure:
     def measure(draws: np.ndarray) -> tuple[float, float]:
         count = draws[owners].sum()
         return draws[owners] @ values / max(count, 1), count
+
+    return measure
+
+
+def _ranking(tallies: dict[int, ClassTally], curve: str) -> Measure:
+    found = [(at, score, bits) for at, tally in tallies.items() for score, bits in tally.found]
+    owners, scores, are_positive = np.array(found).T
+    ranked = Ranked(scores, are_positive)
+
+    def measure(draws: np.ndarray) -> tuple[float, float]:
+        area = (ranked.auroc if curve == "roc" else ranked.average_precision)(
+            draws[owners.astype(int)]
+        )
+        return area or 0, area is not None
 
     return measure
 

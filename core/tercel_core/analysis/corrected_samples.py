@@ -6,8 +6,9 @@ from typing import Any
 
 from tercel_core.analysis.corrections import Logged, SampleState, is_same_box
 from tercel_core.analysis.sample_file import SampleFile, SampleFilter
+from tercel_core.spec.instances import Instance
 from tercel_core.spec.review import Decision
-from tercel_core.spec.samples import IndexedSample, LabelledBox
+from tercel_core.spec.samples import IndexedSample, LabelledBox, LabelledInstance
 
 # A label, four corners, and whether it is ignored.
 AnyBox = tuple[str, float, float, float, float, bool]
@@ -57,9 +58,45 @@ def with_box_decided(boxes: Sequence[AnyBox], box: AnyBox, action: str) -> list[
     return [*boxes] if box in boxes else [*boxes, box]
 
 
+def with_instance_decided(
+    objects: Sequence[Instance], decision: Logged | Decision, shape: tuple[int, ...]
+) -> list[Instance] | None:
+    """None for an accepted object with no mask that fits an image of this shape."""
+    if decision.action == "reject_box":
+        box = decision.box or ()
+        return [o for o in objects if o.label != decision.label or not is_same_box(o[1:5], box)]
+    new = decision.rle and Instance.decoded(str(decision.label), dict(decision.rle), shape)
+    return list(dict.fromkeys([*objects, new])) if new else None
+
+
+def with_tag_decided(tags: Sequence[str], decision: Logged | Decision) -> list[str]:
+    others = {*tags} - {decision.label}
+    return sorted(others | {str(decision.label)} if decision.action == "add_tag" else others)
+
+
+def _correct_instances(sample: IndexedSample, state: SampleState[Any]) -> None:
+    shape = sample.height or 0, sample.width or 0
+    objects = [
+        Instance(i.label, i.xmin, i.ymin, i.xmax, i.ymax, False, i.area, i.rle.counts)
+        for i in sample.instances or []
+    ]
+    for decision in state.boxes:
+        changed = with_instance_decided(objects, decision, shape)
+        objects = objects if changed is None else changed
+    sample.instances = [LabelledInstance(**each.fields(shape)) for each in objects]
+    sample.classes = list(dict.fromkeys(each.label for each in objects))
+
+
 def _correct(sample: IndexedSample, state: SampleState[Any]) -> None:
     if sample.label is not None and state.label:
         sample.label, sample.classes = state.label, [state.label]
+    if sample.value is not None and state.value is not None:
+        sample.value = state.value
+    if sample.labels is not None:
+        for decision in state.tags.values():
+            sample.labels = sample.classes = with_tag_decided(sample.labels, decision)
+    if sample.instances is not None:
+        _correct_instances(sample, state)
     if sample.boxes is None or not state.boxes:
         return
     boxes: list[AnyBox] = [

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, Generic, Protocol, TypeVar
 
-from tercel_core.spec.review import BOX_ACTIONS
+from tercel_core.spec.review import BOX_ACTIONS, TAG_ACTIONS
 
 # Reviews round a box's corners, so a box that comes back from one is only this close.
 BOX_TOLERANCE_PIXELS = 0.5
@@ -24,6 +25,10 @@ class Logged(Protocol):
     def label(self) -> Any: ...
     @property
     def box(self) -> Any: ...
+    @property
+    def rle(self) -> Any: ...
+    @property
+    def value(self) -> Any: ...
 
 
 Entry = TypeVar("Entry", bound=Logged)
@@ -31,10 +36,11 @@ Entry = TypeVar("Entry", bound=Logged)
 
 @dataclass
 class SampleState(Generic[Entry]):
-    """The latest decision about the whole sample, and the latest about each box."""
+    """The latest decision about the whole sample, and the latest about each box and tag."""
 
     verdict: Entry | None = None
     boxes: list[Entry] = field(default_factory=list)
+    tags: dict[str, Entry] = field(default_factory=dict)
     log: list[Entry] = field(default_factory=list)
 
     @property
@@ -47,15 +53,21 @@ class SampleState(Generic[Entry]):
         return self.verdict.label if self.verdict else None
 
     @property
+    def value(self) -> float | None:
+        return self.verdict.value if self.verdict else None
+
+    @property
     def in_force(self) -> list[Entry]:
-        return [self.verdict, *self.boxes] if self.verdict else self.boxes
+        return [*filter(None, [self.verdict]), *self.boxes, *self.tags.values()]
 
     def repeated_by(self, correction: Logged) -> Entry | None:
         """The decision in force that already says what this one does."""
         return next((held for held in self.in_force if say_the_same(held, correction)), None)
 
     def is_open_to(self, suggestion: Logged) -> bool:
-        """Whether nothing is decided about the sample, or about the box that is suggested."""
+        """Whether nothing is decided about the sample, or about the suggested box or tag."""
+        if suggestion.label in self.tags:
+            return False
         return not self.verdict and not any(_share_a_box(suggestion, held) for held in self.boxes)
 
     def apply(self, correction: Entry) -> None:
@@ -65,6 +77,8 @@ class SampleState(Generic[Entry]):
         if correction.action in BOX_ACTIONS:
             self.boxes = [held for held in self.boxes if not _reverses(correction, held)]
             self.boxes.append(correction)
+        elif correction.action in TAG_ACTIONS:
+            self.tags[correction.label] = correction
         else:
             self.verdict = correction
 
@@ -106,7 +120,8 @@ def fold(corrections: Iterable[Entry], index: SampleIndex) -> Folded[Entry]:
 
 
 def say_the_same(one: Logged, other: Logged) -> bool:
-    return (one.action, one.label, one.box) == (other.action, other.label, other.box)
+    said = attrgetter("action", "label", "box", "value")
+    return bool(said(one) == said(other))
 
 
 def is_same_box(one: Sequence[float], other: Sequence[float]) -> bool:

@@ -11,6 +11,7 @@ import timm
 import torch
 from torch import Tensor, nn
 
+from tercel_core.backbones.matching import holds_classifier
 from tercel_core.backbones.weights import published_config
 from tercel_core.errors import InvalidInput
 from tercel_core.plugins import registered
@@ -27,6 +28,10 @@ class Backbone(nn.Module):
     fine_tuning_rate: ClassVar[float] = 1e-4
     share_of_head_rate: ClassVar[float] = 0.02
 
+    @classmethod
+    def includes(cls, name: str) -> bool:
+        return timm.models.is_model_in_modules(name, cls.timm_modules)
+
     @staticmethod
     def native_size(name: str) -> int:
         return int(published_config(name).input_size[-1])
@@ -36,11 +41,25 @@ class Backbone(nn.Module):
         """The native size, if the network cannot take other sizes than it was built for."""
         return cls.native_size(name) if published_config(name).fixed_input_size else None
 
+    @classmethod
+    def patch_size(cls, name: str) -> int | None:
+        """Of a plain transformer, whose maps all have this stride."""
+        return None
+
+    @classmethod
+    def default_blocks(cls, name: str) -> list[int] | None:
+        return None
+
     def __init__(
-        self, name: str, size: int, weights: Path | None = None, channels: int = 3
+        self,
+        name: str,
+        size: int,
+        weights: Path | None = None,
+        channels: int = 3,
+        blocks: list[int] | None = None,
     ) -> None:
         super().__init__()
-        self._example_shape = (1, channels, size, size)
+        self._example_shape, self.blocks = (1, channels, size, size), blocks
         self.has_fixed_size = bool(self.fixed_size(name))
         self._frozen: list[nn.Module] = []
         self._channels_last = False
@@ -60,9 +79,7 @@ class Backbone(nn.Module):
             ) from error
 
     def create(self, name: str, size: int, weights: Path | None, channels: int) -> nn.Module:
-        options: dict[str, Any] = {"pretrained": weights is not None, "in_chans": channels}
-        if weights:
-            options["pretrained_cfg_overlay"] = {"file": str(weights), "custom_load": False}
+        options = timm_options(name, weights, channels)
         if self.has_fixed_size:
             options["img_size"] = size
         try:
@@ -70,7 +87,8 @@ class Backbone(nn.Module):
         except RuntimeError as error:
             if "features_only" not in str(error):
                 raise
-            return timm.create_model(name, num_classes=0, **options)
+            options["num_classes"] = 0
+            return timm.create_model(name, **options)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         levels = self.body(images)
@@ -78,17 +96,36 @@ class Backbone(nn.Module):
             return [levels[:, :, None, None]]
         return [level.permute(0, 3, 1, 2) if self._channels_last else level for level in levels]
 
+    @property
+    def has_class_tokens(self) -> bool:
+        return False
+
+    def maps_and_tokens(self, images: Tensor) -> list[Tensor]:
+        """The maps, and then any class tokens as maps of one cell."""
+        return self.forward(images)
+
+    def depths_below_top(self) -> dict[nn.Parameter, int]:
+        """For a family that has layer-wise rates: how many layers lie above each weight."""
+        return {}
+
+    def undecayed(self) -> set[nn.Parameter]:
+        """Weights that are not decayed, beside biases and norms."""
+        return set()
+
     def freeze(self, stages: int) -> None:
-        """Freeze whatever the first stages' output depends on; autograd knows it for any family."""
         if not stages:
             return
-        level = self._example_levels()[-MAIN_STAGES:][:stages][-1]
-        parameters = list(self.parameters())
-        gradients = torch.autograd.grad(level.sum(), parameters, allow_unused=True)
-        for parameter, gradient in zip(parameters, gradients, strict=True):
-            parameter.requires_grad_(gradient is None)
+        for parameter in self.parameters_up_to(stages):
+            parameter.requires_grad_(False)
         owners = ((module, list(module.parameters(recurse=False))) for module in self.modules())
         self._frozen = [m for m, own in owners if own and not any(p.requires_grad for p in own)]
+
+    def parameters_up_to(self, stages: int) -> list[nn.Parameter]:
+        """Whatever the first stages' output depends on; autograd knows it for any family."""
+        parameters = list(self.parameters())
+        level = self._example_levels()[-MAIN_STAGES:][:stages][-1]
+        gradients = torch.autograd.grad(level.sum(), parameters, allow_unused=True)
+        return [p for p, found in zip(parameters, gradients, strict=True) if found is not None]
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -101,16 +138,29 @@ class Backbone(nn.Module):
         return self.forward(torch.zeros(self._example_shape))
 
 
+def timm_options(name: str, weights: Path | None, channels: int) -> dict[str, Any]:
+    options: dict[str, Any] = {"pretrained": weights is not None, "in_chans": channels}
+    if not weights:
+        return options
+    config, overlay = published_config(name), {"file": str(weights), "custom_load": False}
+    if not config.num_classes and holds_classifier(weights, config.classifier):
+        # timm drops a file's classifier only if its record says that there is one.
+        options["num_classes"], overlay["num_classes"] = 0, 1
+    return options | {"pretrained_cfg_overlay": overlay}
+
+
 def family_of(name: str) -> type[Backbone]:
     for module in registered("tercel.backbones", "tercel_core.backbones.families").values():
         family: type[Backbone] = import_module(module).FAMILY
-        if timm.models.is_model_in_modules(name, family.timm_modules):
+        if family.includes(name):
             return family
     return Backbone
 
 
-def build_backbone(name: str, size: int, weights: Path | None, channels: int = 3) -> Backbone:
-    return family_of(name)(name, size, weights, channels)
+def build_backbone(
+    name: str, size: int, weights: Path | None, channels: int = 3, blocks: list[int] | None = None
+) -> Backbone:
+    return family_of(name)(name, size, weights, channels, blocks)
 
 
 def hold_batch_statistics(network: nn.Module) -> None:

@@ -1,4 +1,4 @@
-"""A detection sample's target, and what is done about boxes that make no sense."""
+"""A sample's objects, and what is done about boxes that make no sense."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,6 +9,7 @@ import numpy as np
 from tercel_core.data.decoding.images import read_picture
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.errors import TercelError
+from tercel_core.spec.instances import Instance
 
 # A box may pass the edge by this many pixels unremarked, as rounding makes it do.
 ROUNDING = 1.0
@@ -25,9 +26,20 @@ class Box(NamedTuple):
     ignored: bool = False
 
 
+AnyBox = Box | Instance
+
+
+class Tile(NamedTuple):
+    """A part of a photo, at one of the sizes that a tiled detector sees it in."""
+
+    photo_digest: str
+    level: int
+    window: tuple[int, int, int, int]
+
+
 @dataclass(frozen=True)
 class Boxes:
-    boxes: tuple[Box, ...]
+    boxes: tuple[AnyBox, ...]
     # In shares of the image's size, until the image has been opened.
     are_relative: bool = False
     stated_shape: tuple[int, int] | None = None
@@ -35,6 +47,8 @@ class Boxes:
     clean: Path | None = None
     # The density of synthetic fog under which the sample is to be scored.
     fog: float = 0.0
+    # Of a training sample that is a tile. Its boxes and its shape are then the tile's.
+    tile: Tile | None = None
 
     def corners(self) -> np.ndarray:
         return np.array([box[1:5] for box in self.boxes], np.float32).reshape(-1, 4)
@@ -114,5 +128,7 @@ def are_alike(image: Path, first: Boxes, second: Boxes) -> bool:
     )
 
 
-def with_boxes(sample: Sample[Boxes], boxes: tuple[Box, ...], are_relative: bool) -> Sample[Boxes]:
+def with_boxes(
+    sample: Sample[Boxes], boxes: tuple[AnyBox, ...], are_relative: bool
+) -> Sample[Boxes]:
     return replace(sample, target=replace(sample.target, boxes=boxes, are_relative=are_relative))

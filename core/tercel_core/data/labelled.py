@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 from pydantic_core import to_jsonable_python
 
-from tercel_core.data.boxes import Box, Boxes
+from tercel_core.data.boxes import AnyBox, Box, Boxes
 from tercel_core.data.decoding.images import read_picture
 from tercel_core.data.decoding.intensity import Range
 from tercel_core.data.decoding.scans import Scan
@@ -34,6 +34,10 @@ class Decoded:
 def label_fields(target: object) -> dict[str, Any]:
     if isinstance(target, str):
         return {"label": target}
+    if isinstance(target, float):
+        return {"value": target}
+    if type(target) is tuple and all(isinstance(tag, str) for tag in target):
+        return {"labels": list(target)}
     if isinstance(target, Boxes):
         return {
             "boxes": [_corners(box) for box in target.boxes if not box.ignored],
@@ -42,5 +46,12 @@ def label_fields(target: object) -> dict[str, Any]:
     return {"target": without_nan(to_jsonable_python(target, fallback=str))}
 
 
-def _corners(box: Box) -> dict[str, Any]:
+def label_words(target: str | float | tuple[str, ...]) -> str:
+    """A whole image's label, for a caption."""
+    if isinstance(target, tuple):
+        return ", ".join(target) or "no tag"
+    return target if isinstance(target, str) else f"{target:.4g}"
+
+
+def _corners(box: AnyBox) -> dict[str, Any]:
     return dict(zip(Box._fields[:5], box, strict=False))

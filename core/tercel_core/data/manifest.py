@@ -45,6 +45,8 @@ class Manifest(Generic[Target]):
     # Each class's code in the masks, where the format states them.
     mask_codes: tuple[int, ...] = ()
     rejected_boxes: dict[str, list[Correction]] = field(default_factory=dict)
+    # Each sample's name with a tag that a reviewer has added or removed.
+    settled_tags: frozenset[tuple[str, str]] = frozenset()
 
     def of(self, split: str) -> list[Sample[Target]]:
         return [sample for sample in self.samples if split in (sample.split, "all")]

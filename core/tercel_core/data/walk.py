@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from tercel_core.data.roots import is_inside
 from tercel_core.errors import InvalidInput
+from tercel_core.roots import is_inside
 from tercel_core.spec.dataset import Split
 
 LITTER = {"__macosx", "thumbs.db", "desktop.ini", "__pycache__", "@eadir", "$recycle.bin"}

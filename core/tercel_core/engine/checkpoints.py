@@ -9,7 +9,7 @@ import torch
 from tercel_core.errors import RunFailed
 from tercel_core.files import atomic_path, link_or_copy
 
-CHECKPOINT_VERSION = 2
+CHECKPOINT_VERSION = 3
 State = dict[str, Any]
 
 
@@ -19,6 +19,7 @@ class Checkpoints:
     def __init__(self, output: Path) -> None:
         self.folder = output / "checkpoints"
         self.last = self.folder / "last.pt"
+        self.search = self.folder / "candidates.json"
         self.previous = self.folder / "previous.pt"
 
     def save(self, state: State, also_as: list[str]) -> None:

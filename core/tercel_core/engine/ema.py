@@ -12,7 +12,8 @@ class WeightAverage:
     def __init__(self, network: nn.Module, decay: float, warmup: int | None) -> None:
         self._decay, self._warmup = decay, warmup
         state = network.state_dict() if decay else {}
-        self._live = {name: value for name, value in state.items() if value.is_floating_point()}
+        frozen = {name for name, value in network.named_parameters() if not value.requires_grad}
+        self._live = {n: v for n, v in state.items() if v.is_floating_point() and n not in frozen}
         self.weights = {name: value.clone() for name, value in self._live.items()}
 
     def restart(self) -> None:

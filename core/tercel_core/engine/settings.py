@@ -20,6 +20,7 @@ class LoopSettings(BaseModel):
     optimizer: OptimizerName
     lr: float
     backbone_lr: float
+    layer_decay: float | None = None
     momentum: float
     nesterov: bool
     weight_decay: float

@@ -3,6 +3,7 @@
 import math
 import time
 from contextlib import closing
+from typing import Literal
 
 import torch
 
@@ -12,7 +13,7 @@ from tercel_core.engine.checkpoints import Checkpoints, State, random_state, set
 from tercel_core.engine.memory import is_out_of_memory
 from tercel_core.engine.meter import Meter
 from tercel_core.engine.process_group import SINGLE_PROCESS, ProcessGroup
-from tercel_core.engine.ranking import Ranking
+from tercel_core.engine.ranking import Ranking, Standing
 from tercel_core.engine.schedule import SchedulePosition, affords_validation, rate_factor
 from tercel_core.engine.settings import LoopSettings
 from tercel_core.engine.stepper import Stepper
@@ -20,11 +21,13 @@ from tercel_core.engine.workload import Batch, Validator, Workload
 from tercel_core.errors import Conflict, Interrupted
 from tercel_core.spec.events import Improved, Measured, Previewed, Resumed, Warned
 from tercel_core.spec.passes import passes_notice
-from tercel_core.spec.results import Best
+from tercel_core.spec.results import Best, Scores
 
 STEPS_BETWEEN_READINGS = 10
 # The most of a budget that is reserved for closing: a late model beats an untrained one.
 MOST_FOR_CLOSING = 0.6
+# A job's first model is validated by then, unless closing takes a larger share of the budget.
+FIRST_MODEL_SECONDS, FIRST_MODEL_STEPS, CHEAP_CLOSING = 35, 20, 0.15
 # Compiling takes a minute or two.
 STEPS_TO_COMPILE, MINUTES_TO_COMPILE = 20_000, 20
 
@@ -44,10 +47,12 @@ class Trainer:
         context: RunContext,
         identity: State,
         group: ProcessGroup = SINGLE_PROCESS,
+        standing: Standing | None = None,
     ) -> None:
         """`identity` is stored in each checkpoint, to tell which run it belongs to."""
         self._workload, self._validator, self._settings = workload, validator, settings
         self._context, self._identity, self._group = context, identity, group
+        self._standing = standing or Standing()
         self._device = next(workload.network.parameters()).device
         self._plan = BatchPlan(
             workload.draws, settings.batch_size, settings.max_steps_per_epoch, settings.seed
@@ -65,9 +70,10 @@ class Trainer:
         """Train to the end, and return the best checkpoint's record."""
         if resume_from:
             self._resume(resume_from)
-        elif self._group.broadcast(self._group.is_main and self._workload.fit_first()):
-            self._group.broadcast_weights(self._workload.network)
-            self._stepper.average.restart()
+        elif self._fit_first():
+            if values := self._group.broadcast(self._workload.final_values):
+                self._context.emit(self._measured("train", values))
+                self.position.fraction, self._ended, self._is_last = 1.0, True, True
             self._save(["best"] if self._validate() else [])
         if not self._ended:
             self._take_steps()
@@ -105,8 +111,31 @@ class Trainer:
         return self._is_last and not self.position.finished
 
     @property
+    def leads_job(self) -> bool:
+        return self._ranking.leads_job
+
+    @property
+    def job_step(self) -> int:
+        """Steps and epochs are reported as the job counts them, through all its candidates."""
+        return self._standing.first_step + self.position.step
+
+    @property
+    def job_epoch(self) -> int:
+        return self._standing.first_epoch + self._epoch
+
+    @property
     def _epoch(self) -> int:
         return math.ceil(self.position.step / self._plan.steps_per_epoch)
+
+    def _measured(self, split: Literal["train", "val"], values: Scores) -> Measured:
+        return Measured(split=split, epoch=self.job_epoch, step=self.job_step, values=values)
+
+    def _fit_first(self) -> bool:
+        """It may set statistics even if it gives no model, so every rank takes its weights."""
+        gives_model = self._group.broadcast(self._group.is_main and self._workload.fit_first())
+        self._group.broadcast_weights(self._workload.network)
+        self._stepper.average.restart()
+        return gives_model
 
     def _resume(self, state: State) -> None:
         try:
@@ -115,10 +144,10 @@ class Trainer:
             detail = f"The checkpoint is of another network ({error!s:.200}). Use a new folder."
             raise error if is_out_of_memory(error) else Conflict("output_in_use", detail) from None
         self._context.started -= state["seconds"]
-        self._context.emit(Resumed(step=self.position.step))
+        self._context.emit(Resumed(step=self.job_step))
         for row in state["unrecorded"]:
             self._context.emit(Measured.model_validate_json(row))
-        if self._ranking.leader:
+        if self._ranking.leader and self.leads_job:
             self._context.emit(self._ranking.leader)
         if self._owes_validation:
             self._close_step()
@@ -187,11 +216,10 @@ class Trainer:
         self._is_last = is_last = self.position.finished or is_stopped
         epoch_ended = step % self._plan.steps_per_epoch == 0
         if is_last or epoch_ended or step % STEPS_BETWEEN_READINGS == 0:
-            values = {**self._meter.read(), "lr": rate}
-            self._context.emit(Measured(split="train", epoch=self._epoch, step=step, values=values))
+            self._context.emit(self._measured("train", {**self._meter.read(), "lr": rate}))
             self._meter.require_finite(step, is_last)
         if settings.preview_interval and step % settings.preview_interval == 0:
-            self._preview(step)
+            self._preview(self.job_step)
         self._report_progress()
         self._close_step()
 
@@ -199,14 +227,8 @@ class Trainer:
         """Validate and save, as far as either is due."""
         settings, is_last = self._settings, self._is_last
         epoch_ended = self.position.step % self._plan.steps_per_epoch == 0
-        # A budget may end before the first interval does, and would then show no score till then.
-        is_overdue = (
-            bool(settings.max_minutes)
-            and self.position.fraction >= 0.5
-            and not self._ranking.leader
-        )
         is_due = epoch_ended and self._epoch % settings.eval_interval == 0
-        validates = is_last or is_overdue or (is_due and self._affords_validation())
+        validates = is_last or self._is_overdue() or (is_due and self._affords_validation())
         self._owes_validation = validates
         try:
             names = ["best"] if validates and self._validate() else []
@@ -226,6 +248,20 @@ class Trainer:
         if interrupted:
             raise Interrupted
 
+    def _is_overdue(self) -> bool:
+        """Under a budget, the first interval may take far longer than a first model should."""
+        minutes, standing = self._settings.max_minutes, self._standing
+        if not minutes or self._ranking.leader:
+            return False
+        is_awaited = (
+            standing.rival is None
+            and standing.deadline is None
+            and self.position.step >= FIRST_MODEL_STEPS
+            and self._context.elapsed() >= FIRST_MODEL_SECONDS
+            and self._validator.closing_seconds() <= CHEAP_CLOSING * 60 * minutes
+        )
+        return self.position.fraction >= 0.5 or self._group.broadcast(is_awaited)
+
     def _affords_validation(self) -> bool:
         since = time.monotonic() - self._validated_at
         affords = affords_validation(self._settings.max_minutes, self._validation_took, since)
@@ -238,8 +274,8 @@ class Trainer:
             self._context.emit(Previewed(step=step, image_url=path))
 
     def _validate(self) -> bool:
-        """Score the weights, averaged if an average is kept. True if they are the new best."""
-        epoch, step, monitor = self._epoch, self.position.step, self._settings.monitor
+        """Score the weights, averaged if an average is kept. True if they are the job's best."""
+        epoch, step, monitor = self.job_epoch, self.job_step, self._settings.monitor
         with self._stepper.average.applied():
             self._group.broadcast_weights(
                 self._workload.network
@@ -247,7 +283,7 @@ class Trainer:
             began, scores = time.monotonic(), self._validator.validate()
             self._validated_at = time.monotonic()
             self._validation_took = self._validated_at - began
-            self._context.emit(Measured(split="val", epoch=epoch, step=step, values=scores))
+            self._context.emit(self._measured("val", scores))
             if not self._ranking.is_gain(scores):
                 self._ranking.validations_since_gain += 1
                 return False
@@ -256,9 +292,12 @@ class Trainer:
                 self._validator.publish(best) if self._group.is_main else None
             )
         assert leader
-        self._ranking = Ranking(monitor=monitor, leader=leader)
-        self._context.emit(leader)
-        return True
+        has_led = bool(self._ranking.leader) and self.leads_job
+        leads = has_led or self._standing.is_led_by(scores, monitor)
+        self._ranking = Ranking(monitor=monitor, leader=leader, leads_job=leads)
+        if leads:
+            self._context.emit(leader)
+        return leads
 
     def _save(self, also_as: list[str]) -> None:
         if self._group.is_main:
@@ -266,29 +305,34 @@ class Trainer:
         self._saved_at = time.monotonic()
 
     def _seconds_left(self) -> float | None:
-        if self._settings.max_minutes is None:
-            return None
-        budget = 60 * self._settings.max_minutes
-        closing = min(self._validator.closing_seconds(), MOST_FOR_CLOSING * budget)
-        return budget - self._context.elapsed() - closing
+        standing, ends = self._standing, []
+        if standing.deadline is not None:
+            ends.append(standing.deadline - self._validation_took)
+        if self._settings.max_minutes is not None:
+            budget = 60 * self._settings.max_minutes
+            closing = self._validator.closing_seconds()
+            if standing.rival:
+                closing = max(closing, standing.rival_closing_seconds + self._validation_took)
+            ends.append(budget - min(closing, MOST_FOR_CLOSING * budget))
+        return min(ends) - self._context.elapsed() if ends else None
 
     def _report_progress(self) -> None:
         began_at, first_step, first_fraction = self._began
         seconds, gained = time.monotonic() - began_at, self.position.fraction - first_fraction
         images = (self.position.step - first_step) * self._settings.batch_size
         steps = self.position.expected_steps()
-        eta = None
+        eta, (low, high) = None, self._standing.fractions
         if gained:
             eta = (
                 seconds / gained * (1 - self.position.fraction) + self._validator.closing_seconds()
             )
         self._context.report(
             "training",
-            epoch=self._epoch,
-            epochs=math.ceil(steps / self._plan.steps_per_epoch),
-            step=self.position.step,
-            steps=steps,
-            fraction=self.position.fraction,
+            epoch=self.job_epoch,
+            epochs=self._standing.first_epoch + math.ceil(steps / self._plan.steps_per_epoch),
+            step=self.job_step,
+            steps=self._standing.first_step + steps,
+            fraction=low + (high - low) * self.position.fraction,
             eta_seconds=eta and round(eta, 1),
             images_per_second=round(images / seconds, 1) if images else None,
             data_wait=round(self._waited / self._stepping, 4) if self._stepping else None,

@@ -1,7 +1,7 @@
 """All that the loop knows of a task."""
 
 from abc import ABC, abstractmethod
-from typing import Protocol
+from typing import NoReturn, Protocol
 
 import numpy as np
 from PIL import Image
@@ -25,6 +25,8 @@ class Workload(ABC):
     backbone: nn.Module
     # How many times, on average, an epoch draws each item.
     draws: np.ndarray
+    # Set by a `fit_first` that leaves nothing to train: its loss, and any other training values.
+    final_values: dict[str, float] | None = None
 
     def fit_first(self) -> bool:
         """Fit what can be fitted before the first step. True if that gives a model to publish."""
@@ -45,6 +47,23 @@ class Workload(ABC):
     def preview(self, title: str) -> Image.Image | None:
         """A picture of the batch that `losses` last saw, if the task has one to show."""
         return None
+
+
+class FittedWorkload(Workload):
+    """For a model that is fitted in one go, and so is never asked for a batch."""
+
+    @abstractmethod
+    def fit(self) -> dict[str, float]:
+        """Returns its `loss`, and any other training values."""
+
+    def fit_first(self) -> bool:
+        self.final_values = self.fit()
+        return True
+
+    def fetch(self, *_: object, **__: object) -> NoReturn:
+        raise AssertionError("a fitted model takes no step")
+
+    augment = losses = fetch
 
 
 class Validator(Protocol):

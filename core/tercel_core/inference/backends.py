@@ -9,8 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from tercel_core.hardware import cpu_flags
+
 Session = Callable[[np.ndarray], list[np.ndarray]]
 OPENVINO_PRECISIONS = {"fp32": "f32", "int8": "f32", "bf16": "bf16"}
+VNNI_FLAGS = {"avx512_vnni", "avx_vnni"}
 
 
 def onnxruntime() -> Any:
@@ -34,6 +37,8 @@ def onnxruntime_session(graph: bytes, threads: int) -> Session:
     options.intra_op_num_threads, options.log_severity_level = threads, 4
     # A spinning thread would take its core from decoding and from other requests.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    if not VNNI_FLAGS & cpu_flags():  # Signed weights of eight bits would overflow there.
+        options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime().InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     name = session.get_inputs()[0].name
     return lambda values: list(session.run(None, {name: values}))

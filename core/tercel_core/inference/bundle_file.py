@@ -101,5 +101,5 @@ def packed_digests(digests: set[str]) -> np.ndarray:
 def _checksum(arrays: Arrays) -> str:
     digest = hashlib.sha256()
     for name in sorted(arrays):
-        digest.update(arrays[name].tobytes())
+        digest.update(arrays[name].ravel().data)
     return digest.hexdigest()

@@ -22,6 +22,7 @@ from tercel_core.inference.runtimes import (
     ActiveCalls,
     Runtime,
     approximate_runtimes,
+    cpu_kind,
     plain_runtime,
     quickest,
 )
@@ -32,6 +33,10 @@ from tercel_core.tasks.model import AnyModel
 
 # A runtime keeps two sessions, each with the weights in its own layout.
 COPIES_PER_RUNTIME = 2
+FIRST_FRAME_ONLY = Notice(
+    code="several_frames",
+    detail="The file has several frames, and only the first was read. Send each as a file.",
+)
 
 log = logging.getLogger(__name__)
 
@@ -123,6 +128,8 @@ class Predictor:
             position = readable[done]
             case = cases[position]
             answers[position] = answer = model.answer(case.names[0], given, output, options)
+            if model.reads_only_first_frame(case.source):
+                answer.warnings = [FIRST_FRAME_ONLY]
             if position < previews:
                 with suppress(TercelError):  # A package's task may read files that are no images.
                     answer.preview = model.preview(case.source, given, output)
@@ -143,9 +150,12 @@ class Predictor:
         if not usable:
             return plain
         example = torch.zeros(self._release.example_shape, dtype=graph.input_type, device=device)
-        working = list(self._working(usable, example))
-        candidates = [*working, plain] if mode == "exact" else [self.runtime("exact"), *working]
-        best = quickest(candidates, example)
+        if mode == "fast":
+            best = quickest([self.runtime("exact"), *self._working(usable, example)], example)
+        elif timed := self._release.quickest_on.get(cpu_kind()):
+            best = next(self._working([name for name in usable if name == timed], example), plain)
+        else:
+            best = quickest([*self._working(usable, example), plain], example)
         if self._calls and best is not self._chosen.get("exact"):
             best.prepare_for_concurrency()
         return best

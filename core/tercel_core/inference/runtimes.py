@@ -1,5 +1,6 @@
 """The ways to run a model's graph, named as "backend-precision-device"."""
 
+import platform
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -10,13 +11,15 @@ import torch
 from torch import Tensor
 
 from tercel_core.engine.precision import autocast, cpu_has_native_bf16
-from tercel_core.hardware import cpu_count
+from tercel_core.files import fingerprint
+from tercel_core.hardware import cpu_count, cpu_flags
 from tercel_core.inference.backends import Session, onnxruntime_session, openvino_session
 from tercel_core.spec.training import PrecisionName
 from tercel_core.tasks.model import AnyModel
 
 # In order of preference, where none is clearly quicker.
 EXACT_ON_CPU = ("onnxruntime-fp32-cpu", "openvino-fp32-cpu")
+STATIC_INT8, DYNAMIC_INT8 = "openvino-int8-cpu", "onnxruntime-int8-cpu"
 CLEARLY_QUICKER = 1.1
 TIMED_RUNS, TIMING_SECONDS = 7, 0.3
 Graphs = Callable[[str], bytes]
@@ -92,11 +95,16 @@ def plain_runtime(device: torch.device) -> str:
     return f"torch-fp32-{device.type}"
 
 
+def cpu_kind() -> str:
+    """Equal for hosts on which the same runtime should be the quickest."""
+    return fingerprint([platform.machine(), sorted(cpu_flags()), ActiveCalls().cores])
+
+
 def approximate_runtimes(device: torch.device) -> list[str]:
     """Those that this machine runs natively."""
     if device.type == "cuda":
         return ["torch-fp16-cuda"]
-    return ["openvino-int8-cpu", *(["openvino-bf16-cpu"] if cpu_has_native_bf16() else [])]
+    return [STATIC_INT8, DYNAMIC_INT8, *(["openvino-bf16-cpu"] if cpu_has_native_bf16() else [])]
 
 
 def quickest(runtimes: Iterable[Runtime], example: Tensor) -> Runtime:

@@ -1,6 +1,6 @@
 """Scores a model on samples, and keeps pictures of its worst mistakes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from tercel_core.context import Reporter
@@ -9,7 +9,7 @@ from tercel_core.errors import InvalidInput, TercelError
 from tercel_core.inference.predictor import infer_all
 from tercel_core.parallel import map_ahead
 from tercel_core.spec.results import BadCase, Phase
-from tercel_core.tasks.model import AnyModel
+from tercel_core.tasks.model import AnyModel, Watcher
 from tercel_core.tasks.scorer import AnyScorer
 
 
@@ -21,11 +21,11 @@ def score(
     phase: Phase = "scoring",
     inputs: Iterable[Any] | None = None,
     watch: Callable[[Sample[Any], Any], None] | None = None,
-    also: Callable[[Sample[Any], Any, Any], None] | None = None,
+    also: Sequence[Watcher] = (),
 ) -> AnyScorer:
     """Without `inputs`, the model reads the original files, just as it does when serving.
 
-    `watch` is shown each sample with its input, for a review. `also` gets what the scorer does.
+    `watch` is shown each sample with its input, for a review. `also` get what the scorer does.
     """
 
     def read(sample: Sample[Any]) -> Any:
@@ -45,8 +45,8 @@ def score(
     results = zip(samples, infer_all(model, inputs), strict=True)
     for sample, (given, output) in context.track(phase, results, len(samples)):
         scorer.add(sample, given, output)
-        if also:
-            also(sample, given, output)
+        for watcher in also:
+            watcher(sample, given, output)
         if watch:
             watch(sample, given)
     return scorer

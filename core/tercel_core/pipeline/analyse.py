@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import takewhile, zip_longest
@@ -15,22 +15,22 @@ from tercel_core.analysis.review_file import ReviewFile, as_jpeg
 from tercel_core.analysis.slices import weak_slices
 from tercel_core.analysis.traits import Traits
 from tercel_core.context import Reporter
+from tercel_core.data.labelled import label_words
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.errors import TercelError
 from tercel_core.hardware import cpu_count
 from tercel_core.inference.scoring import score
 from tercel_core.parallel import map_ahead
+from tercel_core.pipeline.budget import LABELS_SHARE
 from tercel_core.pipeline.corrections import is_decided
 from tercel_core.spec.events import Reviewed
 from tercel_core.spec.layers import Layers
 from tercel_core.spec.results import MOST_BAD_CASES, Neighbour, Phase
 from tercel_core.spec.review import REVIEW_FILE, ReviewSummary
 from tercel_core.tasks.analyser import MOST_DRAWN_SUSPECTS, Analyser, AnalysisInput
-from tercel_core.tasks.model import AnyModel
+from tercel_core.tasks.model import AnyModel, Watcher
 from tercel_core.tasks.scorer import LAYERS_BYTES, AnyScorer, Draw, MakeLayers, Outcome, Suspect
 
-# The share of a review's time that checking labels may take.
-LABELS_SHARE = 0.75
 MOST_EXPLAINED, EXPLAINED_AT_A_TIME = 200, 20
 # So many of each pair of truth and prediction are drawn before the rest, the worst first.
 OF_EACH_PAIR = 12
@@ -84,7 +84,7 @@ def score_for_review(
     samples: list[Sample[Any]],
     context: Reporter,
     phase: Phase = "scoring",
-    also: Callable[[Sample[Any], Any, Any], None] | None = None,
+    also: Sequence[Watcher] = (),
 ) -> ScoredSamples:
     traits: dict[str, Traits] = {}
 
@@ -185,7 +185,7 @@ def _explain(
             "nearest": [
                 Neighbour(
                     sample=sample.name,
-                    label=sample.target,
+                    label=label_words(sample.target),
                     similarity=similarity,
                     image_url=pictures.urls.get(("near", sample.name)),
                 )

@@ -38,22 +38,27 @@ def apply_corrections(
         if state.is_excluded:
             del samples[name]
             continue
-        for correction in (c for c in state.in_force if c.label):
+        for correction in (c for c in state.in_force if c.label or c.value is not None):
             if correction.action == "confirm":
-                correction = correction.replace(action="relabel")
+                correction = correction.replace(
+                    action="relabel" if correction.label else "set_value"
+                )
             if (changed := task.correct(samples[name], correction)) is None:
                 stale.append(correction.sample)
             samples[name] = changed or samples[name]
     if not samples:
         raise InvalidInput("empty_dataset", "The corrections exclude every sample. Undo some.")
     settled = frozenset(name for name, state in folded.states.items() if state.verdict)
+    tagged = frozenset((name, tag) for name, state in folded.states.items() for tag in state.tags)
     rejected = {
         name: [c for c in state.boxes if c.action == "reject_box"]
         for name, state in folded.states.items()
         if state.boxes
     }
     kept = list(samples.values())
-    return replace(manifest, samples=kept, settled=settled, rejected_boxes=rejected).noting(
+    return replace(
+        manifest, samples=kept, settled=settled, settled_tags=tagged, rejected_boxes=rejected
+    ).noting(
         "stale_corrections",
         "Corrections are not applied, as their files or classes have changed or gone",
         stale,
@@ -62,11 +67,12 @@ def apply_corrections(
 
 
 def is_decided(issue: LabelIssue, manifest: Manifest[Any]) -> bool:
-    """Whether a reviewer has vouched for the sample, or has rejected much the same box."""
+    """Whether a reviewer has vouched for the sample or the tag, or rejected much the same box."""
     rejected = manifest.rejected_boxes.get(issue.sample, [])
     boxes = [c.box for c in rejected if c.box and c.label == issue.suggested]
     if issue.box and boxes:
         overlaps = box_iou(torch.tensor([issue.box]), torch.tensor(boxes))
         if overlaps.max() >= SAME_OBJECT_IOU:
             return True
-    return issue.sample in manifest.settled
+    tags = {(issue.sample, issue.given), (issue.sample, issue.suggested)}
+    return issue.sample in manifest.settled or not tags.isdisjoint(manifest.settled_tags)

@@ -3,7 +3,7 @@
 import torch
 
 from tercel_core.context import Reporter, RunContext
-from tercel_core.engine.checkpoints import CHECKPOINT_VERSION, State, load_state
+from tercel_core.engine.checkpoints import State, load_state
 from tercel_core.engine.process_group import SINGLE_PROCESS, ProcessGroup
 from tercel_core.engine.ranking import Ranking
 from tercel_core.engine.settings import LoopSettings
@@ -13,36 +13,64 @@ from tercel_core.inference.bundle import load_bundle
 from tercel_core.inference.scoring import score
 from tercel_core.pipeline.records import Fitted, Plan
 from tercel_core.pipeline.seen import seen_digests
+from tercel_core.pipeline.unlabelled import read_unlabelled
 from tercel_core.pipeline.validation import SplitValidator
-from tercel_core.pipeline.verify import parameters_of, resume_loads
+from tercel_core.pipeline.verify import resume_loads, trained_parameters, weights_moved
 from tercel_core.pipeline.warm_start import take_weights
+from tercel_core.tasks.base import Setup
 from tercel_core.tasks.registry import task_named
 
 
-def fit(
-    plan: Plan, device: torch.device, context: RunContext, group: ProcessGroup = SINGLE_PROCESS
-) -> Fitted | None:
-    """Only rank 0 has a result."""
-    spec, manifest = plan.spec, plan.manifest
+def prepare(plan: Plan, device: torch.device, context: RunContext) -> Setup:
+    spec, manifest, task = plan.spec, plan.manifest, task_named(str(plan.spec.task))
     reuse_freed_memory()
-    with group.main_first():  # The other ranks then find the cache built.
-        torch.manual_seed(spec.train.seed)
-        setup = task_named(str(spec.task)).prepare(spec, manifest, device, context)
+    torch.manual_seed(spec.train.seed)
+    if plan.teacher is None:
+        setup = task.prepare(spec, manifest, device, context)
+    else:
+        teacher = load_bundle(plan.teacher, str(device)).model
+        images = read_unlabelled(spec.unlabelled, manifest, context) if spec.unlabelled else []
+        setup = task.prepare_student(spec, manifest, device, context, teacher, images)
     if plan.earlier_model:
         take_weights(setup.model, spec, plan.earlier_model, context)
-    initial = parameters_of(setup.model.network)
+    return setup
+
+
+def fit(
+    plan: Plan,
+    device: torch.device,
+    context: RunContext,
+    group: ProcessGroup = SINGLE_PROCESS,
+    setup: Setup | None = None,
+) -> Fitted | None:
+    """Only rank 0 has a result."""
+    spec, manifest, standing = plan.spec, plan.manifest, plan.standing
+    with group.main_first():  # The other ranks then find the cache built.
+        setup = setup or prepare(plan, device, context)
+    initial = trained_parameters(setup.model.network)
     validator = SplitValidator(setup, manifest, spec, context, group, seen_digests(plan))
+    validator.first_step = standing.first_step
     parts = (setup.workload, validator, LoopSettings.of(spec.train), context, plan.identity)
-    trainer = Trainer(*parts, group)
+    trainer = Trainer(*parts, group, standing)
     state = _state_to_resume(plan, device, context)
     best = trainer.run(without_stop(state) if state and not plan.stays_stopped else state)
     if not group.is_main:
         return None
-    done = trainer.position.fraction if trainer.is_stopped else 1.0
+    low, high = standing.fractions
+    done = low + (high - low) * trainer.position.fraction if trainer.is_stopped else high
     context.report("verifying", fraction=done, eta_seconds=None)
-    resumes = resume_loads(trainer, Trainer(*parts))
-    seconds = validator.review_seconds()
-    return Fitted(best, initial, resumes, seconds, setup.analyser, trainer.is_stopped)
+    return Fitted(
+        best,
+        weights_moved(initial, context.output / best.bundle),
+        resume_loads(trainer, Trainer(*parts)),
+        validator.review_seconds(),
+        setup.analyser,
+        trainer.is_stopped,
+        trainer.leads_job,
+        trainer.job_step,
+        trainer.job_epoch,
+        validator.closing_seconds(),
+    )
 
 
 def _state_to_resume(plan: Plan, device: torch.device, context: Reporter) -> State | None:
@@ -50,7 +78,7 @@ def _state_to_resume(plan: Plan, device: torch.device, context: Reporter) -> Sta
         return None
     state = load_state(plan.checkpoint)
     ranking = Ranking.model_validate_json(state["ranking"])
-    if state["version"] < CHECKPOINT_VERSION and (best := ranking.leader):
+    if state["version"] == 1 and (best := ranking.leader):
         # A metric may have been corrected since, and later validations are ranked against this.
         model = load_bundle(context.output / best.bundle, str(device)).model
         samples = plan.manifest.of("val")

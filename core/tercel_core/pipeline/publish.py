@@ -4,9 +4,11 @@ from collections.abc import Collection
 
 from tercel_core.context import Reporter
 from tercel_core.inference.bundle import Bundle, save_bundle
+from tercel_core.inference.latency import served_latency_ms, typical_sample
 from tercel_core.inference.predictor import infer_all
 from tercel_core.inference.scoring import score
 from tercel_core.pipeline.announce import announce_warnings
+from tercel_core.pipeline.licences import licences_of
 from tercel_core.pipeline.records import Fitted, Plan, Trained
 from tercel_core.pipeline.resume import data_revision
 from tercel_core.pipeline.seen import UnseenScorer, seen_digests, used_for
@@ -35,10 +37,15 @@ def package(plan: Plan, fitted: Fitted, verified: VerifiedModel, context: Report
     model.learn_references(manifest, infer_all, context)
     if manifest.of("test"):
         unseen = UnseenScorer(model, manifest, "test", used_for("train", plan))
-        tested = score(model, manifest, manifest.of("test"), context, also=unseen.add)
+        tested = score(model, manifest, manifest.of("test"), context, also=[unseen.add])
         context.emit(Scored(split="test", scores=(test := unseen.beside(tested.scores(), context))))
         announce_warnings(tested, context)
-    release = Release(data_revision=data_revision(manifest), metrics={"val": val, "test": test})
+    release = Release(
+        data_revision=data_revision(manifest),
+        metrics={"val": val, "test": test},
+        latency_ms=served_latency_ms(model, typical_sample(manifest), manifest, exports=False),
+        licences=licences_of(plan),
+    )
     path = context.output / MODEL_FILE
     save_bundle(Bundle(model, plan.spec.as_json(), release), path, seen_digests(plan))
     best, results = fitted.best, verified.validation.scorer.results()

@@ -36,7 +36,7 @@ def read_source(
     require_fit(spec, task)
     spec = spec.replace(dataset=spec.dataset.replace(format=contents.format or chosen.format))
     manifest = task.read(contents.files, as_laid_out(spec, contents), context)
-    manifest = split_up(manifest, contents, spec.dataset, memory, earlier)
+    manifest = task.placed(split_up(manifest, contents, spec.dataset, memory, earlier))
     return spec, task, task.review(corrected(manifest, task, spec.dataset, context))
 
 

@@ -28,10 +28,11 @@ def plan_run(
     manifest: Manifest[Any],
     earlier_model: Path | None,
     context: RunContext,
+    candidate: int | None = None,
 ) -> Plan:
     """A run that has a checkpoint keeps that one's settings, whatever today's defaults are."""
     data = data_revision(manifest)
-    path, state = _find_state(asked, data, context) or (None, {})
+    path, state = _find_state(asked, data, candidate, context) or (None, {})
     stored = state.get("identity", {}).get("settings")
     spec = _with_settings(stored, asked, resolve) if stored else resolve(asked)
     if state and not stored and state["identity"]["spec"] != _format_1_hash(spec):
@@ -40,8 +41,8 @@ def plan_run(
             "The checkpoint is too old to hold its settings, and they were not the present ones. "
             "The run goes on with the present ones; use a new folder to start over.",
         )
-    given = sorted(dotted(_settings_of(asked, exclude_defaults=True)))
-    identity = {"data": data, "settings": _settings_of(spec), "given": given}
+    given = sorted(dotted(settings_of(asked, exclude_defaults=True)))
+    identity = {"data": data, "settings": settings_of(spec), "given": given, "candidate": candidate}
     stays_stopped = context.stop.is_set()
     is_fitted = bool(state) and (state if stays_stopped else without_stop(state))["ended"]
     return Plan(spec, manifest, earlier_model, identity, path, is_fitted, stays_stopped)
@@ -52,7 +53,7 @@ def data_revision(manifest: Manifest[Any]) -> str:
     return fingerprint([manifest.classes, samples])
 
 
-def _settings_of(spec: JobSpec, exclude_defaults: bool = False) -> dict[str, Any]:
+def settings_of(spec: JobSpec, exclude_defaults: bool = False) -> dict[str, Any]:
     options: dict[str, Any] = {"exclude_none": True, "exclude_defaults": exclude_defaults}
     return spec.model_dump(
         mode="json", include={"network", "train"}, exclude={"train": MACHINE_FIELDS}, **options
@@ -60,7 +61,7 @@ def _settings_of(spec: JobSpec, exclude_defaults: bool = False) -> dict[str, Any
 
 
 def _format_1_hash(spec: JobSpec) -> str:
-    return fingerprint(_settings_of(spec.replace(network=spec.network.replace(architecture=None))))
+    return fingerprint(settings_of(spec.replace(network=spec.network.replace(architecture=None))))
 
 
 def _with_settings(
@@ -77,11 +78,15 @@ def _on_this_machine(spec: JobSpec, network: dict[str, Any], train: dict[str, An
     return spec.replace(network=network, train=train | machine)
 
 
-def _find_state(asked: JobSpec, data: str, context: Reporter) -> tuple[Path, State] | None:
+def _find_state(
+    asked: JobSpec, data: str, candidate: int | None, context: Reporter
+) -> tuple[Path, State] | None:
     checkpoints = Checkpoints(context.output)
     for path in checkpoints.newest_first():
         try:
             state = load_state(path)
+            if candidate is not None and state["identity"].get("candidate") != candidate:
+                return None  # It stays until it is replaced, as a worker looks for it.
             best = _best_model(state, path, context.output)
         except RunFailed as error:
             if error.code != "damaged_checkpoint":
@@ -91,14 +96,14 @@ def _find_state(asked: JobSpec, data: str, context: Reporter) -> tuple[Path, Sta
             continue
         identity = state["identity"]
         if state["version"] == 1 and best:  # That format kept only a hash of the settings.
-            identity |= {"settings": _settings_of(parse_spec(best.spec)), "given": []}
+            identity |= {"settings": settings_of(parse_spec(best.spec)), "given": []}
         if "settings" in identity:
             _require_same_request(asked, identity, context.output)
         if identity["data"] == data:
             return path, state
         context.warn("data_changed", "The data changed since the last checkpoint; starting over.")
         break
-    if checkpoints.folder.exists():
+    if checkpoints.folder.exists() and candidate is None:
         shutil.rmtree(checkpoints.folder)
         context.emit(Resumed(step=-1))
     return None
@@ -106,8 +111,8 @@ def _find_state(asked: JobSpec, data: str, context: Reporter) -> tuple[Path, Sta
 
 def _require_same_request(asked: JobSpec, identity: dict[str, Any], output: Path) -> None:
     """Only the fields that either request gave are compared, as the others came from defaults."""
-    now, then = dotted(_settings_of(asked)), dotted(identity["settings"])
-    given = {*identity["given"], *dotted(_settings_of(asked, exclude_defaults=True))}
+    now, then = dotted(settings_of(asked)), dotted(identity["settings"])
+    given = {*identity["given"], *dotted(settings_of(asked, exclude_defaults=True))}
     if differing := sorted(field for field in given if now.get(field) != then.get(field)):
         raise Conflict(
             "output_in_use",

@@ -40,7 +40,7 @@ class UnseenScorer:
         unseen = self._scorer.scores() if self._unseen else None
         what = (
             f"The score on '{self._split}' is flattered by samples that the model, or one that it "
-            "started from, was trained on"
+            "started from or was taught by, was trained on"
         )
         remedy = "No other sample is left. Score it on new images."
         if unseen:
@@ -52,9 +52,10 @@ class UnseenScorer:
 
 
 def used_for(split: str, plan: Plan) -> set[str]:
-    """The digests of this split, in the run and in those of the models that it started from."""
-    inherited = BundleFile(plan.earlier_model).digests(split) if plan.earlier_model else set()
-    return inherited | {sample.digest for sample in plan.manifest.of(split)}
+    """This split's digests, in the run and in the models that it started or learnt from."""
+    models = [plan.earlier_model, plan.teacher if split == "train" else None]
+    own = {sample.digest for sample in plan.manifest.of(split)}
+    return own.union(*(BundleFile(model).digests(split) for model in models if model))
 
 
 def seen_digests(plan: Plan) -> Arrays:

@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from statistics import median_low
@@ -14,8 +15,7 @@ from tercel_core.inference.bundle import Bundle, save_bundle
 from tercel_core.inference.bundle_file import Arrays
 from tercel_core.inference.predictor import infer_all
 from tercel_core.inference.scoring import draw_bad_cases, score
-from tercel_core.pipeline.budget import LEAST_REVIEW, review_seconds
-from tercel_core.pipeline.export import export_passes
+from tercel_core.pipeline.budget import ClosingPlan, plan_closing
 from tercel_core.spec.events import Improved
 from tercel_core.spec.job import JobSpec
 from tercel_core.spec.results import Best, Scores
@@ -25,13 +25,12 @@ from tercel_core.tasks.scorer import AnyScorer
 # A request, or a resume from an older checkpoint, may still name an earlier best.
 KEPT_BESTS = 3
 PROBE_SECONDS, LONGEST_PROBE_SECONDS = 0.5, 5.0
-# Saving, reloading and drawing, and a margin on the measured time to score.
-CLOSING_OVERHEAD_SECONDS = 2.0
-CLOSING_MARGIN = 0.25
-EXPORT_SECONDS, EXPORT_SECONDS_PER_WEIGHT = 2.0, 5e-7
 
 
 class SplitValidator:
+    # Earlier steps' bests are other candidates', and stay.
+    first_step = 0
+
     def __init__(
         self,
         setup: Setup,
@@ -44,17 +43,9 @@ class SplitValidator:
         self._group, self._attached = group, attached
         self._setup, self._manifest, self._spec, self._context = setup, manifest, spec, context
         self._samples = manifest.of("val")
-        self._closing_samples = 2 * len(self._samples) + len(manifest.of("test"))
-        self._closing_samples += setup.model.reference_samples(manifest)
-        self._overhead = CLOSING_OVERHEAD_SECONDS
-        if context.exports:
-            weights = sum(parameter.numel() for parameter in setup.model.network.parameters())
-            self._overhead += EXPORT_SECONDS + weights * EXPORT_SECONDS_PER_WEIGHT
-            self._closing_samples += export_passes(len(self._samples))
         self._latest: AnyScorer | None = None
-        self._review_passes: float | None = None
-        self._probed = self._probe() if spec.train.max_minutes else 0.0
-        self._seconds_per_sample = self._probed
+        self._measured: float | None = None
+        self._closing: ClosingPlan | None = None
 
     def validate(self) -> Scores:
         began, at_hand = time.monotonic(), self._setup.validation_inputs
@@ -66,9 +57,7 @@ class SplitValidator:
         for part in self._group.gather(own):
             self._latest.absorb(part)
         self._latest.calibrate()
-        measured = (time.monotonic() - began) / max(1, len(samples))
-        # Inputs at hand skip the decoding that final scoring must do.
-        self._seconds_per_sample = max(measured, self._probed) if at_hand else measured
+        self._measured, self._closing = (time.monotonic() - began) / max(1, len(samples)), None
         return self._latest.scores()
 
     def publish(self, best: Best) -> Improved:
@@ -79,26 +68,42 @@ class SplitValidator:
             Bundle(self._setup.model, self._spec.as_json()), output / bundle, self._attached
         )
         bad_cases = draw_bad_cases(self._latest, name, self._context)
-        forget_bests(output, best.step, KEPT_BESTS)
+        forget_bests(output, best.step, KEPT_BESTS, self.first_step)
         return Improved(best=best, bundle=bundle, scores=self._latest.scores(), bad_cases=bad_cases)
 
     def closing_seconds(self) -> float:
-        scoring = self._seconds_per_sample * self._closing_samples
-        review = self.review_seconds()
-        rest = max(review, CLOSING_MARGIN * scoring + LEAST_REVIEW * review)
-        return self._overhead + scoring + rest
+        """From the last step on, and so with the last validation."""
+        per_sample = self._from_file if self._measured is None else self._measured
+        return per_sample * len(self._samples) / self._group.size + self._plan().seconds
 
     def review_seconds(self) -> float:
-        if self._review_passes is None:  # Asked late, as a head fit stores features.
-            self._review_passes = self._setup.analyser.passes(self._manifest)
-        needed = self._seconds_per_sample * self._review_passes
-        return review_seconds(needed, min(len(self._samples), 300), self._spec.train.max_minutes)
+        return self._plan().review_seconds
 
-    def _probe(self) -> float:
-        """Seconds to read and predict one file, as a budget must allow for it from the start.
+    def _plan(self) -> ClosingPlan:
+        if self._closing is None:
+            model, manifest, seconds = self._setup.model, self._manifest, self._measured
+            # Inputs at hand skip the decoding, or the whole backbone, that final scoring needs.
+            if seconds is None or self._setup.validation_inputs:
+                seconds = max(seconds or 0, self._from_file)
+            self._closing = plan_closing(
+                seconds,
+                sum(parameter.numel() for parameter in model.network.parameters()),
+                manifest,
+                self._spec.train.max_minutes,
+                self._context.exports,
+                model.reference_samples(manifest),
+                self._setup.analyser.passes(manifest),
+            )
+        return self._closing
+
+    @cached_property
+    def _from_file(self) -> float:
+        """Seconds to read and predict one file. It is timed when needed, after any first model.
 
         A median of batches: the first pays for warming up, and any may meet a busy moment.
         """
+        if not self._spec.train.max_minutes:
+            return 0.0
         model, times = self._setup.model, list[float]()
         for start in range(0, len(self._samples), model.batch_size):
             began, batch = time.monotonic(), self._samples[start : start + model.batch_size]
@@ -111,9 +116,10 @@ class SplitValidator:
         return median_low(times)
 
 
-def forget_bests(output: Path, newest_step: int, keep: int) -> None:
+def forget_bests(output: Path, newest_step: int, keep: int, first_step: int = 0) -> None:
     """Remove all but the last few bests up to this step, with their pictures."""
     steps = sorted(int(p.stem.removeprefix("step-")) for p in output.glob("bundles/step-*"))
+    steps = [step for step in steps if step >= first_step]
     kept = [step for step in steps if step <= newest_step][-keep:]
     for step in set(steps) - set(kept):
         (output / f"bundles/step-{step}.safetensors").unlink()

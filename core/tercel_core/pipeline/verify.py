@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors import SafetensorError, safe_open
 from torch import nn
 
 from tercel_core.context import Reporter
@@ -48,11 +50,12 @@ def verify(plan: Plan, fitted: Fitted, device: torch.device, context: Reporter) 
         raise
     manifest = plan.manifest
     unseen = UnseenScorer(model, manifest, "val", used_for("train", plan))
-    scored = score_for_review(model, manifest, manifest.of("val"), context, "verifying", unseen.add)
+    also = (unseen.add, model.validation_watcher(manifest))
+    scored = score_for_review(model, manifest, manifest.of("val"), context, "verifying", also)
     scores = unseen.beside(scored.scorer.scores(), context)
     context.emit(Scored(split="val", scores=scores))
     checks = [
-        weights_moved(fitted.initial_weights, model.network),
+        fitted.weights_moved,
         best_reloads(fitted.best.scores, scores, fitted.best.best.metric),
         fitted.resume_loads,
         meets_require(plan.spec.require, scores, IF_STOPPED if fitted.is_stopped else IF_ENDED),
@@ -62,17 +65,22 @@ def verify(plan: Plan, fitted: Fitted, device: torch.device, context: Reporter) 
     return VerifiedModel(model, scored, scores, verification)
 
 
-def parameters_of(network: nn.Module) -> dict[str, np.ndarray]:
+def trained_parameters(network: nn.Module) -> dict[str, np.ndarray]:
     """Parameters only: a batch norm's statistics move even when nothing learns."""
-    return {name: value.numpy(force=True).copy() for name, value in network.named_parameters()}
+    trained = ((name, value) for name, value in network.named_parameters() if value.requires_grad)
+    return {name: value.numpy(force=True).copy() for name, value in trained}
 
 
-def weights_moved(initial: dict[str, np.ndarray], trained: nn.Module) -> Check:
-    now = parameters_of(trained)
-    change = math.hypot(*(np.linalg.norm(now[name] - initial[name]) for name in initial))
+def weights_moved(initial: dict[str, np.ndarray], bundle: Path) -> Check:
+    try:
+        with safe_open(bundle, "np") as file:
+            moves = [np.linalg.norm(file.get_tensor(name) - initial[name]) for name in initial]
+    except (OSError, SafetensorError) as error:
+        return Check(name="weights_moved", passed=False, detail=f"{error}. Check the disk.")
+    change = math.hypot(*moves)
     share = change / math.hypot(*map(np.linalg.norm, initial.values()))
     passed = SMALLEST_MOVE < share < math.inf
-    detail = f"The weights moved by {share:.2g} of their length."
+    detail = f"The trained weights moved by {share:.2g} of their length."
     remedy = "" if passed else " Nothing was learnt; check train.lr and network.frozen_stages."
     return Check(name="weights_moved", passed=passed, detail=detail + remedy)
 

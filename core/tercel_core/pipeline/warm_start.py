@@ -13,7 +13,7 @@ from tercel_core.tasks.model import AnyModel
 from tercel_core.tasks.normalize import Normalize
 
 # What the weights expect of their input. Rates and length are chosen anew.
-INPUT_FIELDS = ("image_size", "normalize", "window", "patch_size", "spacing", "plane")
+INPUT_FIELDS = ("image_size", "tiled_size", "normalize", "window", "patch_size", "spacing", "plane")
 
 
 def inherit_settings(spec: JobSpec, task: AnyTask, bundle: Path | None) -> JobSpec:
@@ -28,7 +28,7 @@ def inherit_settings(spec: JobSpec, task: AnyTask, bundle: Path | None) -> JobSp
             f"init_from: the model is for {earlier.model.task}, and the data for {task.name}. "
             "Name another model.",
         )
-    network = spec.network.with_defaults(**earlier.spec["network"])
+    network = spec.network.with_defaults(**earlier.spec["network"] | {"weights": None})
     network = network.with_defaults(architecture=earlier.model.config.architecture)
     for field in ("backbone", "architecture"):
         if getattr(network, field) != (had := getattr(earlier.model.config, field)):
@@ -44,7 +44,8 @@ def take_weights(model: AnyModel, spec: JobSpec, bundle: Path, context: Reporter
     """Classes keep their weights by name, whatever their order. New ones start afresh."""
     earlier = load_bundle(bundle)
     ours, theirs = model.network.state_dict(), earlier.model.network.state_dict()
-    outputs = {f"{model.network.class_layer}.{part}" for part in ("weight", "bias")}
+    layers = (model.network.class_layer, *model.network.more_class_layers)
+    outputs = {f"{layer}.{part}" for layer in layers for part in ("weight", "bias")}
     rescaled = spec.train.normalize != earlier.spec["train"]["normalize"]
     own = {n for n, m in model.network.named_modules() if rescaled and isinstance(m, Normalize)}
     unfit = []

@@ -50,7 +50,8 @@ def predict_all(spec: JobSpec | dict[str, Any], bundle: Path, context: RunContex
     written = write_answers(answers(), target, predictor.model.classes, context.output)
     reasons = listing(failures.values(), most=3)
     if len(failures) == len(cases):
-        (context.output / written).unlink()
+        for name in written:
+            (context.output / name).unlink()
         raise InvalidInput("empty_dataset", f"No file of the data set can be read. {reasons}")
     if failures:
         what = "Files that cannot be read are left out"
@@ -58,7 +59,7 @@ def predict_all(spec: JobSpec | dict[str, Any], bundle: Path, context: RunContex
             Warned(warning=Finding.about("unreadable_files", what, list(failures), reasons))
         )
     return BatchOutput(
-        files=[written],
+        files=written,
         predicted=len(cases) - len(failures),
         failed=len(failures),
         runtime=predictor.runtime(spec.mode or "exact").name,

@@ -5,13 +5,15 @@ import math
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from tercel_core.data.labelled import label_words
 from tercel_core.data.mask_coding import IGNORE
 from tercel_core.errors import TercelError
 from tercel_core.runs.pictures import slice_of
 from tercel_core.runs.reread import CheckedFiles
+from tercel_core.spec.instances import Instance
 from tercel_core.spec.samples import IndexedSample
 from tercel_core.tasks.drawing import GAP, INK, LINE, PAPER, Colour, Font, draw_legend, wrap_legend
-from tercel_core.tasks.outlines import class_colour, outlined
+from tercel_core.tasks.outlines import class_colour, outlined, paint_instance
 
 SIDE, COLUMNS = 288, 6
 GREY = (150, 150, 150)
@@ -20,7 +22,7 @@ GREY = (150, 150, 150)
 def contact_sheet(files: CheckedFiles, samples: list[IndexedSample]) -> Image.Image:
     manifest, found = files.some([sample.number for sample in samples])
     # A mask's first class is its background, which gets no colour.
-    first = 0 if samples[0].has_mask else 1
+    first = 0 if any(sample.has_mask for sample in samples) else 1
     colours = {name: class_colour(i) for i, name in enumerate(manifest.classes, first) if i}
     tiles = []
     for sample in files.context.track("checking", samples, len(samples)):
@@ -30,7 +32,7 @@ def contact_sheet(files: CheckedFiles, samples: list[IndexedSample]) -> Image.Im
         except (KeyError, TercelError):
             tiles.append(Image.new("RGB", (SIDE, SIDE // 4), PAPER))
             ImageDraw.Draw(tiles[-1]).text((GAP, GAP), "Changed since the check", INK)
-    shown = {name for sample in samples if sample.label is None for name in sample.classes}
+    shown = {name for sample in samples if _is_drawn(sample) for name in sample.classes}
     legend = [(name[:40], colour) for name, colour in colours.items() if name in shown]
     return _laid_out(tiles, samples, legend)
 
@@ -46,6 +48,10 @@ def _tile(
         present = np.unique(classes).tolist()
         by_index = {i: GREY if i == IGNORE else class_colour(i) for i in present if i}
         tile = Image.fromarray(outlined(np.asarray(tile), classes, by_index))
+    for each in sample.instances or []:
+        shape = each.rle.size
+        if instance := Instance.decoded(each.label, dict(each.rle), shape):
+            paint_instance(tile, instance, shape, colours[each.label], 1)
     pen, scale = ImageDraw.Draw(tile), tile.width / (sample.width or 1)
     for boxes, is_ignored in ((sample.ignored_boxes, True), (sample.boxes, False)):
         for box in boxes or []:
@@ -73,10 +79,17 @@ def _laid_out(
     return sheet
 
 
+def _is_drawn(sample: IndexedSample) -> bool:
+    return bool(sample.has_mask or sample.boxes or sample.instances)
+
+
 def _caption(sample: IndexedSample) -> str:
+    whole = sample.value if sample.labels is None else tuple(sample.labels)
+    label = sample.label if whole is None else label_words(whole)
     boxes = sample.boxes is not None and f"boxes: {len(sample.boxes)}"
+    boxes = boxes or (sample.instances is not None and f"objects: {len(sample.instances)}")
     place = sample.slices and f"slice {sample.slice} of {sample.slices}"
-    return ", ".join(part for part in (sample.label, boxes, place, sample.split) if part)
+    return ", ".join(part for part in (label, boxes, place, sample.split) if part)
 
 
 def _fitted(text: str, font: Font) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from zipfile import ZipFile
 
 from tercel_core.data.manifest import Manifest
-from tercel_core.data.writers import boxes, class_folders, mask_folders
+from tercel_core.data.writers import anomaly_folders, boxes, class_folders, mask_folders, tables
 from tercel_core.data.writers.archive import Archive
 from tercel_core.files import atomic_path
 from tercel_core.pipeline.corrections import apply_corrections
@@ -21,6 +21,9 @@ def export_dataset(
     manifest = apply_corrections(files.whole(), files.task, corrections)
     writers: dict[str, Callable[[Manifest[Any], Archive], None]] = {
         "class_folders": class_folders.write,
+        "tag_table": tables.write,
+        "value_table": tables.write,
+        "anomaly_folders": anomaly_folders.write,
         "coco": boxes.write_coco,
         "yolo": boxes.write_yolo,
         "mask_folders": partial(mask_folders.write, partial(files.task.decode, manifest=manifest)),

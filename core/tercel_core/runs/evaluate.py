@@ -53,7 +53,7 @@ def evaluate(
     announce_plan(spec, manifest, context)
 
     unseen = UnseenScorer(model, manifest, split, BundleFile(bundle).digests("train"))
-    scored = score_for_review(model, manifest, samples, context, also=unseen.add)
+    scored = score_for_review(model, manifest, samples, context, also=[unseen.add])
     scorer = scored.scorer
     scores = unseen.beside(scorer.scores(), context)
     announce_warnings(scorer, context)
@@ -92,7 +92,7 @@ def plan_evaluation(
     if split != "all":
         is_given = bool(manifest.of(split)) and split != "train"
         dataset = _as_in_training(dataset, loaded.spec["dataset"], is_given)
-        manifest = split_up(manifest, contents, dataset, memory, earlier)
+        manifest = task.placed(split_up(manifest, contents, dataset, memory, earlier))
     else:
         manifest = replace(manifest, findings=[*contents.findings, *manifest.findings])
     manifest = corrected(manifest, task, dataset, context)

@@ -16,6 +16,11 @@ from tercel_core.spec.training import NetworkSpec, Share, TrainSpec
 JOB_ID = re.compile(r"[0-9a-f]{32}")
 MODEL_NAME = re.compile(r"\w[\w.\- ]{0,99}")
 
+FOR_ANY_CANDIDATE = {
+    "max_minutes", "seed", "monitor", "image_size", "class_balance",
+    "precision", "compile", "loader_workers", "accumulation",
+}  # fmt: skip
+
 
 class OnlyFor:
     """Marks a field that only these kinds of job take."""
@@ -64,6 +69,15 @@ class CommonSpec(SpecPart):
         None,
         description="The model whose weights training starts from: name, name@3 or a job's id.",
     )
+    max_latency_ms: Annotated[float | None, OnlyFor("train")] = Field(
+        None, gt=0, le=1e9, description="The served model's longest time for one image."
+    )
+    teacher: Annotated[Text | None, OnlyFor("train")] = Field(
+        None, description="A model to distil from: name, name@3 or a job's id."
+    )
+    unlabelled: Annotated[DatasetSpec | None, OnlyFor("train")] = Field(
+        None, description="Further images, on which the model learns from its teacher."
+    )
     network: NetworkSpec = NetworkSpec()
     train: TrainSpec = TrainSpec()
     require: Annotated[dict[str, float], OnlyFor("train", "evaluate")] = Field(
@@ -101,6 +115,12 @@ class CommonSpec(SpecPart):
             raise ValueError(
                 f"model: name the model to {self.kind} with: name, name@3 or a job's id"
             )
+        if self.unlabelled and not (self.teacher or self.max_latency_ms):
+            raise ValueError(
+                "unlabelled: only distillation uses it; set teacher or max_latency_ms, or drop it"
+            )
+        if self.network.weights and self.init_from:
+            raise ValueError("network.weights: init_from gives the weights too; drop one of them")
         if self.classes and self.kind == "evaluate" and not self.dataset.mask_values:
             raise ValueError("classes: an evaluation takes only a map of mask values; drop it")
         if self.classes and len(set(self.classes)) < len(self.classes):
@@ -112,6 +132,13 @@ class CommonSpec(SpecPart):
         if self.train.nesterov and (self.train.optimizer != "sgd" or not self.train.momentum):
             raise ValueError("train.nesterov: needs optimizer 'sgd' and a momentum above 0")
         return self
+
+    @property
+    def leaves_network_open(self) -> bool:
+        """Whether candidates compete. Most fields presuppose one network that trains by steps."""
+        given = self.train.model_dump(exclude_defaults=True).keys()
+        names_one = self.network.model_dump(exclude_none=True) or self.recipe or self.init_from
+        return not (names_one or self.teacher) and given <= FOR_ANY_CANDIDATE
 
     def as_json(self) -> dict[str, Any]:
         """The fields that have a value and apply to this kind of job."""

@@ -18,6 +18,7 @@ SOURCES = ("path", "id", "hub", "clearml")
 FIRST_MATCH = "first_match"
 # The `format` of shards that hold their images. They are unpacked before any reader sees them.
 PARQUET = "parquet"
+MASK_FOLDERS = "mask_folders"
 PACKED = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz)|parquet)$", re.IGNORECASE)
 COMMIT = re.compile("[0-9a-f]{40}")
 HUB_NAME = re.compile(r"([A-Za-z0-9_][\w.-]*/)?[A-Za-z0-9_][\w.-]*", re.ASCII)
@@ -119,6 +120,9 @@ class DatasetSpec(SpecPart):
     table: Text | None = Field(None, description="The file that lists the images' classes.")
     image_column: Name | None = None
     label_column: Name | None = None
+    mask_folder: Name | None = Field(
+        None, description="The name of the masks' folder, where several folders hold masks."
+    )
     mask_values: list[Level | Colour] | None = Field(
         None,
         min_length=2,
@@ -142,6 +146,8 @@ class DatasetSpec(SpecPart):
             raise ValueError(f"give exactly one of {', '.join(SOURCES)}")
         if self.revision is not None and self.id is None:
             raise ValueError("revision: corrections belong to a data set's id; give id")
+        if self.mask_folder and self.format not in (None, MASK_FOLDERS, "numbered_masks"):
+            raise ValueError(f"mask_folder: it is for the format {MASK_FOLDERS}; drop format")
         if self.mask_values and len(set(self.mask_values)) < len(self.mask_values):
             raise ValueError("mask_values: a value appears twice; give each class its own")
         return self

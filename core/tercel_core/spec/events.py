@@ -6,7 +6,16 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from tercel_core.spec.dataset import DatasetSpec
-from tercel_core.spec.results import BadCase, Best, Finding, Notice, Progress, Scores, Verification
+from tercel_core.spec.results import (
+    BadCase,
+    Best,
+    Candidate,
+    Finding,
+    Notice,
+    Progress,
+    Scores,
+    Verification,
+)
 from tercel_core.spec.review import ReviewSummary
 
 
@@ -66,6 +75,13 @@ class Improved(BaseModel):
     bad_cases: list[BadCase]
 
 
+class Compared(BaseModel):
+    """Every candidate so far. The chosen one has the best checkpoint."""
+
+    type: Literal["candidates"] = "candidates"
+    candidates: list[Candidate]
+
+
 class Scored(BaseModel):
     """Final scores: by the bundle's own predictor, in fp32, on the original files."""
 
@@ -105,6 +121,7 @@ Event = (
     | Measured
     | Previewed
     | Improved
+    | Compared
     | Scored
     | Reviewed
     | Verified

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from tercel_core.spec.layers import Layers
 from tercel_core.spec.results import Notice
+from tercel_core.spec.run_lengths import RunLengths
 
 JoinedFiles = Annotated[
     list[str] | None,
@@ -34,6 +35,11 @@ class ImageAnswer(BaseModel):
     preview: Layers | None = Field(
         default=None, exclude_if=lambda preview: preview is None, description="Only if asked for."
     )
+    warnings: list[Notice] | None = Field(
+        default=None,
+        exclude_if=lambda warnings: warnings is None,
+        description="Only where the answer is not for the whole file: `several_frames`.",
+    )
 
 
 class FoundBox(ClassScore):
@@ -41,6 +47,11 @@ class FoundBox(ClassScore):
     ymin: float
     xmax: float
     ymax: float
+
+
+class FoundInstance(FoundBox):
+    area: int = Field(description="In pixels.")
+    rle: RunLengths
 
 
 class BatchOutput(BaseModel):

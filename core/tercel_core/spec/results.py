@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, Field, PrivateAttr
 
 from tercel_core.errors import listing
+from tercel_core.spec.run_lengths import RunLengths
 
 MOST_BAD_CASES = 20
 EXAMPLES_PER_FINDING = 20
@@ -120,12 +121,28 @@ class Best(BaseModel):
     value: float | None
 
 
+class Candidate(BaseModel):
+    """A network that a job has tried, or is trying."""
+
+    name: str = Field(examples=["frozen transformer"])
+    architecture: str = Field(examples=["probe"])
+    backbone: str = Field(examples=["vit_small_patch14_dinov2.lvd142m"])
+    backbones: list[str] = Field(description="All of them, where it combines several.")
+    image_size: int | None = None
+    val: Scores | None = Field(None, description="At its best. Null if it was never validated.")
+    latency_ms: float | None = Field(None, description="For one image, on the worker's CPU.")
+    is_too_slow: bool = Field(False, description="Whether it is ruled out by `max_latency_ms`.")
+    seconds: float = Field(0.0, description="How much of the job's time it took.")
+    first_step: int = Field(0, description="Where it begins in the metric history.")
+    chosen: bool = False
+
+
 BoxErrorKind = Literal["missed", "spurious", "wrong_class", "poorly_placed", "duplicate"]
-CaseKind = Literal["correct", BoxErrorKind]
+CaseKind = Literal["correct", BoxErrorKind, "false_alarm", "too_high", "too_low"]
 
 
 class BoxError(BaseModel):
-    """Boxes are [xmin, ymin, xmax, ymax] in the upright original's pixels."""
+    """Boxes are [xmin, ymin, xmax, ymax] in the upright original's pixels. A tag has none."""
 
     kind: BoxErrorKind
     truth: str | None = None
@@ -133,6 +150,7 @@ class BoxError(BaseModel):
     prediction: str | None = None
     predicted_box: list[float] | None = None
     score: float | None = None
+    rle: RunLengths | None = Field(None, description="Of a spurious object that has a mask.")
 
 
 class Neighbour(BaseModel):
@@ -151,14 +169,14 @@ class BadCase(BaseModel):
     error: float = Field(description="Larger is worse.", examples=[2.7])
     image_url: str | None = None
     layers_url: str | None = Field(None, description="Its slices and masks, or a larger image.")
-    heat_map_url: str | None = Field(None, description="Classification: where the model looked.")
-    nearest: list[Neighbour] | None = Field(None, description="Classification: training images.")
+    heat_map_url: str | None = Field(None, description="Where the model looked.")
+    nearest: list[Neighbour] | None = Field(None, description="The most alike training images.")
     failed_class: str | None = Field(
         None, description="Segmentation: the worst class; truth and prediction are its usual error."
     )
     dice: dict[str, float] | None = Field(None, description="Segmentation: by class.")
     slice: int | None = Field(None, description="Of a volume: the one shown, counted from 0.")
-    errors: list[BoxError] | None = Field(None, description="Detection: each wrong box.")
+    errors: list[BoxError] | None = Field(None, description="Each wrong object or tag.")
 
     def located(self, base: str) -> "BadCase":
         """With this before each picture's address within its job."""
@@ -176,6 +194,8 @@ class BadCase(BaseModel):
             return f"{self.sample}: " + ", ".join(f"{n} {kind}" for kind, n in kinds.most_common())
         if self.dice and self.failed_class:
             return f"{self.sample}: Dice {self.dice[self.failed_class]:.2f} for {self.failed_class}"
+        if self.kind in ("too_high", "too_low"):
+            return f"{self.sample}: predicted {self.prediction}, truth {self.truth}"
         return (
             f"{self.sample}: predicted {self.prediction} ({self.confidence:.0%}), "
             f"truth {self.truth}"

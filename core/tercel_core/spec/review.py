@@ -5,21 +5,35 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import BaseModel, Field, model_validator
 
 from tercel_core.spec.base import SpecPart, Text
+from tercel_core.spec.run_lengths import RunLengths
 
 REVIEW_FILE = "review.sqlite"
-Action = Literal["confirm", "relabel", "exclude", "accept_box", "reject_box"]
-BOX_ACTIONS = ("accept_box", "reject_box")
+Action = Literal[
+    "confirm", "relabel", "exclude", "accept_box", "reject_box", "add_tag", "remove_tag",
+    "set_value",
+]  # fmt: skip
+BOX_ACTIONS, TAG_ACTIONS = ("accept_box", "reject_box"), ("add_tag", "remove_tag")
 Corners = Annotated[list[Annotated[float, Field(ge=0, lt=1e7)]], Field(min_length=4, max_length=4)]
 
 
 class LabelIssue(BaseModel):
     sample: str = Field(examples=["train/blight/12.jpg"])
     split: str | None = Field(examples=["train"])
-    kind: Literal["wrong_label", "missing_box", "disputed_mask"]
-    given: str = Field(description="`background` where a box is missing.", examples=["blight"])
+    kind: Literal[
+        "wrong_label",
+        "missing_box",
+        "disputed_mask",
+        "missing_tag",
+        "wrong_tag",
+        "wrong_value",
+        "seems_faulty",
+    ]
+    given: str = Field(description="`background` for a missing box or tag.", examples=["blight"])
     suggested: str = Field(examples=["healthy"])
     score: float = Field(description="From 0 to 1; larger is more suspect.", examples=[0.98])
     box: list[float] | None = Field(None, description="[xmin, ymin, xmax, ymax] in pixels.")
+    rle: RunLengths | None = Field(None, description="The mask of the object in `box`.")
+    value: float | None = Field(None, description="The suggested number.")
     image_url: str | None = None
     layers_url: str | None = Field(None, description="Its slices and masks, or a larger image.")
 
@@ -51,15 +65,23 @@ class ReviewSummary(BaseModel):
 class Decision(SpecPart):
     sample: Text = Field(examples=["train/blight/12.jpg"])
     action: Action
-    label: Text | None = Field(None, description="For `relabel`, `accept_box` and `reject_box`.")
+    label: Text | None = Field(None, description="For `relabel`, a box or a tag.")
     box: Corners | None = Field(None, description="For a box: [xmin, ymin, xmax, ymax].")
+    rle: RunLengths | None = Field(None, description="With `accept_box`, where objects have masks.")
+    value: float | None = Field(None, ge=-1e30, le=1e30, description="For `set_value`.")
 
     _may_have_label: ClassVar[tuple[str, ...]] = ()
 
     @model_validator(mode="after")
     def _fields_agree(self) -> Self:
-        for field, actions in {"label": ("relabel", *BOX_ACTIONS), "box": BOX_ACTIONS}.items():
-            is_optional = field == "label" and self.action in self._may_have_label
+        labelled = ("relabel", *BOX_ACTIONS, *TAG_ACTIONS)
+        if self.rle and self.action != "accept_box":
+            raise ValueError(f"rle: '{self.action}' takes none")
+        if self.rle and not self.rle.is_whole():
+            raise ValueError("rle: its counts must add up to its size, and hold a pixel")
+        needed = {"label": labelled, "box": BOX_ACTIONS, "value": ("set_value",)}
+        for field, actions in needed.items():
+            is_optional = field != "box" and self.action in self._may_have_label
             if (getattr(self, field) is None) == (self.action in actions) and not is_optional:
                 verb = "needs one" if self.action in actions else "takes none"
                 raise ValueError(f"{field}: '{self.action}' {verb}")
@@ -73,5 +95,5 @@ class Correction(Decision):
 
     digest: str
 
-    # A `confirm` has the label that the reviewer saw, where an earlier correction had given it.
+    # A `confirm` has the label or value that was seen, where an earlier correction had given it.
     _may_have_label = ("confirm",)

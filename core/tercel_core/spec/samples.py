@@ -4,10 +4,20 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from tercel_core.spec.run_lengths import RunLengths
+
 INDEX_FILE = "samples.sqlite"
 EXPORT_FILE, SHEET_FILE = "export.zip", "contact-sheet.jpg"
 # The formats in which each kind of target is written, the usual one first.
-EXPORT_FORMATS = {"tags": ("class_folders",), "boxes": ("coco", "yolo"), "masks": ("mask_folders",)}
+EXPORT_FORMATS = {
+    "tags": ("class_folders",),
+    "boxes": ("coco", "yolo"),
+    "masks": ("mask_folders",),
+    "tag_sets": ("tag_table",),
+    "numbers": ("value_table",),
+    "instances": ("coco",),
+    "heat_maps": ("anomaly_folders",),
+}
 Layer = Literal["image", "mask", "volume"]
 
 
@@ -19,6 +29,11 @@ class LabelledBox(BaseModel):
     ymax: float
 
 
+class LabelledInstance(LabelledBox):
+    area: int
+    rle: RunLengths
+
+
 class ReadSample(BaseModel):
     """Which of the labels' fields it has depends on the kind of target."""
 
@@ -28,7 +43,10 @@ class ReadSample(BaseModel):
     height: int | None = None
     classes: list[str] = Field([], description="Those that it shows.")
     label: str | None = Field(None, examples=["blight"])
+    labels: list[str] | None = Field(None, examples=[["miner", "rust"]])
+    value: float | None = None
     boxes: list[LabelledBox] | None = None
+    instances: list[LabelledInstance] | None = None
     ignored_boxes: list[LabelledBox] | None = Field(None, description="Crowds and the like.")
     has_mask: bool = False
     slices: int | None = Field(None, description="A volume's depth.")

@@ -19,12 +19,24 @@ class RuntimeCheck(BaseModel):
     )
 
 
+class WeightsLicence(BaseModel):
+    weights: str = Field(
+        description="A backbone, or the file of `network.weights`.", examples=["resnet18.a1_in1k"]
+    )
+    licence: str | None = Field(description="Null if it is unknown.", examples=["apache-2.0"])
+
+
 class Release(BaseModel):
     data_revision: str | None = Field(None, description="A hash of the samples, labels and splits.")
     metrics: dict[Literal["val", "test"], Scores | None] = {}
     runtimes: list[RuntimeCheck] = []
     # A typical input of the graph, on which a host times the runtimes.
     example_shape: list[int] = []
+    # The worker's quickest exact runtime by its kind of CPU, which a like host takes untimed.
+    quickest_on: dict[str, str] = {}
+    latency_ms: float | None = Field(None, description="For one image, on the worker's CPU.")
+    # None in a bundle from before they were recorded.
+    licences: list[WeightsLicence] | None = None
 
 
 class ClassTally(BaseModel):
@@ -54,6 +66,8 @@ class Results(BaseModel):
 
     metric: str
     averaged_over: Literal["samples", "classes"]
+    # What `found` is summed up by: COCO's AP, the plain AP, or the area under the ROC curve.
+    curve: Literal["coco", "precision", "roc"] = "coco"
     # A sample whose quality changes by less is neither fixed nor broken.
     notable_change: float
     samples: list[SampleResult]

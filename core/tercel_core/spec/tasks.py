@@ -19,8 +19,8 @@ class TaskSchema:
     """A task's package has one as `SCHEMA`, in its `schema` module."""
 
     description: str
-    # What its labels and answers are, for drawing and writing them: "tags", "boxes" or "masks".
-    # Any other kind is shown as plain fields.
+    # What its labels and answers are, for drawing and writing them: "tags", "tag_sets", "numbers",
+    # "boxes", "instances", "masks" or "heat_maps". Any other kind is shown as plain fields.
     target: str
     # A subclass with the task's own fields, which must all default to None.
     spec: type[CommonSpec]

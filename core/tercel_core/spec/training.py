@@ -1,10 +1,10 @@
 """The fields of `network` and `train` that every task has. A task's schema adds its own."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
-from tercel_core.spec.base import SpecPart
+from tercel_core.spec.base import SpecPart, Text
 from tercel_core.spec.passes import MOST_PASSES
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -33,9 +33,30 @@ class NetworkSpec(SpecPart):
     pretrained: bool | None = Field(
         None, description="Left out: pretrained where weights can be had, else with a warning not."
     )
+    weights: Text | None = Field(
+        None, description="A safetensors file in a data root, in place of the published weights."
+    )
+    blocks: list[Count] | None = Field(
+        None, min_length=1, max_length=8, description="A transformer's blocks that give its maps."
+    )
     frozen_stages: int | None = Field(
         None, ge=0, le=100, description="Leading backbone stages, with the stem, that never train."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _own_weights_are_pretrained(cls, given: Any) -> Any:
+        if not (isinstance(given, dict) and given.get("weights")):
+            return given
+        if not given.get("backbone"):
+            raise ValueError("weights need network.backbone; name the timm model that they are for")
+        return given | {"pretrained": True} if given.get("pretrained") is None else given
+
+    @model_validator(mode="after")
+    def _own_weights_are_used(self) -> Self:
+        if self.weights and not self.pretrained:
+            raise ValueError("weights are not loaded if pretrained is false; drop one of the two")
+        return self
 
 
 class AugmentSpec(SpecPart):
@@ -72,6 +93,9 @@ class TrainSpec(SpecPart):
     lr: float | None = Field(None, gt=0, le=1e30)
     backbone_lr: float | None = Field(
         None, gt=0, le=1, description="The backbone's rate, as a share of lr."
+    )
+    layer_decay: float | None = Field(
+        None, gt=0, le=1, description="A transformer block's rate, as a share of the next one's."
     )
     momentum: float = Field(0.9, ge=0, lt=1, description="Also AdamW's first beta.")
     nesterov: bool = False

@@ -45,6 +45,7 @@ class Settings(BaseSettings):
     serve_preload: bool = True
     serve_cache_mb: float = Field(2048, gt=0)
     max_upload_mb: float = Field(512, gt=0)
+    body_timeout_seconds: float = Field(60, gt=0)
     max_dataset_gb: float = Field(100, gt=0)
     max_queued_jobs: int = Field(1000, ge=1)
     log_format: Literal["text", "json"] = "text"

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any, ClassVar, Literal
 
-from sqlalchemy import JSON, DateTime, Dialect, Index, String, TypeDecorator
+from sqlalchemy import JSON, DateTime, Dialect, Double, Index, String, TypeDecorator
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 Status = Literal["queued", "running", "cancelling", "succeeded", "failed", "cancelled"]
@@ -81,6 +81,7 @@ class Job(Base):
     progress: Mapped[Json] = mapped_column(default=dict)
     metrics: Mapped[Json] = mapped_column(default=dict)
     best: Mapped[Json | None]
+    candidates: Mapped[list[Json]] = mapped_column(default=list, server_default="[]")
     bundle: Mapped[str | None]
     samples: Mapped[str | None]
     bad_cases: Mapped[list[Json]] = mapped_column(default=list)
@@ -147,6 +148,8 @@ class StoredCorrection(Base):
     action: Mapped[str]
     label: Mapped[str | None]
     box: Mapped[list[float] | None]
+    rle: Mapped[dict[str, Any] | None]
+    value: Mapped[float | None]
     time: Mapped[datetime] = mapped_column(default=now)
 
 
@@ -173,6 +176,8 @@ class ModelVersion(Base):
     spec: Mapped[Json]
     data_revision: Mapped[str | None]
     runtimes: Mapped[list[Json]]
+    latency_ms: Mapped[float | None] = mapped_column(Double)
+    licences: Mapped[list[Json] | None]
     is_imported: Mapped[bool]
     created_at: Mapped[datetime] = mapped_column(default=now)
 

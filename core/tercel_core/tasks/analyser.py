@@ -33,6 +33,11 @@ class AnalysisInput:
 class Analyser:
     """By default, a label is suspect where the trained model's own output disputes it."""
 
+    @property
+    def strength(self) -> float:
+        """Of a job's candidates, the review takes the strongest analyser, or else the winner's."""
+        return 0
+
     def passes(self, manifest: Manifest[Any]) -> float:
         """What checking every label costs, as a number of the model's predictions."""
         return len(manifest.of("train"))
@@ -46,11 +51,14 @@ class Analyser:
             if not given.has_time():
                 break
             part = samples[start : start + SAMPLES_AT_A_TIME]
-            found += held_out.suspects(given.score(part))
+            found += held_out.suspects(self.scored(given, part))
             checked += len(part)
             if sum(bool(suspect.draw) for suspect in found) > 1.1 * MOST_DRAWN_SUSPECTS:
                 found = _ranked(found)
         return _ranked(found), checked
+
+    def scored(self, given: AnalysisInput, samples: list[Sample[Any]]) -> AnyScorer:
+        return given.score(samples)
 
     def explain(self, model: AnyModel, mistakes: list[Outcome]) -> list[Explanation]:
         return [Explanation()] * len(mistakes)

@@ -27,6 +27,7 @@ class ModelSettings(BaseModel):
 
     architecture: str
     backbone: str
+    blocks: list[int] | None = None
     intensity: Range | None
     decoder: int = DECODER
 
@@ -48,6 +49,7 @@ class Architecture(nn.Module):
 
     # The name of the layer whose last rows are the classes'.
     class_layer: ClassVar[str]
+    more_class_layers: ClassVar[tuple[str, ...]] = ()
     backbone: nn.Module
 
     def __init__(

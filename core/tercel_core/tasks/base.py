@@ -17,10 +17,12 @@ from tercel_core.data.manifest import Manifest, Sample, Target
 from tercel_core.data.walk import File
 from tercel_core.engine.precision import place
 from tercel_core.engine.workload import Workload
+from tercel_core.errors import InvalidInput
 from tercel_core.spec.review import Decision
 from tercel_core.spec.tasks import TaskSchema, schema_of
 from tercel_core.tasks.analyser import Analyser
 from tercel_core.tasks.model import AnyModel
+from tercel_core.tasks.search import Proposal, Search
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,10 @@ class Task(ABC, Generic[Target, Spec]):
         """Its pixels, to be shown or exported. `at_least` is as `read_picture` has it."""
         return Decoded.of_picture(sample.path, manifest.intensity, at_least)
 
+    def placed(self, manifest: Manifest[Target]) -> Manifest[Target]:
+        """Move samples that the split has put where the task cannot use them."""
+        return manifest
+
     def review(self, manifest: Manifest[Target]) -> Manifest[Target]:
         """Add the findings that depend on the split."""
         return manifest
@@ -116,6 +122,22 @@ class Task(ABC, Generic[Target, Spec]):
     ) -> Setup:
         """Build the model, and cache its data."""
 
+    def propose(self, search: Search) -> Proposal | None:
+        """The next candidate, for a spec that leaves the network open. None ends the search."""
+        return None
+
+    def prepare_student(
+        self,
+        spec: Spec,
+        manifest: Manifest[Target],
+        device: torch.device,
+        context: Workspace,
+        teacher: AnyModel,
+        unlabelled: list[Sample[None]],
+    ) -> Setup:
+        """As `prepare`, for a model that also learns from a teacher's answers."""
+        raise InvalidInput("invalid_spec", f"teacher: {self.name} cannot be distilled. Drop it.")
+
     def build(
         self,
         spec: Spec,
@@ -127,8 +149,9 @@ class Task(ABC, Generic[Target, Spec]):
         """The model that a run starts from, on its device."""
         config = self.model.settings_type.of(spec, intensity=manifest.intensity, **of_the_data)
         model = self.model(manifest.classes, config, starting_weights(spec, context))
-        if isinstance(model.network.backbone, Backbone):
-            model.network.backbone.freeze(spec.network.frozen_stages or 0)
+        for module in model.network.backbone.modules():
+            if isinstance(module, Backbone):
+                module.freeze(spec.network.frozen_stages or 0)
         place(model.network, device)
         return model
 

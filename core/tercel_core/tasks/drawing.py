@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from tercel_core.data.decoding.images import read_picture
@@ -13,6 +14,8 @@ Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 PICTURE_SIDE = 384
 GAP, LINE = 8, 22
 PAPER, INK = (18, 18, 18), (235, 235, 235)
+# From cold to hot; the image shows through the cold parts.
+RAMP = np.array([(20, 10, 70), (150, 30, 110), (245, 110, 20), (255, 240, 120)], np.float32)
 
 
 def fitted(image: Image.Image, side: int = PICTURE_SIDE) -> Image.Image:
@@ -46,3 +49,12 @@ def draw_legend(pen: ImageDraw.ImageDraw, lines: list[list[Entry]], top: int, fo
             pen.text((left + 19, top), " ".join(text.split()), INK, font)
             left += font.getlength(text) + 2 * LINE
         top += LINE
+
+
+def with_heat(image: Image.Image, heat: np.ndarray) -> Image.Image:
+    """`heat` is from 0 to 1, at any size."""
+    values = np.asarray(Image.fromarray(heat).resize(image.size, Image.Resampling.BILINEAR))
+    stops = np.linspace(0, 1, len(RAMP))
+    colours = np.stack([np.interp(values, stops, channel) for channel in RAMP.T], 2)
+    grey, cover = np.asarray(image.convert("L"))[..., None], (0.35 + 0.35 * values)[..., None]
+    return Image.fromarray((grey * (1 - cover) + colours * cover).astype(np.uint8))

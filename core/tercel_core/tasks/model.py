@@ -13,6 +13,7 @@ from tercel_core.analysis.traits import Traits
 from tercel_core.context import Reporter
 from tercel_core.data.decoding.cases import Case, Named, Stack
 from tercel_core.data.decoding.signatures import Source
+from tercel_core.data.decoding.volumes import has_more_frames
 from tercel_core.data.manifest import Manifest, Sample, Target
 from tercel_core.spec.layers import Layers
 from tercel_core.spec.predictions import AnswerOptions, ImageAnswer
@@ -21,6 +22,7 @@ from tercel_core.tasks.scorer import Input, Output, Scorer
 from tercel_core.tasks.viewing import FOR_PREVIEW, image_layers
 
 Axes = dict[int, str]
+Watcher = Callable[[Sample[Any], Any, Any], None]
 Infer = Callable[[Any, Iterable[Any]], Iterator[tuple[Any, Any]]]
 
 
@@ -71,8 +73,12 @@ class Model(ABC, Generic[Target, Input, Output]):
         return self.runtime(inputs) if self.runtime else list(self.graph()(inputs))
 
     def reference_samples(self, manifest: Manifest[Target]) -> int:
-        """How many samples `learn_references` goes through."""
+        """How many samples `learn_references` runs the network on."""
         return 0
+
+    def validation_watcher(self, manifest: Manifest[Target]) -> Watcher:
+        """Is shown validation's outputs in final scoring, so that references need no other pass."""
+        return lambda sample, given, output: None
 
     def learn_references(self, manifest: Manifest[Target], infer: Infer, context: Reporter) -> None:
         """Fill `references`, once the weights are final."""
@@ -93,6 +99,9 @@ class Model(ABC, Generic[Target, Input, Output]):
     def read_case(self, source: Source | Stack) -> Input:
         assert not isinstance(source, Stack)
         return self.read(source)
+
+    def reads_only_first_frame(self, source: Source | Stack) -> bool:
+        return not isinstance(source, Stack) and has_more_frames(source)
 
     def read_sample(self, sample: Sample[Target], manifest: Manifest[Target]) -> Input:
         """The same for scoring, where a task may add what its scorer needs."""

@@ -44,3 +44,8 @@ class Normalize(nn.Module):
             fits = rule == "dataset" or len(given) == len(buffer)
             shared = given.repeat(len(buffer) // len(given)) if fits else given.mean(keepdims=True)
             buffer.copy_(torch.from_numpy(shared))
+
+
+def floored(spread: Tensor, share: float = 0.01) -> Tensor:
+    """Features' deviations, raised so that one that hardly varies does not outweigh the others."""
+    return spread + share * spread.median() + 1e-6

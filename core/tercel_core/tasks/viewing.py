@@ -3,6 +3,7 @@
 import base64
 from dataclasses import dataclass
 from io import BytesIO
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -36,7 +37,7 @@ def image_layers(source: Source, settings: ModelSettings, detail: Detail) -> Lay
     return Layers(aspect=picture.width / picture.height, slices=[only])
 
 
-def beyond_thumbnail(sample: Sample[str], settings: ModelSettings) -> MakeLayers | None:
+def beyond_thumbnail(sample: Sample[Any], settings: ModelSettings) -> MakeLayers | None:
     """None where the thumbnail has all the image's pixels."""
     if max(sample.shape, default=0) <= PICTURE_SIDE:
         return None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from tercel_core.backbones.weights import with_backbone
+from tercel_core.backbones.defaults import with_backbone
 from tercel_core.context import Workspace
 from tercel_core.data.cache import Record, cached
 from tercel_core.data.check import check_images

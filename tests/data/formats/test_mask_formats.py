@@ -114,7 +114,7 @@ def test_masks_are_read_as_they_were_drawn(tmp_path, layout):
     files, classes = LAYOUTS[layout]
     manifest = read(write(tmp_path, files))
     assert (manifest.format, manifest.classes) == (layout.split()[0], classes)
-    assert manifest.findings == []
+    assert [*found(manifest)] == ["objects_merged"] * layout.startswith("object_masks")
     expected = [scene.mask(None if classes[2:] else 1) for scene in SCENES]
     assert np.array_equal(masks_by_scene(manifest), expected)
     if layout in ("voc_masks", "roboflow_masks", "cityscapes"):
@@ -142,7 +142,8 @@ def numbered(scene):
 
 def test_numbered_objects_are_no_classes(tmp_path):
     write(tmp_path, each("images/{stem}.png") | each("masks/{stem}.png", numbered))
-    merged = read(tmp_path)
+    assert "objects_numbered" in found(read(tmp_path))
+    merged = read(tmp_path, task="segmentation")
     assert np.array_equal(masks_by_scene(merged), [numbered(scene) > 0 for scene in SCENES])
     assert "objects_merged" in found(merged)
     forced = read(tmp_path, format="mask_folders")

@@ -131,7 +131,7 @@ NOTED = {
         | each("{stem}_json/label.png", lambda s: s.mask())
         | each("{stem}_json/label_viz.png"),
         "numbered_masks",
-        "objects_merged",
+        "objects_by_pieces",
     ),
     "Pairs for denoising": (
         each("clean/{stem}.png") | each("noisy/{stem}.png", lambda s: s.photo() // 2 + 60),

@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from tercel_core.data.readers.registry import readers_for
 from tercel_core.errors import InvalidInput
 from tests.support import layouts as to
 from tests.support.layouts import CLASSES, SCENES, Scene, each, side_of, table, write
@@ -163,11 +164,15 @@ def labelled(header, cells):
         (labelled("tags", [["rust|dry leaf"], ["scab|rust"]]), "multi_label"),
         (labelled("rust,scab,severity", [[1, 0, 3], [1, 1, 2], [0, 0, 0]]), "multi_label"),
         (each("train/good/{n}.png") | each("test/{label}/{n}.png"), "anomaly"),
-        (labelled("age", [[n + 0.5] for n in range(12)]), "regression"),
     ],
 )
-def test_labels_for_a_task_that_is_absent_are_refused_by_its_name(tmp_path, files, task):
-    assert f"the task {task}" in refusal(write(tmp_path, files)).detail
+def test_labels_choose_their_task(tmp_path, files, task):
+    assert read(write(tmp_path, files)).format in [reader.format for reader in readers_for(task)]
+
+
+def test_measurements_are_not_taken_for_classes(tmp_path):
+    files = labelled("age", [[n + 0.5] for n in range(12)])
+    assert "the task regression" in refusal(write(tmp_path, files)).detail
 
 
 def test_names_of_several_words_are_one_class(tmp_path):

@@ -3,6 +3,8 @@
 import random
 from collections import Counter
 
+import pytest
+
 from tests.support.browser import settle, watched_page
 from tests.support.reviewing import UNBOXED, WRONG
 
@@ -100,6 +102,7 @@ def labels_meant(review, states):
     }
 
 
+@pytest.mark.long
 def test_labels_agree_with_the_intent_before_and_after_a_retrain(tercel, label_review):
     intent, rng, (first, *_) = Intent(), random.Random(0), WRONG
     with watched_page(tercel.url) as (page, _):
@@ -122,6 +125,7 @@ def test_labels_agree_with_the_intent_before_and_after_a_retrain(tercel, label_r
     tercel.delete(f"/jobs/{again['id']}").raise_for_status()
 
 
+@pytest.mark.long
 def test_boxes_agree_with_the_intent(tercel, box_review):
     intent, rng, job = Intent(), random.Random(0), box_review.job
     issues = tercel.items(f"/jobs/{job['id']}/label-issues")

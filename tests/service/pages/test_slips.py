@@ -1,5 +1,6 @@
 """A user who makes slips, on a slow connection or beside a colleague."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import SlowConnection, settle, watched_page
@@ -81,6 +82,7 @@ def test_a_stale_tab_rolls_nothing_back_and_an_open_one_follows(tercel, promoted
         forgive(complaints, "409")
 
 
+@pytest.mark.long
 def test_a_job_on_a_corrected_path_shows_the_corrections_and_offers_them(tercel, label_review):
     label_review.post(excluded := next(iter(WRONG)), "exclude")
     job = tercel.succeed({"dataset": label_review.job["request"]["dataset"], **QUICK})

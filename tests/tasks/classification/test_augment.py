@@ -5,7 +5,8 @@ import torch
 from tercel_core.spec.job import AugmentSpec
 from tercel_core.tasks.augment.colour import blur, jitter_colours
 from tercel_core.tasks.augment.geometry import draw_transforms, warp
-from tercel_core.tasks.classification.workload import balanced, size_at
+from tercel_core.tasks.whole_image.head import balanced
+from tercel_core.tasks.whole_image.workload import size_at
 
 IMAGES = torch.rand(64, 3, 8, 8, generator=torch.Generator().manual_seed(0))
 

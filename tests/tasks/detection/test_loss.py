@@ -3,8 +3,9 @@ import torch
 from torchvision.ops import generalized_box_iou
 
 from tercel_core.tasks.detection.architectures.pyramid import PyramidDetector
-from tercel_core.tasks.detection.loss import IGNORED, PADDING, assign, detection_losses, overlaps
+from tercel_core.tasks.detection.loss import IGNORED, PADDING, assign, detection_losses
 from tercel_core.tasks.detection.network import DetectorSettings
+from tercel_core.tasks.objects.overlaps import overlaps
 
 
 def candidates(backbone="test_resnet", strides=(8, 16, 32)):

@@ -8,11 +8,11 @@ from PIL import Image
 
 from tercel_core.data.boxes import Box, Boxes
 from tercel_core.data.manifest import Sample
-from tercel_core.tasks.detection.drawing import COLOURS, draw_matches
-from tercel_core.tasks.detection.matching import match_boxes
 from tercel_core.tasks.detection.network import DetectorSettings
-from tercel_core.tasks.detection.records import Detections
-from tercel_core.tasks.detection.scorer import BoxScorer
+from tercel_core.tasks.objects.drawing import COLOURS, draw_matches
+from tercel_core.tasks.objects.matching import match_boxes
+from tercel_core.tasks.objects.records import Detections
+from tercel_core.tasks.objects.scorer import BoxScorer
 from testkit.reference_map import coco_scores
 
 CLASSES = ["car", "bus"]

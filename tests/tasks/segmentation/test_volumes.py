@@ -13,7 +13,11 @@ from hypothesis import strategies as st
 from tercel_core.data.decoding.masks import read_mask
 from tercel_core.data.decoding.scans import read_scan
 from tercel_core.errors import InvalidInput, TercelError, TooLarge
-from testkit.drawn_masks import save_volume
+from tercel_core.inference.predictor import Predictor
+from testkit.drawn_masks import draw_volumes, save_volume
+from testkit.reference_dice import mask_of
+from tests.support.masks import mask_spec
+from tests.support.runs import Run
 
 VOLUME = nibabel.Nifti1Image(np.arange(60, dtype="u1").reshape(3, 4, 5), np.diag([0.5, 1, 3, 1]))
 ORIENTATIONS = st.builds(
@@ -116,3 +120,20 @@ def test_damaged_volumes_give_a_scan_or_our_error(position, noise, cut):
     except TercelError:
         return
     assert all(size > 0 for size in scan.spacing)
+
+
+def test_areas_are_in_millimetres_only_where_the_file_has_a_spacing(tmp_path):
+    spec = mask_spec(draw_volumes(tmp_path / "data", 5), train={"epochs": 1})
+    predictor, values = (
+        Predictor(Run(tmp_path / "run").train(spec).result.bundle),
+        np.ones((9, 8, 7), "u1"),
+    )
+    save_volume(tmp_path / "measured.nii.gz", values, np.diag([0.5, 2, 3, 1]))
+    save_volume(tmp_path / "plain.nii.gz", values)
+    measured, plain = predictor.predict(
+        [(n, tmp_path / f"{n}.nii.gz") for n in ("measured", "plain")]
+    )
+    counts = np.bincount(mask_of(dict(measured)).ravel(), minlength=3)
+    assert measured.areas == dict(zip(measured.classes, counts, strict=True))
+    assert (measured.size_unit, [*measured.sizes.values()]) == ("mm3", pytest.approx(3 * counts))
+    assert (sum(plain.areas.values()), plain.sizes, plain.size_unit) == (values.size, None, None)

@@ -35,6 +35,8 @@ class Tracker(Protocol):
     def pictures(self, name: str, pictures: list[tuple[Path, str]], step: int) -> None:
         """Each picture is a file with its caption."""
 
+    def table(self, name: str, header: list[str], rows: list[list[Any]], step: int) -> None: ...
+
     def keep_model(self, bundle: Path) -> None:
         """The model that the job has added, for a tracker that keeps models."""
 

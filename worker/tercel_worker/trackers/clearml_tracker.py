@@ -53,6 +53,9 @@ class ClearMLTracker:
         self._logger.report_table(name, "captions", step, table_plot=rows)
         self._task.flush(wait_for_uploads=True)  # The files are soon replaced.
 
+    def table(self, name: str, header: list[str], rows: list[list[Any]], step: int) -> None:
+        self._logger.report_table(name, name, step, table_plot=[header, *rows])
+
     def keep_model(self, bundle: Path) -> None:
         labels = {name: number for number, name in enumerate(self._classes)}
         model = self._output_model(self._task, name=self._name, label_enumeration=labels)

@@ -23,10 +23,12 @@ class Relay:
     def __init__(self, held: Claim, store: Store, on_headway: Callable[[], None]) -> None:
         self._held, self._store, self._on_headway = held, store, on_headway
         self._step = self._cursor = 0
+        self._monitor, self._candidates = "", list[Json]()
 
     def run(self, tracker: Tracker) -> None:
         for event in self._events():
             if event["type"] == "status" and event["status"] not in CLAIMED:
+                self._hand_over_candidates(tracker)
                 if event["status"] == "succeeded":
                     self._hand_over_model(tracker)
                 tracker.finish(succeeded=event["status"] == "succeeded")
@@ -55,12 +57,18 @@ class Relay:
     def _hand_over(self, event: Json, tracker: Tracker) -> None:
         match event["type"]:
             case "resolved":
+                self._monitor = event["spec"].get("train", {}).get("monitor", "")
                 tracker.configure(event["spec"])
+            case "candidates":
+                self._candidates = event["candidates"]
             case "resumed":
                 tracker.resume(event["step"])
             case "metrics":
                 self._step = event["step"]
-                tracker.scalars(_prefixed(event["split"], event["values"]), self._step)
+                values = _prefixed(event["split"], event["values"])
+                if len(self._candidates) > 1:  # Its curve shows where each one begins.
+                    values["search/candidate"] = len(self._candidates)
+                tracker.scalars(values, self._step)
             case "preview":
                 caption = f"step {event['step']}"
                 self._show("preview", {event["image_url"]: caption}, event["step"], tracker)
@@ -69,6 +77,20 @@ class Relay:
             case "scores":
                 tracker.scalars(_prefixed(f"final_{event['split']}", event["scores"]), self._step)
                 self._show("bad_cases", _captions(event), self._step, tracker)
+
+    def _hand_over_candidates(self, tracker: Tracker) -> None:
+        """Once, as the list changes with every new best checkpoint."""
+        if len(self._candidates) < 2:
+            return
+        fields = ["latency_ms", "is_too_slow", "first_step", "chosen"]
+        rows = [
+            [number, each["name"], " + ".join(each["backbones"])]
+            + [(each["val"] or {}).get(self._monitor)]
+            + [each[field] for field in fields]
+            for number, each in enumerate(self._candidates, 1)
+        ]
+        header = ["candidate", "name", "backbones", f"val/{self._monitor}", *fields]
+        tracker.table("candidates", header, rows, self._step)
 
     def _hand_over_model(self, tracker: Tracker) -> None:
         with self._held.database.read() as session:

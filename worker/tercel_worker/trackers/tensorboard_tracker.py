@@ -25,14 +25,16 @@ class TensorBoardTracker:
         self.location = job.store.location(key)
         self._writer = EventFileWriter(str(job.store.path(key)), flush_secs=2)
         self._send, self._sent_at = job.store.sender(key), time.monotonic()
+        self._step = 0
 
     def configure(self, spec: dict[str, Any]) -> None:
-        self._text("spec", json.dumps(spec, indent=2, ensure_ascii=False), 0)
+        self._text("spec", json.dumps(spec, indent=2, ensure_ascii=False), self._step)
 
     def resume(self, step: int) -> None:
         self._write(step + 1, session_log=SessionLog(status=SessionLog.START))
 
     def scalars(self, values: dict[str, float], step: int) -> None:
+        self._step = step
         entries = [Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]
         self._write(step, summary=Summary(value=entries))
 
@@ -48,6 +50,11 @@ class TensorBoardTracker:
             self._write(step, summary=Summary(value=[entry]))
             captions.append(f"{rank:02} {caption}")
         self._text(f"{name}/captions", "\n".join(captions), step)
+
+    def table(self, name: str, header: list[str], rows: list[list[Any]], step: int) -> None:
+        lines = [["" if cell is None else str(cell) for cell in row] for row in (header, *rows)]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        self._text(name, "\n".join("  ".join(map(str.ljust, row, widths)) for row in lines), step)
 
     def keep_model(self, bundle: Path) -> None:
         pass

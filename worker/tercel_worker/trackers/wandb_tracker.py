@@ -13,7 +13,7 @@ class WandbTracker:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         import wandb
 
-        self._image = wandb.Image
+        self._image, self._table = wandb.Image, wandb.Table
         options = job.spec["trackers"]["wandb"]
         folder = job.store.path(job.key)
         folder.mkdir(parents=True, exist_ok=True)
@@ -53,6 +53,9 @@ class WandbTracker:
     def pictures(self, name: str, pictures: list[tuple[Path, str]], step: int) -> None:
         images = [self._image(str(path), caption=caption) for path, caption in pictures]
         self._run.log({name: images, "step": step})
+
+    def table(self, name: str, header: list[str], rows: list[list[Any]], step: int) -> None:
+        self._run.log({name: self._table(list(header), rows), "step": step})
 
     def keep_model(self, bundle: Path) -> None:
         pass

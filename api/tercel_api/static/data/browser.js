@@ -75,8 +75,8 @@ function gallery(page, set) {
   };
   const add = (items) => {
     grid.append(...items.map(tile));
-    const drawn = new Set(samples.filter((sample) => sample.boxes || sample.mask_url).flatMap((sample) => sample.classes));
-    fill(key, legend(set.classes.filter((name) => drawn.has(name)).slice(0, MOST_IN_LEGEND), set.classes, Boolean(samples[0]?.mask_url)));
+    const drawn = new Set(samples.filter((sample) => sample.ignored_boxes || sample.mask_url).flatMap((sample) => sample.classes));
+    fill(key, legend(set.classes.filter((name) => drawn.has(name)).slice(0, MOST_IN_LEGEND), set.classes, samples.some((sample) => sample.mask_url)));
     key.hidden = !key.children.length;
   };
   return { element: h("div.stack.tight", trouble, key, grid), add };

@@ -2,10 +2,10 @@
 
 import { get } from "../common/api.js";
 import { h } from "../common/dom.js";
-import { count } from "../common/format.js";
+import { count, number } from "../common/format.js";
 import { strong, swatch } from "../common/parts.js";
 import { css, rgb } from "../targets/colours.js";
-import { IGNORED, outlined, readMask } from "../targets/mask_overlays.js";
+import { IGNORED, outlined, outlinedObjects, readMask } from "../targets/mask_overlays.js";
 
 const GREY = [150, 150, 150];
 const LONGEST_TARGET = 200;
@@ -25,17 +25,21 @@ export async function layersOf(sample, classes, { isSmall, slice }) {
   const image = h("img", { src: URL.createObjectURL(await get(sample.image_url + query)), alt: sample.sample });
   await image.decode().finally(() => URL.revokeObjectURL(image.src));
   if (sample.mask_url) return [image, maskOverlays(await readMask(await get(sample.mask_url + query)))].flat();
-  return sample.boxes ? [image, boxOverlay(sample, classes, isSmall)] : [image];
+  const objects = sample.instances?.length ? [outlinedObjects(sample.instances, classes)] : [];
+  return sample.ignored_boxes ? [image, ...objects, boxOverlay(sample, classes, isSmall)] : [image];
 }
 
 export function caption(sample, classes) {
   if (sample.label != null) return strong(sample.label);
+  if (sample.value != null) return strong(number(sample.value));
+  if (sample.labels) return sample.labels.length ? strong(sample.labels.join(", ")) : "No tag";
+  if (sample.instances) return sample.instances.length ? strong(count(sample.instances.length, "object")) : "No object";
   if (sample.boxes) return sample.boxes.length ? strong(count(sample.boxes.length) + (sample.boxes.length > 1 ? " boxes" : " box")) : "No box";
   if (sample.mask_url) return sample.classes.filter((name) => name !== classes[0]).join(", ") || "Only background";
   return h("code", JSON.stringify(sample.target).slice(0, LONGEST_TARGET));
 }
 
-function boxOverlay({ boxes, ignored_boxes: ignored, width, height }, classes, isSmall) {
+function boxOverlay({ boxes = [], ignored_boxes: ignored, width, height }, classes, isSmall) {
   const frame = (isIgnored) => ({ label, xmin, ymin, xmax, ymax }) => {
     const colour = isIgnored ? css(GREY) : colourOf(label, classes, false);
     const style = { left: share(xmin, width), top: share(ymin, height), width: share(xmax - xmin, width), height: share(ymax - ymin, height), "--colour": colour };

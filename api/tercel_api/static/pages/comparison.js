@@ -14,7 +14,8 @@ export async function comparison(page, model, changes) {
   const numbered = (number) => model.versions.find(({ version }) => version === Number(number));
   const b = (numbered(page.query.b) ?? model.versions.findLast(({ task }) => task === model.task)).version;
   // By default, the champion is compared with the version that it replaced, and any other with the champion.
-  const replaced = changes.find((row) => row.version === b && row.previous)?.previous ?? (b > 1 ? b - 1 : 2);
+  const neighbour = model.versions.findLast(({ version }) => version < b) ?? model.versions[1];
+  const replaced = changes.find((row) => row.version === b && numbered(row.previous))?.previous ?? neighbour.version;
   const a = numbered(page.query.a)?.version ?? (b === model.champion ? replaced : model.champion);
   const { items } = await get("/jobs", { kind: "evaluate", model: model.name });
   const evaluations = items.filter((job) => [a, b].includes(job.model.version) && job.metrics[job.spec.split]);

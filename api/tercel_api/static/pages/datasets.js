@@ -101,15 +101,16 @@ function checking(page, address, set) {
 function startForm(set, models) {
   const name = h("input", { value: set.name, required: true });
   const minutes = h("input", { type: "number", min: 0.05, step: "any", placeholder: "As needed" });
+  const limit = h("input", { type: "number", min: 0.01, step: "any", placeholder: "None", title: "The served model's longest time for one image" });
   const more = h("input", { placeholder: '{"train": {"epochs": 10}}', spellcheck: "false" });
   const start = async (spec) => {
     location.hash = path`#/jobs/${(await post("/jobs", { ...spec, dataset: { ...spec.dataset, id: set.id } })).id}`;
   };
   const train = () => {
     const extra = parsed(more.value || "{}");
-    return start({ name: name.value.trim(), ...extra, train: { max_minutes: minutes.valueAsNumber || null, ...extra.train } });
+    return start({ name: name.value.trim(), max_latency_ms: limit.valueAsNumber || undefined, ...extra, train: { max_minutes: minutes.valueAsNumber || null, ...extra.train } });
   };
-  const fields = [field("Model name", name), field("Minutes", minutes), field("More of the spec, as JSON", more)];
+  const fields = [field("Model name", name), field("Minutes", minutes), field("Latency limit, in ms", limit), field("More of the spec, as JSON", more)];
   return card("Start a job", writeForm(fields, "Start training", train, "primary"));
 }
 

@@ -27,9 +27,9 @@ export async function jobPage(page, id, tab) {
   const top = slot((job) => header(page, job));
   const [progress, tabs] = [slot(progressOf), slot((kind, review) => tabBar(address, tab, kind, review))];
   const show = async (job) => {
-    const { progress: progressed, metrics, best, bad_cases: cases, ...steady } = job;
+    const { progress: progressed, metrics, best, candidates, bad_cases: cases, ...steady } = job;
     top.show(steady);
-    progress.show(job.status, progressed, job.warnings.find(({ code }) => WHY_IT_WAITS.includes(code)));
+    progress.show(job.status, progressed, candidates, job.warnings.find(({ code }) => WHY_IT_WAITS.includes(code)));
     tabs.show(job.kind, job.review);
     await content.update?.(job);
   };
@@ -73,7 +73,7 @@ function header(page, job) {
   const facts = [
     [title(job.kind), job.model && [" of ", modelLink(job)], " on ", data],
     job.spec.dataset.path,
-    job.task,
+    job.task && title(job.task),
     when(job.created_at),
     job.finished_at && job.attempt === 1 && `took ${duration((new Date(job.finished_at) - new Date(job.started_at)) / 1000)}`,
     job.attempt > 1 && `attempt ${job.attempt}`,
@@ -82,9 +82,9 @@ function header(page, job) {
   return [heading(job.name, { mark: badges(job), facts, actions }), job.error && note("bad", job.error.detail), ending && note("", ending), correctionsOffer(job)];
 }
 
-function progressOf(status, progress, warning) {
+function progressOf(status, progress, candidates, warning) {
   if (!UNFINISHED.includes(status)) return null;
-  const { text, share } = stage(progress);
+  const { text, share } = stage(progress, candidates);
   const speed = progress.phase === "training" && progress.images_per_second;
   const line = h("div.row.apart", h("strong", status === "queued" ? "Waiting for a worker" : text), h("span.soft.small", speed ? `${Math.round(speed)} samples a second` : warning?.detail));
   return h("section.card.stack.tight", line, bar(share, text));

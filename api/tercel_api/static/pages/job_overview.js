@@ -3,9 +3,10 @@
 import { path, withQuery } from "../common/api.js";
 import { curves, history } from "../common/chart.js";
 import { h, slot } from "../common/dom.js";
-import { UNFINISHED, count, score, title, words } from "../common/format.js";
+import { UNFINISHED, count, percent, score, title, words } from "../common/format.js";
 import { card, figure, link, note, table } from "../common/parts.js";
-import { curveOf, reviewedSplit, targetOf, taskOf } from "../tasks.js";
+import { curveOf, metricsOf, reviewedSplit, targetOf, taskOf } from "../tasks.js";
+import { candidatesCard } from "./candidates.js";
 import { classValues } from "./class_values.js";
 import { confusion } from "./confusion.js";
 
@@ -19,6 +20,7 @@ export function overviewTab(page, opened) {
     promotion: slot(promotion),
     figures: slot(figures),
     slices: slot((slices) => weakSlices(slices, mistakes)),
+    candidates: slot(candidatesCard),
     curves: slot((run) => run && curves([run])),
     classes: slot((task, scores) => scores && h("div.columns", errorsOf(scores, mistakes), byClass(task, scores, mistakes))),
     values: slot(classValues),
@@ -27,12 +29,13 @@ export function overviewTab(page, opened) {
     spec: slot((spec) => h("details.card", h("summary", "Spec"), h("pre", JSON.stringify(spec, null, 2)))),
   };
   const update = async (job) => {
-    const { id, task, kind, spec, review, best, metrics } = job;
+    const { id, task, kind, spec, review, best, metrics, candidates } = job;
     const rows = kind === "train" ? await rowsOf(job) : [];
     const reviewed = reviewedSplit(job);
     parts.promotion.show(job.model);
-    parts.figures.show({ id, task, kind, spec, review, best, metrics: kind === "train" ? { val: metrics.val, test: metrics.test } : metrics });
+    parts.figures.show({ id, task, kind, spec, review, best, chosen: candidates.length > 1 && candidates.findIndex((each) => each.chosen) + 1, metrics: kind === "train" ? { val: metrics.val, test: metrics.test } : metrics });
     parts.slices.show(review?.weak_slices ?? []);
+    parts.candidates.show(candidates, reviewed.metrics[0], spec.max_latency_ms, job.status);
     parts.curves.show(kind === "train" && (rows.length > 0 || UNFINISHED.includes(job.status)) && { ...curveOf(job), rows });
     parts.classes.show(task, reviewed.scores);
     parts.values.show(job.class_values);
@@ -55,15 +58,17 @@ function figures(job) {
   const { split, scores, metrics } = reviewedSplit(job);
   if (!scores) return null;
   const target = targetOf(job.task);
-  const [metric, ...others] = metrics.slice(0, target.metricsShown);
+  const [metric, ...others] = metrics.slice(0, target.metricsShown).filter((name, at) => !at || scores[name] != null);
   const test = job.kind === "train" && job.metrics.test;
-  const epoch = job.best && (job.best.epoch ? `; best at epoch ${job.best.epoch}` : "; best before fine-tuning");
+  const [tested] = metricsOf(job.task, test);
+  const epoch = job.chosen ? `; by candidate ${job.chosen}` : job.best && (job.best.epoch ? `; best at epoch ${job.best.epoch}` : "; best before fine-tuning");
   const tab = (name) => path`#/jobs/${job.id}/${name}`;
   return h(
     "div.figures",
     figure(split === "all" ? title(metric) : `${title(split)} ${words(metric)}`, score(scores[metric]), [`On ${count(scores.samples, "sample")}`, epoch]),
     scores.seen_samples > 0 && figure(`${title(metric)} on unseen samples`, score(scores.unseen?.[metric]), `Without the ${count(scores.seen_samples)} that it was trained on`),
-    test && figure(`Test ${words(metric)}`, score(test[metric]), `On ${count(test.samples, "sample")}`),
+    test && figure(`Test ${words(tested)}`, score(test[tested]), `On ${count(test.samples, "sample")}`),
+    test?.recall != null && figure("Faults found in test", percent(test.recall), test.false_alarm_rate != null && `With ${percent(test.false_alarm_rate)} false alarms`),
     others.map((name) => figure(title(name), score(scores[name]), split === "all" ? "" : `On the ${words(split)} split`)),
     job.review && figure(target.mistakesTitle, count(job.review.mistakes), `Of ${count(job.review.samples, "sample")}`, tab("mistakes")),
     job.review?.labels_checked > 0 && figure("Suspect labels", count(job.review.label_issues), `In ${count(job.review.labels_checked, "sample")}`, tab("labels")),

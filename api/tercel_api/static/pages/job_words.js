@@ -28,7 +28,7 @@ export const badges = (job) => [badge(job.status), job.ended_early && [" ", h("s
 export const STATUS_COLUMN = [
   "Status",
   (job) => {
-    const { text, share } = stage(job.progress);
+    const { text, share } = stage(job.progress, job.candidates);
     return job.status === "running" ? [h("span.small", text), bar(share, text)] : badges(job);
   },
 ];

@@ -1,9 +1,9 @@
 // Models: their versions, comparison, promotion and rollback.
 
-import { everything, get, path, post } from "../common/api.js";
+import { call, everything, get, path, post } from "../common/api.js";
 import { h } from "../common/dom.js";
 import { followed } from "../common/follow.js";
-import { count, score, title, when, words } from "../common/format.js";
+import { count, latency, score, title, when, words } from "../common/format.js";
 import { card, heading, link, note, state, table, toast } from "../common/parts.js";
 import { canWrite } from "../common/session.js";
 import { writeButton } from "../common/writes.js";
@@ -22,8 +22,9 @@ export async function modelsPage(page) {
   const models = await followed(page, () => everything("/models"));
   const columns = [
     ["Model", (model) => [link(path`#/models/${model.name}`, h("strong", model.name)), h("div.soft.small", title(model.task))], "name"],
-    ["Champion", (model) => `Version ${model.champion} of ${model.versions.length}`],
+    ["Champion", (model) => `Version ${model.champion} of ${model.versions.at(-1).version}`],
     ["Validation", (model) => [h("strong", mainScore(championOf(model), "val")), h("div.soft.small", words(mainMetric(championOf(model))))], "number"],
+    ["Latency", (model) => latency(championOf(model).latency_ms), "number.wide-only"],
     ["Updated", (model) => h("span.soft.small", when(model.versions.at(-1).created_at)), "number.wide-only"],
   ];
   const start = h("a.button.primary.for-writers", { href: "#/new" }, "Train a model");
@@ -38,6 +39,16 @@ export async function modelPage(page, name) {
     toast(`Version ${changed.champion} is the champion.`);
   };
   const rollback = model.rollback_to && writeButton("Roll back", changeChampion("rollback", model.rollback_to), "", { title: `To version ${model.rollback_to}` });
+  const remove = writeButton("Delete", async () => {
+    if (!confirm(`Delete ${model.name} with its ${count(model.versions.length, "version")}? It stops answering at once. Its jobs stay.`)) return;
+    await call("DELETE", `${address}?expected_champion=${model.champion}`);
+    location.hash = "#/models";
+  });
+  const removeVersion = (version) => async () => {
+    if (!confirm(`Delete version ${version} of ${model.name}? Its job stays.`)) return;
+    await call("DELETE", `${address}/versions/${version}`).finally(page.reload);
+    toast(`Version ${version} is deleted.`);
+  };
   const facts = [title(model.task), `version ${model.champion} answers for this name`];
   const history = [
     ["Champion", (row) => `Version ${row.version}`],
@@ -45,14 +56,19 @@ export async function modelPage(page, name) {
     ["When", (row) => h("span.soft.small", when(row.time)), "number.wide-only"],
   ];
   const parts = [
-    card("Versions", versions(model, address, (version) => changeChampion("promote", version)), model.warnings.map((warning) => note("", warning.detail))),
+    card("Versions", versions(model, address, (version) => changeChampion("promote", version), removeVersion), model.warnings.map((warning) => note("", warning.detail))),
     ...(await Promise.all([model.versions.length > 1 && comparison(page, model, changes), evaluationsOfModel(page, model)])),
     canWrite() && card("Try it", tryIt(model, page.query.try)),
   ];
-  return [heading(model.name, { facts, actions: rollback }), page.query.try ? [parts.pop(), parts] : parts, card("History", table(history, changes))];
+  return [heading(model.name, { facts, actions: [rollback, remove] }), page.query.try ? [parts.pop(), parts] : parts, card("History", table(history, changes))];
 }
 
-function versions(model, address, promote) {
+function licences({ licences: held }) {
+  if (!held) return ["The licence of its weights is not recorded"];
+  return held.length ? held.map(({ weights, licence }) => `${weights}: ${licence ? `licence ${licence}` : "licence unknown"}`) : ["No pretrained weights"];
+}
+
+function versions(model, address, promote, remove) {
   const metric = words(mainMetric(championOf(model)));
   const exports = ({ version, runtimes }) => {
     const as = (format, label) => link(`${address}/versions/${version}/export?format=${format}`, label);
@@ -66,12 +82,14 @@ function versions(model, address, promote) {
   };
   const role = (row) => {
     if (row.version === model.champion) return h("span.badge.good", "Champion");
-    return [model.task, model.versions[0].task].includes(row.task) ? writeButton("Promote", promote(row.version)) : h("span.badge", title(row.task));
+    const canServe = [model.task, model.versions[0].task].includes(row.task);
+    return [canServe ? writeButton("Promote", promote(row.version)) : h("span.badge", title(row.task)), " ", writeButton("Delete", remove(row.version))];
   };
   const columns = [
-    ["Version", (row) => [h("strong", `${row.version}`), h("div.small", origin(row), " · ", exports(row))]],
+    ["Version", (row) => [h("strong", `${row.version}`), h("div.small", origin(row), " · ", exports(row)), licences(row).map((line) => h("div.soft.small", line))], "name"],
     [`Validation ${metric}`, scored("val"), "number.wide-only"],
     [`Test ${metric}`, scored("test"), "number"],
+    ["Latency", (row) => latency(row.latency_ms), "number"],
     ["Corrections", (row) => (row.spec.dataset.revision ? `Revision ${row.spec.dataset.revision}` : "None"), "number.wide-only"],
     ["Added", (row) => h("span.soft.small", when(row.created_at)), "number.wide-only"],
     ["", role, "number"],

@@ -38,7 +38,7 @@ export function newJobPage(page) {
       "Upload your images",
       dropZone("Drop a zip here, or choose one", "Also tar and parquet. Several, such as train.zip and val.zip, are one data set", send, { together: true }),
       sending,
-      h("p.soft.small", "A folder for each class; or images with masks; or images with COCO, YOLO or VOC boxes."),
+      h("p.soft.small", "A folder for each class; or a table of tags or numbers; or images with masks, outlines or boxes; or only good parts. The report lets you choose the task."),
     ),
     card(
       "Or name a folder that the service can read",

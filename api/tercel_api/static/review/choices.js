@@ -11,11 +11,11 @@ export function choices(item, decisions, button, undo) {
   const { job } = decisions;
   const { sample } = item;
   const whole = (action, label) => () => ({ sample, action, label });
-  const rejection = (offer) => ({ ...offer, action: "reject_box" });
+  const rejection = ({ rle, ...offer }) => ({ ...offer, action: "reject_box" });
   const suggestedBox = item.box && item.offers[0]?.[1];
   const main = [
     item.offers.map(([label, offer]) => button(label, "a", () => offer, { classes: "primary" })),
-    suggestedBox ? button("Reject the box", "c", () => rejection(suggestedBox)) : button(targetOf(job.task).confirmLabel, "c", whole("confirm")),
+    suggestedBox ? button(`Reject the ${item.rle ? "object" : "box"}`, "c", () => rejection(suggestedBox)) : button(targetOf(job.task).confirmLabel, "c", whole("confirm")),
     button(suggestedBox ? "Exclude the image" : "Exclude", "x", whole("exclude")),
     suggestedBox && decisions.stateOf(sample).status === "excluded" && button("Keep the image", "", whole("confirm"), { stays: true }),
     undo,
@@ -31,11 +31,26 @@ export function choices(item, decisions, button, undo) {
     const attributes = { "aria-pressed": `${isAccepted}`, "data-key": `box ${at}`, title: isAccepted ? "Reject it again" : null };
     return button(label, "", () => (isAccepted ? rejection(offer) : offer), { stays: true, classes: isAccepted ? "primary" : "", attributes });
   };
+  const tags = (verb, action) => {
+    const choice = classChoice(job.classes, item.offers[0]?.[1].label);
+    const some = job.classes.length <= CLASSES_WITH_KEYS;
+    const each = (name, at) => button(name, action === "add_tag" ? `${at + 1}` : "", whole(action, name), { stays: true, attributes: { "data-key": `${action} ${name}` } });
+    return h("div.row.small", h("span.soft", `${verb} a tag`), some ? job.classes.map(each) : [choice, button(verb, "", () => whole(action, choice.value)(), { stays: true })]);
+  };
+  const value = () => {
+    const input = h("input", { type: "number", step: "any", "aria-label": "Value", value: decisions.stateOf(sample).value ?? item.truth ?? item.given ?? item.suggested });
+    const set = button("Set", "", () => ({ sample, action: "set_value", value: input.valueAsNumber }));
+    input.addEventListener("keydown", ({ key }) => key === "Enter" && set.click());
+    return h("div.row.small", h("span.soft", "Another value"), input, set);
+  };
+  const takes = (action) => taskOf(job.task).corrections.includes(action);
   return h(
     "div.stack.tight.decide",
     h("div.row", main),
-    taskOf(job.task).corrections.includes("relabel") && h("div.row.small", h("span.soft", "Relabel as"), classes()),
-    item.boxOffers.length > 0 && h("div.row.small.single", h("span.soft", "Accept a spurious box"), item.boxOffers.map(box)),
+    takes("relabel") && h("div.row.small", h("span.soft", "Relabel as"), classes()),
+    takes("add_tag") && [tags("Add", "add_tag"), tags("Remove", "remove_tag")],
+    takes("set_value") && value(),
+    item.boxOffers.length > 0 && h("div.row.small.single", h("span.soft", `Accept a spurious ${item.boxOffers[0][1].rle ? "object" : "box"}`), item.boxOffers.map(box)),
   );
 }
 

@@ -1,20 +1,24 @@
 // The state of each sample of a job's data set, as the service gives it, and the requests that change it.
 
 import { get, path, poll, post } from "../common/api.js";
-import { count } from "../common/format.js";
+import { count, number } from "../common/format.js";
 
 const FOLLOW_MILLISECONDS = 3000;
 const MOST_UNDOS = 500;
 const BOX_TOLERANCE_PIXELS = 0.5;
-const UNDECIDED = { status: null, label: null, boxes: [], revisions: [] };
-const ACTIONS = { confirmed: "confirm", relabelled: "relabel", excluded: "exclude", accepted: "accept_box", rejected: "reject_box" };
+const UNDECIDED = { status: null, label: null, value: null, boxes: [], tags: {}, revisions: [] };
+const ACTIONS = { confirmed: "confirm", relabelled: "relabel", excluded: "exclude", accepted: "accept_box", rejected: "reject_box", added: "add_tag", removed: "remove_tag" };
 
 /** For a correction, which has an `action`, or a state, which has a `status`. */
-export function decisionWords({ status, action = ACTIONS[status], label }) {
+export function decisionWords({ status, action = ACTIONS[status], label: name, value }) {
+  const label = name ?? (value == null ? null : number(value));
   return {
     confirm: label ? `Confirmed as ${label}` : "Confirmed",
     exclude: "Excluded",
     relabel: `Relabelled as ${label}`,
+    set_value: `Relabelled as ${label}`,
+    add_tag: `Added the tag ${label}`,
+    remove_tag: `Removed the tag ${label}`,
     accept_box: `Added a box: ${label}`,
     reject_box: `Rejected a box: ${label}`,
   }[action];
@@ -40,7 +44,7 @@ export class Decisions extends EventTarget {
   }
 
   get count() {
-    return [...this.states.values()].reduce((sum, { status, boxes }) => sum + Boolean(status) + boxes.length, 0);
+    return [...this.states.values()].reduce((sum, { status, boxes, tags }) => sum + Boolean(status) + boxes.length + Object.keys(tags).length, 0);
   }
 
   stateOf(sample) {
@@ -52,12 +56,20 @@ export class Decisions extends EventTarget {
     return this.stateOf(sample).boxes.find((other) => other.label === label && isSame(other));
   }
 
-  /** In words, what holds for a sample. An item that suggests a box shows no other box. */
-  marks({ sample, suggested, box }) {
+  /** The decisions about a sample's boxes and tags. An item that suggests one has only that one's. */
+  partsOf({ sample, kind, given, suggested, box }) {
+    const { boxes, tags } = this.stateOf(sample);
+    if (box) return [this.boxOf({ sample, label: suggested, box })].filter(Boolean);
+    const tagged = Object.entries(tags).map(([label, status]) => ({ label, status }));
+    return [...boxes, ...tagged.filter(({ label }) => !kind?.endsWith("_tag") || [given, suggested].includes(label))];
+  }
+
+  /** In words, what holds for a sample. */
+  marks(item) {
+    const { sample } = item;
     const state = this.stateOf(sample);
-    const boxes = box ? [this.boxOf({ sample, label: suggested, box })] : state.boxes;
     const isOutdated = this.relabelledInJob.has(sample) && !state.label && state.status !== "excluded";
-    const alike = Map.groupBy([state, ...boxes].filter((each) => each?.status), decisionWords);
+    const alike = Map.groupBy([state, ...this.partsOf(item)].filter((each) => each?.status), decisionWords);
     const words = [...alike].map(([text, { length }]) => (length > 1 ? `${text} ×${length}` : text));
     return isOutdated ? ["Has the files' label again", ...words] : words;
   }

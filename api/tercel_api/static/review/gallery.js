@@ -36,7 +36,7 @@ export async function suspectsTab(page, job) {
   const itemOfIssue = itemMaker(job, "suspect");
   const { element, decisions } = await gallery(page, job, address, {}, itemOfIssue, none);
   const acceptAll = async () => {
-    const isOpen = ({ sample, suggested, box }) => !decisions.stateOf(sample).status && !(box && decisions.boxOf({ sample, label: suggested, box }));
+    const isOpen = (issue) => !decisions.stateOf(issue.sample).status && !decisions.partsOf(issue).length;
     const open = (await everything(address)).filter(isOpen).length;
     if (!open) return toast("Every suggestion is decided already.");
     if (!confirm(`Accept ${count(open, "suggestion")} unseen? One undo takes them back.`)) return;
@@ -52,8 +52,8 @@ export async function suspectsTab(page, job) {
 
 /** Gives a function that adds to a row its caption, and those of its offers that the task takes. */
 const itemMaker = (job, describe) => (row) => {
-  const { caption, offers = [], boxOffers = [] } = targetOf(job.task)[describe](row);
-  const isTaken = ([, decision]) => taskOf(job.task).corrections.includes(decision.action);
+  const { caption, offers = [], boxOffers = [] } = targetOf(job.task)[describe](row, job);
+  const isTaken = ([, decision]) => ["exclude", ...taskOf(job.task).corrections].includes(decision.action);
   return { ...row, caption, offers: offers.filter(isTaken), boxOffers: boxOffers.filter(isTaken) };
 };
 
@@ -104,7 +104,7 @@ function filters(page, job, address) {
     filter("Truth", "truth", classes),
     filter("Prediction", "prediction", classes),
     filter("Error", "kind", target.errorKinds(job).map((kind) => [kind, title(kind)])),
-    filter("Confidence", "min_confidence", CONFIDENCES),
+    target.hasConfidence && filter("Confidence", "min_confidence", CONFIDENCES),
     filter("Weak slice", "slice", slices),
     job.review && filter("Show", "include", [["all", "All results"]], "Mistakes"),
     csv(address, page.query),

@@ -95,7 +95,7 @@ export function viewer({ job, items, decisions, loadMore, hasMore, onClose }) {
   dialog.addEventListener("keydown", (event) => {
     const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
     const isHeld = event.repeat && !key.startsWith("Arrow");
-    if (event.ctrlKey || event.metaKey || event.altKey || isHeld || event.target.matches("select")) return;
+    if (event.ctrlKey || event.metaKey || event.altKey || isHeld || event.target.matches("select, [type=number]")) return;
     if (key === "Escape" && item !== items[at]) {
       event.preventDefault();
       enqueue(back);

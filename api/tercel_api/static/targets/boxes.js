@@ -6,7 +6,7 @@ import { strong, swatch } from "../common/parts.js";
 import { css, rgb } from "./colours.js";
 
 const share = (part, whole) => `${(100 * part) / whole}%`;
-const accept = (sample, label, box) => ({ sample, action: "accept_box", label, box });
+const accept = (sample, label, box, rle) => ({ sample, action: "accept_box", label, box, ...(rle && { rle }) });
 
 export default {
   name: "boxes",
@@ -21,13 +21,13 @@ export default {
     const kinds = Map.groupBy(errors ?? [], (error) => error.kind);
     return {
       caption: () => (kinds.size ? [...kinds].map(([kind, { length }], at) => [at > 0 && ", ", strong(`${length}`), ` ${words(kind)}`]) : "No error"),
-      boxOffers: kinds.get("spurious")?.map((error) => [`${error.prediction} ${error.score.toFixed(2)}`, accept(sample, error.prediction, error.predicted_box)]),
+      boxOffers: kinds.get("spurious")?.map((error) => [`${error.prediction} ${error.score.toFixed(2)}`, accept(sample, error.prediction, error.predicted_box, error.rle)]),
     };
   },
 
-  suspect: ({ sample, suggested, score, box }) => ({
-    caption: () => ["No box on this ", strong(suggested), ` (${percent(score)})`],
-    offers: [["Accept the box", accept(sample, suggested, box)]],
+  suspect: ({ sample, suggested, score, box, rle }) => ({
+    caption: () => [rle ? "No mask on this " : "No box on this ", strong(suggested), ` (${percent(score)})`],
+    offers: [[rle ? "Accept the object" : "Accept the box", accept(sample, suggested, box, rle)]],
   }),
 
   answer({ boxes, width, height }, classes) {

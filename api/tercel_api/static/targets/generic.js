@@ -12,6 +12,7 @@ export default {
   mistakesTitle: "Mistakes",
   confirmLabel: "The labels are right",
   fileHint: "It is not stored",
+  hasConfidence: true,
   metricsShown: Infinity,
   classColumns: (row) => Object.keys(row).filter((name) => typeof row[name] !== "object"),
 

@@ -11,9 +11,10 @@ const CASING = [0, 0, 0, 170];
 // A small mask is enlarged to about this side, so that its outline is thinner than its pixels.
 const DRAWN_SIDE = 400;
 
-/** A PNG blob's class indices, with its size. */
+/** The values of a PNG, as a blob or in base64, with its size. */
 export async function readMask(png) {
-  const bitmap = await createImageBitmap(png, { colorSpaceConversion: "none" });
+  const blob = png instanceof Blob ? png : new Blob([Uint8Array.from(atob(png), (letter) => letter.charCodeAt(0))]);
+  const bitmap = await createImageBitmap(blob, { colorSpaceConversion: "none" });
   const times = Math.ceil(DRAWN_SIDE / Math.max(bitmap.width, bitmap.height));
   const [width, height] = [bitmap.width * times, bitmap.height * times];
   const context = h("canvas", { width, height }).getContext("2d", { willReadFrequently: true });
@@ -24,7 +25,7 @@ export async function readMask(png) {
 }
 
 /** A firm outline and a faint fill, so that what lies under a mask stays readable. A dark casing shows it on its own colour. */
-export function outlined(mask) {
+export function outlined(mask, classOf = (value) => value) {
   const { width, values } = mask;
   const reach = Math.ceil(Math.max(width, mask.height) / DRAWN_SIDE);
   const colours = Array.from({ length: IGNORED }, (_, index) => index > 0 && [FILL, 255].map((opacity) => [...rgb(index - 1), opacity]));
@@ -33,8 +34,45 @@ export function outlined(mask) {
     const column = at % width;
     const differs = (step) => (values[at + step] ?? value) !== value;
     const isEdge = (column >= reach && differs(-reach)) || (column < width - reach && differs(reach)) || differs(-reach * width) || differs(reach * width);
-    return colours[value] ? colours[value][Number(isEdge)] : isEdge && CASING;
+    const colour = colours[classOf(value)];
+    return colour ? colour[Number(isEdge)] : isEdge && CASING;
   });
+}
+
+/** Each object has its own outline, so that those that touch are told apart. */
+export function outlinedObjects(instances, classes) {
+  const [rows, columns] = instances[0].rle.size;
+  const scale = Math.min(Math.ceil(DRAWN_SIDE / Math.max(rows, columns)), (3 * DRAWN_SIDE) / Math.max(rows, columns));
+  const [width, height] = [columns, rows].map((side) => Math.ceil(side * scale));
+  const values = new Uint16Array(width * height);
+  const ordered = instances.toSorted((a, b) => b.area - a.area);
+  const fill = (number, column, top, bottom) => {
+    for (let x = Math.ceil(column * scale); x < (column + 1) * scale; x++) for (let y = Math.ceil(top * scale); y < bottom * scale; y++) values[y * width + x] = number;
+  };
+  ordered.forEach(({ rle }, index) => {
+    let end = 0;
+    runLengths(rle.counts).forEach((length, turn) => {
+      let at = end;
+      end += length;
+      for (; turn % 2 && at < end; at += rows - (at % rows)) fill(index + 1, Math.floor(at / rows), at % rows, Math.min(rows, (at % rows) + end - at));
+    });
+  });
+  const numbers = [0, ...ordered.map(({ label }) => 1 + (classes.indexOf(label) % (IGNORED - 1)))];
+  return outlined({ width, height, values }, (value) => numbers[value]);
+}
+
+/** COCO packs five bits to a letter. From the fourth count on, each is a change on the last but one. */
+function runLengths(text) {
+  const counts = [];
+  let [value, unit] = [0, 1];
+  for (const letter of text) {
+    const bits = letter.charCodeAt(0) - 48;
+    [value, unit] = [value + (bits & 31) * unit, 32 * unit];
+    if (bits & 32) continue;
+    counts.push(value - (bits & 16 ? unit : 0) + (counts.length > 2 ? counts.at(-2) : 0));
+    [value, unit] = [0, 1];
+  }
+  return counts;
 }
 
 export function difference(truth, prediction) {
@@ -48,7 +86,7 @@ export function difference(truth, prediction) {
   return canvas;
 }
 
-function painted({ width, height }, colourAt) {
+export function painted({ width, height }, colourAt) {
   const pixels = new ImageData(width, height);
   for (let at = 0; at < width * height; at++) {
     const colour = colourAt(at);

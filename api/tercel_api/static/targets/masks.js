@@ -1,7 +1,7 @@
 // Tasks that give each pixel or voxel a class.
 
 import { fill, h } from "../common/dom.js";
-import { percent, score } from "../common/format.js";
+import { number, percent, score } from "../common/format.js";
 import { strong, swatch } from "../common/parts.js";
 import { layersView } from "../pictures/layers.js";
 import { css, rgb } from "./colours.js";
@@ -27,7 +27,7 @@ export default {
 
   async showLayers(element, layers, { dice }) {
     const overlaysOf = async (slice) => {
-      const [truth, prediction] = await Promise.all([slice.truth_png, slice.prediction_png].map(maskOf));
+      const [truth, prediction] = await Promise.all([slice.truth_png, slice.prediction_png].map(readMask));
       return [null, outlined(truth), outlined(prediction), difference(truth, prediction)];
     };
     const classes = legend(layers, (name) => dice && Object.hasOwn(dice, name) && ` (Dice ${score(dice[name])})`);
@@ -36,18 +36,18 @@ export default {
     fill(element, view, h("div.row.legend", classes, errors, dice && layers.depth > 1 && h("span.soft", "Dice is of the whole volume")));
   },
 
-  answer({ mask_png: png, mask_nifti: nifti, filename }, _, preview) {
-    const found = legend(preview, (name) => `: ${area(preview.areas[name])} of the ${nifti ? "volume" : "image"}`);
+  answer({ mask_png: png, mask_nifti: nifti, filename, sizes, size_unit: unit }, _, preview) {
+    const measured = (name) => (sizes ? `, ${number(sizes[name])} ${unit === "mm3" ? "mm³" : "mm²"}` : "");
+    const found = legend(preview, (name) => `: ${area(preview.areas[name])} of the ${nifti ? "volume" : "image"}${measured(name)}`);
     const download = `${filename.replace(/\.\w+(\.gz)?$/, "")}_predicted.${nifti ? "nii.gz" : "png"}`;
     const file = h("a.button", { href: `data:application/octet-stream;base64,${nifti ?? png}`, download }, "Download the mask");
     return {
-      overlaysOf: async (slice) => [outlined(await maskOf(slice.prediction_png))],
+      overlaysOf: async (slice) => [outlined(await readMask(slice.prediction_png))],
       details: h("div.row.apart", h("div.row.legend", found.length ? found : "Nothing was found."), file),
     };
   },
 };
 
-const maskOf = (base64) => readMask(new Blob([Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0))]));
 const legend = ({ classes, areas }, detailOf) => Object.keys(areas).map((name) => swatch(css(rgb(classes.indexOf(name) - 1)), name, detailOf(name)));
 
 /** A small structure must not read as 0%. */

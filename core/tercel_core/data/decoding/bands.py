@@ -27,6 +27,8 @@ class Bands:
     has_more_frames: bool = False
     is_float: bool = False
     patient: str = ""
+    # In square millimetres, if the file states it.
+    pixel_area: float | None = None
 
     @property
     def has_extra_bands(self) -> bool:

@@ -10,7 +10,13 @@ from pydicom.pixels.utils import pixel_array
 
 from tercel_core.data.decoding import dicom_jpeg
 from tercel_core.data.decoding.bands import Bands
-from tercel_core.data.decoding.dicom_header import frame_count, numbers, places_of, read_dataset
+from tercel_core.data.decoding.dicom_header import (
+    frame_count,
+    numbers,
+    pixel_area,
+    places_of,
+    read_dataset,
+)
 from tercel_core.data.decoding.dicom_series import arrange
 from tercel_core.data.decoding.grid import Volume
 from tercel_core.data.decoding.intensity import Range
@@ -31,6 +37,7 @@ def read_bands(source: Source) -> Bands:
         has_more_frames=frame_count(dataset) > 1,
         is_float="PixelData" not in dataset,
         patient=str(dataset.get("PatientID") or ""),
+        pixel_area=pixel_area(dataset),
     )
 
 
@@ -50,7 +57,9 @@ def read_volume(sources: Sequence[Source]) -> Volume:
     for index, frame in zip(np.argsort(layout.order), frames, strict=True):
         values[index] = frame
     values = np.moveaxis(values, 3, 0)
-    return Volume.placed(values, *layout.geometry) if layout.geometry else Volume(values)
+    if not layout.geometry:
+        return Volume(values)
+    return Volume.placed(values, *layout.geometry, bool(pixel_area(first)))
 
 
 def _require_image(dataset: Any) -> None:

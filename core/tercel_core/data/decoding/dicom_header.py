@@ -3,6 +3,7 @@
 import logging
 import warnings
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import IO, Any
 
@@ -86,6 +87,14 @@ def places_of(dataset: Any) -> list[Place | None]:
         return [None] * count
     step = first.thickness * first.normal
     return [replace(first, position=first.position + frame * step) for frame in range(count)]
+
+
+def pixel_area(dataset: Any) -> float | None:
+    """In square millimetres."""
+    with suppress(ValueError, TypeError):
+        down, across = numbers(dataset, 0, "PixelSpacing")
+        return down * across if 0 < down * across < np.inf else None
+    return None
 
 
 def _place(dataset: Any, frame: int) -> Place | None:

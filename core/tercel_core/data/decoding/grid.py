@@ -28,7 +28,9 @@ class Volume:
     has_palette: bool = False
 
     @classmethod
-    def placed(cls, values: np.ndarray, steps: np.ndarray, origin: np.ndarray) -> Self:
+    def placed(
+        cls, values: np.ndarray, steps: np.ndarray, origin: np.ndarray, is_measured: bool
+    ) -> Self:
         """`steps` leads to the next column, row and slice. Both are in LPS millimetres."""
         affine = FROM_LPS @ _nibabel().affines.from_matvec(np.transpose(steps), origin)
         require_geometry(affine)
@@ -37,7 +39,7 @@ class Volume:
         header.set_data_shape(values.shape[:0:-1])
         header.set_qform(affine, "scanner")
         header.set_sform(affine, "scanner")
-        header.set_xyzt_units("mm")
+        header.set_xyzt_units("mm" if is_measured else "unknown")
         return cls(values, header)
 
 
@@ -62,6 +64,11 @@ class Grid:
         unit = int(self.header["xyzt_units"]) % 8
         sizes = np.linalg.norm(self.affine[:3, :3], axis=0) * MILLIMETRES.get(unit, 1.0)
         return tuple(sizes[np.argsort(self._turn()[:, 0])].tolist())
+
+    @property
+    def is_measured(self) -> bool:
+        """A file that states no spacing is read with steps of 1, and no unit."""
+        return bool(self.header["xyzt_units"] % 8) or int(np.isclose(self.spacing, 1).sum()) < 2
 
     def to_slices(self, array: np.ndarray) -> np.ndarray:
         return np.asarray(_nibabel().orientations.apply_orientation(array, self._turn()))

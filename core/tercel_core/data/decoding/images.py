@@ -58,6 +58,7 @@ class Picture:
     has_more_frames: bool = False
     has_extra_bands: bool = False
     patient: str = ""
+    pixel_area: float | None = None
 
 
 @contextmanager
@@ -174,6 +175,7 @@ def _of_bands(bands: Bands, intensity: Range | None) -> Picture:
         bands.has_more_frames,
         bands.has_extra_bands,
         bands.patient,
+        bands.pixel_area,
     )
 
 

@@ -56,7 +56,8 @@ def read_metaimage(source: Source) -> Volume:
     columns, rows, slices = (*sizes, 1)[:3]
     values = np.frombuffer(content, dtype).reshape(-1, slices, rows, columns, channels)
     values = np.moveaxis(values, 4, 0).reshape(-1, slices, rows, columns)
-    return Volume.placed(values, *_geometry(header, len(sizes)))
+    is_measured = "ElementSpacing" in header or "ElementSize" in header
+    return Volume.placed(values, *_geometry(header, len(sizes)), is_measured)
 
 
 def _header(source: Source) -> tuple[configparser.SectionProxy, int]:

@@ -49,7 +49,8 @@ def read_nrrd(source: Source) -> Volume:
         raise unreadable(f"it has {len(sizes)} axes, of which {len(axes)} lie in space")
     values = np.moveaxis(values, axes, range(len(axes)))
     values = values.reshape(*(*(sizes[axis] for axis in axes), 1)[:3], -1)
-    return Volume.placed(values.T, *_geometry(header, axes))
+    is_measured = "spacedirections" in header or "spacings" in header
+    return Volume.placed(values.T, *_geometry(header, axes), is_measured)
 
 
 def _header(source: Source) -> tuple[dict[str, Any], int]:

@@ -133,7 +133,7 @@ class Runs:
     def paint(self, mask: np.ndarray, value: int) -> None:
         height, width = size = self.size or mask.shape
         if self.corner is None and size != mask.shape:
-            raise _other_size(size, mask)
+            raise other_size(size, mask.shape)
         if height * width > 4 * mask.size or self.ends.max(initial=0) > height * width:
             raise InvalidInput("mask_size_differs", "its run lengths pass the image's end")
         edges = np.r_[0, np.c_[self.starts, self.ends].ravel(), height * width]
@@ -156,7 +156,7 @@ class Stencil:
     def paint(self, mask: np.ndarray, value: int) -> None:
         codes, storage = read_mask_image(self.picture)[:2]
         if self.within is None and codes.shape != mask.shape:
-            raise _other_size(codes.shape, mask)
+            raise other_size(codes.shape, mask.shape)
         is_lossy = storage == "lossy"
         inside = channels_of(codes.astype(np.int32)).max(2) > 127 if is_lossy else codes != 0
         _paste(inside, mask, self.within and (int(self.within[1]), int(self.within[0])), value)
@@ -189,9 +189,9 @@ def _paste(
     window[:height, :width][inside[:height, :width]] = value
 
 
-def _other_size(size: tuple[int, ...], mask: np.ndarray) -> InvalidInput:
+def other_size(size: tuple[int, ...], shape: tuple[int, ...]) -> InvalidInput:
     return InvalidInput(
         "mask_size_differs",
-        f"the mask is {size[1]} x {size[0]} and the image {mask.shape[1]} x {mask.shape[0]}; "
+        f"the mask is {size[1]} x {size[0]} and the image {shape[1]} x {shape[0]}; "
         "export them at one size",
     )

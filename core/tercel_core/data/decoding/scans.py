@@ -1,5 +1,6 @@
 """Images and volumes in one shape: (channel, slice, row, column)."""
 
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -40,6 +41,7 @@ class Scan:
     has_more_frames: bool = False
     has_extra_bands: bool = False
     patient: str = ""
+    pixel_area: float | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -48,6 +50,13 @@ class Scan:
     @property
     def spacing(self) -> tuple[float, ...] | None:
         return self.grid.spacing if self.grid else None
+
+    @property
+    def cell_size(self) -> float | None:
+        """A voxel's cubic millimetres, or in a single slice a pixel's square ones, if known."""
+        if not (self.grid and self.grid.is_measured):
+            return self.pixel_area
+        return math.prod(self.grid.spacing[self.shape[0] == 1 :])
 
 
 def paths_of(source: Source | Stack | Drawing) -> tuple[Path, ...]:
@@ -89,6 +98,7 @@ def read_scan(
         has_more_frames=picture.has_more_frames,
         has_extra_bands=picture.has_extra_bands,
         patient=picture.patient,
+        pixel_area=picture.pixel_area,
     )
 
 

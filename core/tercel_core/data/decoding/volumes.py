@@ -37,6 +37,15 @@ def is_volume(source: Source, kind: Format | None) -> bool:
     return False
 
 
+def has_more_frames(source: Source) -> bool:
+    """Whether `read_picture` would leave frames unread. By the header alone."""
+    if (kind := format_of(source)) in SOMETIMES_VOLUMES:
+        return is_volume(source, kind)
+    with suppress(TercelError), opened(source) as image:
+        return has_several_frames(source, image)
+    return False
+
+
 def read_volume(source: Source, kind: Format | None, is_mask: bool = False) -> Volume:
     with volume_errors():
         match kind:

@@ -10,10 +10,10 @@ from tercel_core.data.readers.clues import Clue, find_clues
 from tercel_core.data.readers.inventory import Inventory
 from tercel_core.data.readers.offers import Offer, offer_of, offers_for
 from tercel_core.data.readers.registry import Claim, reader_named, readers_for
+from tercel_core.data.readers.spellings import spelled_alike
 from tercel_core.data.walk import File
 from tercel_core.errors import InvalidInput
-from tercel_core.spec.dataset import FIRST_MATCH, DatasetSpec
-from tercel_core.spec.tasks import task_packages
+from tercel_core.spec.dataset import FIRST_MATCH, MASK_FOLDERS, DatasetSpec
 
 # The formats of version 0.1, in the order in which it tried them. They also settle which of two
 # copies of the same labels is read.
@@ -21,6 +21,13 @@ FIRST_FORMATS = {
     "detection": ("coco", "voc", "yolo", "annotation_lines"),
     "segmentation": ("synapse", "mask_folders"),
     "classification": ("label_table", "class_folders"),
+}
+# For each task, the reader that is tried when none claims the files.
+PLAINEST = {task: formats[-1] for task, formats in FIRST_FORMATS.items()} | {
+    "multi_label": "tag_table",
+    "regression": "value_table",
+    "instance_segmentation": "numbered_masks",
+    "anomaly": "anomaly_folders",
 }
 ORDER = [format for formats in FIRST_FORMATS.values() for format in formats]
 # Unexplained labels for so few of the images are strays, which only get a finding.
@@ -35,7 +42,8 @@ def read_as(
     chosen = layout.choose()
     if isinstance(chosen.outcome, InvalidInput):
         raise chosen.outcome
-    manifest = verdicts.note_similar_classes(replace(chosen.outcome, format=chosen.format))
+    manifest = spelled_alike(replace(chosen.outcome, format=chosen.format), classes)
+    manifest = verdicts.note_similar_classes(manifest)
     return verdicts.with_leftovers(manifest, chosen, layout.offers, layout.clues)
 
 
@@ -65,12 +73,12 @@ class Layout:
     def choose(self) -> Offer:
         if self.dataset.format == FIRST_MATCH:
             chosen = self._first_match()
-        elif self.dataset.format:
-            chosen = self._forced(self.dataset.format)
-        else:
-            chosen = self._by_the_rule()
-        if chosen.task not in task_packages():
-            raise verdicts.needs_another_task(chosen, self.offers)
+        elif self.dataset.format or self.dataset.mask_folder:
+            has_masks = self.task in ("segmentation", "instance_segmentation")
+            of_masks = PLAINEST[str(self.task)] if has_masks else MASK_FOLDERS
+            chosen = self._forced(self.dataset.format or of_masks)
+        elif (chosen := self._by_the_rule()).claim.question:
+            raise InvalidInput("ambiguous_layout", chosen.claim.question)
         return chosen
 
     def _forced(self, format: str) -> Offer:
@@ -85,6 +93,8 @@ class Layout:
         return offer_of(reader, claim, self.files, self.dataset, self.task)
 
     def _first_match(self) -> Offer:
+        if self.task in PLAINEST.keys() - FIRST_FORMATS.keys():
+            return self._forced(PLAINEST[str(self.task)])
         # A table that only raises a doubt beside class folders was not read.
         claimed = {offer.format for offer in self.offers if not offer.claim.doubt}
         formats = FIRST_FORMATS.get(self.task or "", ORDER)
@@ -98,6 +108,8 @@ class Layout:
 
     def _by_the_rule(self) -> Offer:
         fitting = [offer for offer in self.offers if self.task in (None, offer.task)]
+        # One folder of images tags them all alike, and would hide a table that was not understood.
+        fitting = [o for o in fitting if not self._is_one_tag(o)]
         sure = [offer for offer in fitting if not offer.claim.doubt or self._names(offer)]
         sure = [o for o in sure if not (self._refined_by(o, sure) and self._contradicts(o))]
         sure = [o for o in sure if not any(o in self._refined_by(other, sure) for other in sure)]
@@ -115,12 +127,18 @@ class Layout:
     def _expected(self) -> Offer | None:
         """With no claim, the task's plainest reader may still manage, or says what it lacks."""
         task = self.task or "classification"
-        formats = FIRST_FORMATS.get(task) or [reader.format for reader in readers_for(task)]
+        formats = [PLAINEST[task]] if task in PLAINEST else [r.format for r in readers_for(task)]
         if not formats:
             raise InvalidInput("unsupported_layout", f"No reader is installed for {task}.")
         offer = self._forced(formats[-1])
+        able = [o for o in self.offers if o.claim.files and task in o.reader.tasks]
+        if able and isinstance(offer.outcome, InvalidInput):  # Its error says what the task lacks.
+            return self._forced(able[0].format)
         has_clues = any(clue.kind != "notes" for clue in self.clues)
         return None if has_clues and isinstance(offer.outcome, InvalidInput) else offer
+
+    def _is_one_tag(self, offer: Offer) -> bool:
+        return self.task == "multi_label" and not offer.claim.files and len(offer.classes) == 1
 
     def _names(self, offer: Offer) -> bool:
         return bool(self.classes) and set(self.classes) <= set(offer.classes)

@@ -13,9 +13,8 @@ from tercel_core.data.readers.pairs import Pair
 from tercel_core.data.readers.registry import Claim, Reader, readers_for
 from tercel_core.errors import InvalidInput, listing
 from tercel_core.spec.dataset import DatasetSpec
-from tercel_core.spec.tasks import task_packages
 
-WHOLE_IMAGE_TASKS = ("classification", "multi_label")
+WHOLE_IMAGE_TASKS = ("classification", "multi_label", "regression")
 COMPARED_SAMPLES = 20
 
 
@@ -73,15 +72,15 @@ class Offer:
         pairs = [(p, self.labelled[p], other.labelled[p]) for p in spread(shared, COMPARED_SAMPLES)]
         if self.task == "detection":
             return sum(are_alike(*pair) for pair in pairs) >= 0.8 * len(pairs)
-        if self.task == "segmentation":  # Masks beside the outlines that they were drawn from.
+        if self.task in ("segmentation", "instance_segmentation"):
+            # Masks beside the outlines that they were drawn from.
             return "detection" in self.reader.tasks and "detection" not in other.reader.tasks
         return all(ours == theirs for _, ours, theirs in pairs)
 
     def describe(self) -> str:
         """With the fields that choose it."""
-        is_installed = self.task in task_packages()
-        fields = f"dataset.format '{self.format}'" if is_installed else f"'{self.format}'"
-        if is_installed and not self.is_meant_for_its_task:
+        fields = f"dataset.format '{self.format}'"
+        if not self.is_meant_for_its_task:
             fields = f"task '{self.task}' with {fields}"
         doubt = f", but {self.claim.doubt}" if self.claim.doubt else ""
         if isinstance(self.outcome, InvalidInput):
@@ -89,8 +88,7 @@ class Offer:
         classes = f" of {listing(self.classes, 4)}" if self.classes else ""
         return (
             f"{fields} reads {self.reader.summary}, as {len(self.outcome.samples)} samples"
-            f"{classes} for {self.task}{'' if is_installed else ', a task that this Tercel lacks'}"
-            f"{doubt}"
+            f"{classes} for {self.task}{doubt}"
         )
 
 

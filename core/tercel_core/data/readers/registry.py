@@ -26,6 +26,8 @@ class Claim:
     task: str | None = None
     # Why this reading may be wrong. With a doubt, it is used only if `dataset.format` names it.
     doubt: str = ""
+    # What the spec has to settle, in whole sentences. Until then, a named format alone is read.
+    question: str = ""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from tercel_core.data.manifest import Manifest
@@ -39,28 +38,12 @@ def ambiguous(files: Inventory, offers: list[Offer], clues: list[Clue]) -> Inval
         if readings
         else "No reader fits, so dataset.format has none to choose. Instead,"
     )
+    question = next((f"{o.claim.question} " for o in offers if o.claim.question), "")
     return InvalidInput(
         "ambiguous_layout",
-        f"No single reading accounts for the data set. It has {'; '.join(seen)}. {choice} export "
+        f"No single reading accounts for the data set. It has {'; '.join(seen)}. "
+        f"{question}{choice} export "
         "the labels in a format that GET /tasks lists, such as COCO JSON or a table of classes.",
-    )
-
-
-def needs_another_task(chosen: Offer, offers: list[Offer]) -> InvalidInput:
-    installed = task_packages()
-    today = [replace(chosen, task=task) for task in chosen.reader.tasks if task in installed]
-    today += [offer for offer in offers if offer.task in installed and not offer.claim.doubt]
-    choices = [
-        offer.describe()
-        for offer in today
-        if (isinstance(offer.outcome, Manifest) and len(offer.classes) != 1)
-        or offer.format == "label_table"
-    ]
-    return InvalidInput(
-        "unsupported_layout",
-        f"The data set has {chosen.reader.summary} ({_names(chosen.claim.files or chosen.files)}). "
-        f"That needs the task {chosen.task}, which this Tercel does not have. "
-        + (f"What it can do: {'; '.join(choices)}." if choices else "Give each image one class."),
     )
 
 
@@ -86,6 +69,12 @@ def with_leftovers(
             f"The data set is read as {chosen.format}, as asked, but may be something else",
             [chosen.format] * bool(chosen.claim.doubt) + [offer.format for offer in finer],
             "; ".join(filter(None, [chosen.claim.doubt, *(o.describe() for o in finer)])) + ".",
+        )
+        .noting(
+            "several_mask_folders",
+            "The masks that are read may be the wrong ones",
+            [chosen.format] * bool(chosen.claim.question),
+            chosen.claim.question,
         )
         .noting(
             "unused_annotations",

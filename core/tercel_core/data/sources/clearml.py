@@ -19,6 +19,8 @@ from tercel_core.spec.dataset import ClearMLSource
 from tercel_core.subprocesses import kill_child, start_child
 
 SILENCE_SECONDS = 300
+# The client keeps a file as it was downloaded, in a parent version's folder, and in the result.
+CLIENTS_COPIES = 3
 ANSWER_FILE = "answer.json"
 
 
@@ -38,11 +40,21 @@ def download(source: ClearMLSource, context: RunContext) -> Path:
 def _fill(source: ClearMLSource, context: RunContext, folder: Path) -> None:
     with TemporaryDirectory(dir=folder, prefix=".") as work:
         facts = _run_client("find", source, Path(work), context)
-        Allowance(facts["size"], context.largest_dataset_bytes).require(facts["size"], 0)
+        _require_within_limit(facts["size"], context)
         copy = Path(_run_client("download", source, Path(work), context, facts["size"])["folder"])
+        # A link's size may be unstated, or its file may have grown since.
+        _require_within_limit(_size_of(copy), context)
         for path in copy.iterdir():
             if not path.name.startswith("."):
                 path.replace(folder / path.name)
+
+
+def _require_within_limit(size: int, context: RunContext) -> None:
+    Allowance(size, context.largest_dataset_bytes).require(size, 0)
+
+
+def _size_of(folder: Path) -> int:
+    return sum(stat.st_size for stat in visible_files(folder).values())
 
 
 def _run_client(
@@ -60,8 +72,9 @@ def _run_client(
         while child.poll() is None and time.monotonic() - grew_at < SILENCE_SECONDS:
             if context.interrupt.is_set():
                 raise Interrupted
-            if (now := sum(stat.st_size for stat in visible_files(work).values())) != written:
+            if (now := _size_of(work)) != written:
                 written, grew_at = now, time.monotonic()
+                _require_within_limit(written // CLIENTS_COPIES, context)
             context.report("downloading", phase_fraction=min(1, written / size) if size else None)
             with suppress(subprocess.TimeoutExpired):
                 child.wait(2)

@@ -49,7 +49,8 @@ def _answer(action: str, source: ClearMLSource) -> dict[str, Any]:
             f"ClearML has no such finalised data set ({error!s:.200}). Check dataset.clearml.",
         ) from None
     if action == "find":
-        return {"id": dataset.id, "size": sum(entry.size or 0 for entry in dataset.file_entries)}
+        entries: list[Any] = [*dataset.file_entries, *dataset.link_entries]
+        return {"id": dataset.id, "size": sum(entry.size or 0 for entry in entries)}
     folder = dataset.get_local_copy(use_soft_links=False)
     # The client says nothing when an archive fails to unpack.
     absent = [name for name in dataset.list_files() if not Path(folder, name).is_file()]

@@ -10,7 +10,6 @@ from pathlib import Path
 from tercel_core.context import RunContext
 from tercel_core.data.cache_space import CacheSpace
 from tercel_core.data.readers.inventory import Inventory
-from tercel_core.data.roots import locate, require_dataset
 from tercel_core.data.sources import clearml, hub, parquet
 from tercel_core.data.sources.archives import unpack
 from tercel_core.data.sources.limits import Allowance
@@ -18,6 +17,7 @@ from tercel_core.data.stamps import stamp_of, tree_stamp
 from tercel_core.data.walk import File, list_files
 from tercel_core.errors import InvalidInput
 from tercel_core.files import fingerprint
+from tercel_core.roots import locate, require_dataset
 from tercel_core.spec.dataset import PACKED, PARQUET, DatasetSpec
 from tercel_core.spec.events import Pinned
 from tercel_core.spec.results import Finding
@@ -124,26 +124,36 @@ class Source:
         )
 
 
-def open_source(dataset: DatasetSpec, context: RunContext) -> Source:
+def open_source(dataset: DatasetSpec, context: RunContext, field: str = "dataset") -> Source:
+    """`field` is the spec's that names the source."""
     if dataset.id:
         if context.library is None:
-            raise InvalidInput("invalid_spec", "dataset.id needs the service. Give a path.")
+            raise InvalidInput("invalid_spec", f"{field}.id needs the service. Give a path.")
         stored = context.library.source_of(dataset.id)
-        source = _uploaded(stored, context) if stored.id else _open_named(stored, context)
+        source = _uploaded(stored, context) if stored.id else _open_named(stored, context, field)
         source.dataset = dataset
         return source
-    return _open_named(dataset, context, announce=True)
+    return _open_named(dataset, context, field, announce=field == "dataset")
 
 
-def _open_named(dataset: DatasetSpec, context: RunContext, announce: bool = False) -> Source:
+def pinned(dataset: DatasetSpec, context: RunContext) -> DatasetSpec:
+    """A remote source with the revision that it has now."""
+    if dataset.hub:
+        return dataset.replace(hub=hub.pin(dataset.hub, context))
+    if dataset.clearml:
+        return dataset.replace(clearml=clearml.pin(dataset.clearml, context))
+    return dataset
+
+
+def _open_named(
+    dataset: DatasetSpec, context: RunContext, field: str, announce: bool = False
+) -> Source:
     if dataset.path:
-        path = require_dataset(locate(dataset.path, context.data_roots))
+        named = f"{field}.path"
+        path = require_dataset(locate(dataset.path, context.data_roots, named), named)
         return Source(dataset, path, context, context.data_roots)
     context.report("downloading")
-    if dataset.hub:
-        dataset = dataset.replace(hub=hub.pin(dataset.hub, context))
-    elif dataset.clearml:
-        dataset = dataset.replace(clearml=clearml.pin(dataset.clearml, context))
+    dataset = pinned(dataset, context)
     if announce:  # Before the download, so that a resumed job reads the same revision.
         context.emit(Pinned(dataset=dataset))
     if dataset.hub:

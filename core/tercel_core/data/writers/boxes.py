@@ -7,9 +7,10 @@ from typing import Any
 
 import yaml
 
-from tercel_core.data.boxes import Box, Boxes
+from tercel_core.data.boxes import AnyBox, Boxes
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.writers.archive import Archive
+from tercel_core.spec.instances import Instance
 
 
 def write_coco(manifest: Manifest[Boxes], archive: Archive) -> None:
@@ -20,7 +21,8 @@ def write_coco(manifest: Manifest[Boxes], archive: Archive) -> None:
     box_ids = count(1)
     for split, images in by_split.items():
         annotations = (
-            {"id": next(box_ids), "image_id": number, "category_id": ids[box.label]} | _placed(box)
+            {"id": next(box_ids), "image_id": number, "category_id": ids[box.label]}
+            | _placed(box, sample.shape)
             for number, _, sample in images
             for box in sample.target.boxes
         )
@@ -50,7 +52,7 @@ def write_yolo(manifest: Manifest[Boxes], archive: Archive) -> None:
         lines = (
             f"{ids[label]} {(left + right) / 2 / width:.9f} {(top + bottom) / 2 / height:.9f} "
             f"{(right - left) / width:.9f} {(bottom - top) / height:.9f}\n"
-            for label, left, top, right, bottom, is_ignored in sample.target.boxes
+            for label, left, top, right, bottom, is_ignored, *_ in sample.target.boxes
             if not is_ignored
         )
         archive.write(f"labels/{sample.split}/{stem}.txt", "".join(lines))
@@ -71,7 +73,10 @@ def _copied(
         yield sample, stem, name.rpartition("/")[2]
 
 
-def _placed(box: Box) -> dict[str, Any]:
+def _placed(box: AnyBox, shape: tuple[int, ...]) -> dict[str, Any]:
     width, height = round(box.xmax - box.xmin, 6), round(box.ymax - box.ymin, 6)
     bbox = [box.xmin, box.ymin, width, height]
-    return {"bbox": bbox, "area": width * height, "iscrowd": int(box.ignored)}
+    placed = {"bbox": bbox, "area": width * height, "iscrowd": int(box.ignored)}
+    if isinstance(box, Instance):
+        placed |= {"area": box.area, "segmentation": box.rle(shape)}
+    return placed

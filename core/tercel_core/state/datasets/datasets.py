@@ -1,6 +1,6 @@
 """Stored data sets. Their files are read by checks, which are jobs on the light queue."""
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import ColumnElement, delete, select, update
 from sqlalchemy.orm import Session
 
 from tercel_core.errors import Conflict, InvalidInput, NotFound, listing
@@ -70,8 +70,20 @@ def with_stored_choices(
     return spec.with_defaults(name=row.name, task=row.task, classes=row.classes)
 
 
+def with_unlabelled_choices(session: Session, spec: JobSpec) -> JobSpec:
+    """Of a stored data set's options, only the column of its images bears on unlabelled ones."""
+    assert spec.unlabelled
+    column = get(session, str(spec.unlabelled.id)).source.get("image_column")
+    return spec.replace(unlabelled=spec.unlabelled.with_defaults(image_column=column))
+
+
+def _has_unlabelled(dataset_id: str) -> ColumnElement[bool]:
+    found: ColumnElement[bool] = Job.spec[("unlabelled", "id")].as_string() == dataset_id
+    return found
+
+
 def _reads_as_checked(row: Dataset, dataset: DatasetSpec, task: str | None) -> bool:
-    fields = ("table", "image_column", "label_column", "mask_values")
+    fields = ("table", "image_column", "label_column", "mask_folder", "mask_values")
     return task in (None, (row.report or {})["task"]) and all(
         getattr(dataset, field) in (None, row.source.get(field)) for field in fields
     )
@@ -106,14 +118,17 @@ def source_of(session: Session, dataset_id: str) -> DatasetSpec | None:
 
 def warn_stranded(session: Session, dataset_id: str) -> list[str]:
     """Tell the jobs that have no other way to its files that the data set is being removed."""
-    detail = (
-        f"Its data set {get(session, dataset_id).name!r} was deleted, so the job cannot be "
-        "resumed, corrected or retrained. Add the data again, and start a new job."
-    )
-    ended = select(Job).filter_by(dataset_id=dataset_id).where(Job.status.in_(FINISHED))
-    found = session.scalars(ended.where(Job.kind.not_in(LIGHT_KINDS)).order_by(Job.number.desc()))
-    stranded = [job for job in found if job.spec["dataset"].get("id")]
+    name = get(session, dataset_id).name
+    by_id = (Job.dataset_id == dataset_id) & Job.spec[("dataset", "id")].as_string().is_not(None)
+    ended = select(Job).where(Job.status.in_(FINISHED), Job.kind.not_in(LIGHT_KINDS))
+    readers = ended.where(by_id | _has_unlabelled(dataset_id)).order_by(Job.number.desc())
+    stranded = session.scalars(readers).all()
     for job in stranded:
+        lost = "resumed, corrected" if job.dataset_id == dataset_id else "resumed"
+        detail = (
+            f"Its data set {name!r} was deleted, so the job cannot be {lost} or retrained. Add the "
+            "data again, and start a new job."
+        )
         job.warnings = [*job.warnings, {"code": "dataset_deleted", "detail": detail}]
     return [job.id for job in stranded]
 
@@ -127,7 +142,8 @@ def remove(session: Session, dataset_id: str) -> set[str]:
     row = get(session, dataset_id, lock=True)
     children = session.scalars(select(Dataset).filter_by(parent_id=row.id)).all()
     users = [child.id for child in children if child.check.kind == "check"]
-    unfinished = jobs.where(Job.id.not_in(gone), Job.status.not_in(FINISHED))
+    readers = select(Job).where((Job.dataset_id == row.id) | _has_unlabelled(row.id))
+    unfinished = readers.where(Job.id.not_in(gone), Job.status.not_in(FINISHED))
     if users := users + [job.id for job in session.scalars(unfinished)]:
         raise Conflict(
             "dataset_in_use",

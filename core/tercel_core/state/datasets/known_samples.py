@@ -50,6 +50,11 @@ class KnownSamples:
                 f"action: '{decision.action}' is for {listing(takers)}, and this data set is for "
                 f"{listing(sorted(self.tasks))}. Confirm or exclude the sample.",
             )
+        has_masks = all(schemas()[task].target == "instances" for task in self.tasks & {*takers})
+        if decision.action == "accept_box" and has_masks and not decision.rle:
+            raise InvalidInput(
+                "invalid_request", "rle: this data set's objects have masks. Give the new one's."
+            )
         classes = self.index.classes
         if decision.label is not None and decision.label not in classes:
             hint = did_you_mean(decision.label, classes) or f" Use {listing(list(classes))}."

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from operator import attrgetter
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
@@ -43,13 +44,15 @@ def decide(
     seen = corrections.folded(session, known, then, confirmed).states
     answers, added = [], []
     for decision in decisions:
-        new = StoredCorrection(dataset_id=row.id, revision=row.revision + 1, **dict(decision))
+        fields = decision.model_dump()
+        new = StoredCorrection(dataset_id=row.id, revision=row.revision + 1, **fields)
         name = known.index.locate(decision) or decision.sample
         state = states.setdefault(name, SampleState())
         if decision.action == "confirm" and name in seen:
             # Where the caller does not say what it showed, an undone label is not brought back.
-            is_held = any(held.label == seen[name].label for held in state.log)
-            new.label = seen[name].label if is_held or shown is not None else None
+            was = seen[name].label, seen[name].value
+            if shown is not None or any((held.label, held.value) == was for held in state.log):
+                new.label, new.value = was
         if not (held := state.repeated_by(new)):
             state.apply(new)
             added.append(new)
@@ -105,7 +108,9 @@ def _undo(session: Session, row: Dataset, made: Sequence[StoredCorrection]) -> O
     undone = dict.fromkeys(made)
     log = corrections.about(session, row.id, {c.digest for c in made})
     by_subject = sorted(log, key=lambda c: (c.sample, c.digest, c.box or []))
-    for _, run in groupby(by_subject, lambda c: (c.sample, c.digest, c.box, c.action, c.label)):
+    for _, run in groupby(
+        by_subject, attrgetter("sample", "digest", "box", "action", "label", "value")
+    ):
         repeats = dict.fromkeys(c for c in run if c.undone_in is None)
         if any(c in undone for c in repeats):
             undone |= repeats

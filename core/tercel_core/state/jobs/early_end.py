@@ -14,5 +14,7 @@ def early_end(job: Job) -> Notice | None:
     if job.stop_requested:
         detail = f"Training was stopped {where}. The scores are the best checkpoint's until then."
         return Notice(code="stopped", detail=detail)
+    if len(job.candidates) > 1:  # The job went on when one of them stopped improving.
+        return None
     detail = f"Training ended {where}, as the validation score no longer improved."
     return Notice(code="early_stopping", detail=detail)

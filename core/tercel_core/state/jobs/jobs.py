@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, delete, func, select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
-from tercel_core.errors import Conflict, NotFound, TooMany
+from tercel_core.errors import Conflict, InvalidInput, NotFound, TooMany
 from tercel_core.spec.job import JOB_ID, JobSpec, name_from_folder
 from tercel_core.state.database import Database
 from tercel_core.state.datasets import datasets
@@ -76,12 +76,19 @@ def _new_job(
     session: Session, spec: JobSpec, request: Json, dataset_id: str | None, reads_labels: bool
 ) -> Job:
     source = registry.resolve(session, spec.model) if spec.model else None
+    unlabelled_id = spec.unlabelled.id if spec.unlabelled else None
+    for each in sorted(filter(None, (dataset_id, unlabelled_id))):  # In order, against deadlock.
+        datasets.get(session, each, lock=True)
+    if unlabelled_id:
+        spec = datasets.with_unlabelled_choices(session, spec)
     if dataset_id:
         task = source.task if source else spec.task
         spec = datasets.with_stored_choices(session, spec, reads_labels, task)
     spec = spec.with_defaults(name=source.name if source else name_from_folder(spec.dataset.title))
     if spec.init_from:  # A name's champion may change before the job starts.
         spec = spec.replace(init_from=registry.resolve(session, spec.init_from).reference)
+    if spec.teacher:
+        spec = spec.replace(teacher=_teacher_of(session, spec).reference)
     return Job(
         id=uuid.uuid4().hex,
         kind=spec.kind,
@@ -95,6 +102,17 @@ def _new_job(
         devices=spec.train.devices,
         dataset_id=dataset_id,
     )
+
+
+def _teacher_of(session: Session, spec: JobSpec) -> registry.ModelSource:
+    """A job whose task is not known yet finds a wrong teacher once it has read its data."""
+    teacher = registry.resolve(session, str(spec.teacher))
+    if spec.task not in (None, teacher.task):
+        raise InvalidInput(
+            "incompatible_model",
+            f"teacher: the model is for {teacher.task}, and the job for {spec.task}. Name another.",
+        )
+    return teacher
 
 
 def _model_to_run(source: registry.ModelSource, reference: str) -> Json:

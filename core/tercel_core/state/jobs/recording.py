@@ -33,6 +33,9 @@ def record(session: Session, job: Job, event: events.Event) -> None:
             job.task, job.samples = event.spec["task"], f"{folder}/{SAMPLES_FILE}"
         case events.Resumed() if not has_published(job):  # Else the history is final.
             history.forget_after(session, job, event.step)
+            job.candidates = job.candidates if event.step >= 0 else []
+        case events.Compared():
+            job.candidates, step = data["candidates"], 0  # Forgotten only if the run starts over.
         case events.Progressed():
             job.progress = data["progress"] = _with_position(job, data["progress"])
         case events.Measured():

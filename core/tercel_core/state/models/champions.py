@@ -4,7 +4,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from tercel_core.errors import Conflict
-from tercel_core.state.tables import ChampionChange, Change, NamedModel
+from tercel_core.state.tables import ChampionChange, Change, ModelVersion, NamedModel
 
 
 def promote(session: Session, model: NamedModel, version: int, how: Change, detail: str) -> None:
@@ -34,8 +34,13 @@ def predecessor(session: Session, name: str) -> int | None:
     line: list[int] = []
     changes = select(ChampionChange.how, ChampionChange.version).filter_by(name=name)
     for how, version in session.execute(changes.order_by(ChampionChange.number)):
-        line = line[:-1] if how == "rollback" else [*line, version]
-    return line[-2] if len(line) > 1 else None
+        if how == "rollback":  # It may have passed over deleted versions.
+            while line[-1] != version:
+                line.pop()
+        else:
+            line.append(version)
+    kept = set(session.scalars(select(ModelVersion.version).filter_by(name=name))) - set(line[-1:])
+    return next((version for version in reversed(line) if version in kept), None)
 
 
 def require_champion(model: NamedModel, expected: int | None) -> None:

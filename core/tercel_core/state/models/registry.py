@@ -15,6 +15,7 @@ from tercel_core.state.models import champions
 from tercel_core.state.tables import FINISHED, Job, ModelVersion, NamedModel
 
 VERSIONED = re.compile(r"(.+)@([0-9]{1,9})")
+OF_THE_RELEASE = {"data_revision", "metrics", "runtimes", "latency_ms", "licences"}
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,10 @@ def version_of(session: Session, name: str, version: int) -> ModelVersion:
     if found := session.get(ModelVersion, (model.name, version)):
         return found
     raise NotFound(
-        "version_not_found", f"{model.name!r} has versions 1 to {model.latest}, not {version}."
+        "version_not_found",
+        f"Version {version} of {model.name!r} has been deleted."
+        if 1 <= version <= model.latest
+        else f"{model.name!r} has versions 1 to {model.latest}, not {version}.",
     )
 
 
@@ -115,10 +119,10 @@ def champion(session: Session, name: str, lock: bool = False) -> ModelVersion | 
 def require_same_task(session: Session, name: str, task: str) -> None:
     """Programs that use a name rely on the fields of its task's answers.
 
-    The first version's task is allowed too, so that a name that has changed task can be put right.
+    The oldest version's task is allowed too, so that a name that has changed task can be put right.
     """
     serving = champion(session, unicodedata.normalize("NFC", name))
-    if serving and task not in (serving.task, version_of(session, name, 1).task):
+    if serving and task not in (serving.task, versions(session, serving.name)[0].task):
         raise Conflict(
             "task_differs",
             f"{serving.name!r} is a {serving.task} model, and this one is for {task}. Import its "
@@ -135,7 +139,7 @@ def add_version(session: Session, new: NewVersion, promotion: Promotion) -> Mode
         champions.promote(session, model, model.latest, "automatic", promotion.detail)
     version = ModelVersion(
         **{name: getattr(new, name) for name in ("name", "job_id", "task", "classes", "bundle")},
-        **new.release.model_dump(mode="json", include={"data_revision", "metrics", "runtimes"}),
+        **new.release.model_dump(mode="json", include=OF_THE_RELEASE),
         version=model.latest,
         spec=new.spec.as_json(),
         promotion=promotion.model_dump(),

@@ -7,9 +7,7 @@ from tercel_core.data.check import copies_that_differ
 from tercel_core.data.manifest import Manifest
 from tercel_core.data.walk import natural_order
 from tercel_core.errors import InvalidInput, listing
-from tercel_core.spec.dataset import SPLITS
-
-FEW_TRAINING_IMAGES = 10
+from tercel_core.tasks.scarce_classes import note_scarce_classes
 
 
 def name_classes(manifest: Manifest[str], names: list[str] | None) -> Manifest[str]:
@@ -67,26 +65,13 @@ def require_two_classes(manifest: Manifest[str]) -> Manifest[str]:
 
 
 def review_classes(manifest: Manifest[str]) -> Manifest[str]:
-    counts = Counter((sample.split, sample.target) for sample in manifest.samples)
+    manifest = manifest.noting(
+        "conflicting_labels",
+        "The same image is in more than one class",
+        copies_that_differ(manifest, lambda sample: sample.target),
+        "Remove the wrong copies.",
+    )
     classes = sorted(manifest.classes, key=natural_order)
-    used_splits = [split for split in SPLITS if manifest.of(split)]
-    return (
-        manifest.noting(
-            "conflicting_labels",
-            "The same image is in more than one class",
-            copies_that_differ(manifest, lambda sample: sample.target),
-            "Remove the wrong copies.",
-        )
-        .noting(
-            "rare_classes",
-            f"Classes have fewer than {FEW_TRAINING_IMAGES} training images",
-            [name for name in classes if counts["train", name] < FEW_TRAINING_IMAGES],
-            "Their scores mean little; add images.",
-        )
-        .noting(
-            "class_missing_from_split",
-            "Classes are absent from a split",
-            [f"{c} in {split}" for c in classes for split in used_splits if not counts[split, c]],
-            "They cannot be learnt or scored there; add images.",
-        )
+    return note_scarce_classes(
+        manifest, lambda part: Counter(s.target for s in part), "images", classes
     )

@@ -1,15 +1,8 @@
-"""A classifier's input and output."""
+"""A classifier's output."""
 
 from dataclasses import dataclass
 
 import numpy as np
-
-
-@dataclass(frozen=True)
-class SquareImage:
-    pixels: np.ndarray
-    height: int
-    width: int
 
 
 @dataclass(frozen=True)

@@ -1,37 +1,21 @@
 """Classification's spec fields, metrics and answer."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
-from tercel_core.spec.common import CommonSpec, OnlyFor
+from tercel_core.spec.common import OnlyFor
 from tercel_core.spec.predictions import ClassScore, ImageAnswer
 from tercel_core.spec.tasks import TaskSchema
-from tercel_core.spec.training import NetworkSpec
 from tercel_core.tasks.classification.recipes import RECIPES
-from tercel_core.tasks.shared_fields import BalancedTrain, WarpAugment
+from tercel_core.tasks.shared_fields import PooledSpec, PooledTrain
 
 
-class ClassNetwork(NetworkSpec):
-    head: Literal["multi_stage", "plain"] | None = Field(
-        None, description="Classify from pooled features of several stages, or of the last alone."
-    )
-
-
-class ClassTrain(BalancedTrain):
-    augment: WarpAugment = WarpAugment()
-    start_image_size: int | None = Field(
-        None, ge=16, le=4096, description="Training starts at this size and grows to image_size."
-    )
+class ClassTrain(PooledTrain):
     label_smoothing: float | None = Field(None, ge=0, lt=1)
-    fit_head_first: bool | None = None
-    frozen_statistics: bool | None = Field(
-        None, description="Batch norms keep the means and variances that they start with."
-    )
 
 
-class ClassSpec(CommonSpec):
-    network: ClassNetwork = ClassNetwork()
+class ClassSpec(PooledSpec):
     train: ClassTrain = ClassTrain()
     max_error_rate: Annotated[float | None, OnlyFor("train")] = Field(
         None, gt=0, lt=1, description="Classification: /predict abstains to keep errors below it."

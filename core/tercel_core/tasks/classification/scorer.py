@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,9 +14,8 @@ from tercel_core.spec.serving import ClassTally, Results, SampleResult
 from tercel_core.tasks.classification import calibration, familiarity
 from tercel_core.tasks.classification.network import ClassifierSettings
 from tercel_core.tasks.classification.records import ClassOutput
-from tercel_core.tasks.drawing import thumbnail
 from tercel_core.tasks.scorer import Outcome, Scorer
-from tercel_core.tasks.viewing import beyond_thumbnail
+from tercel_core.tasks.whole_image.outcomes import class_scores, drawn_outcome
 
 # Charged for a class that the model does not have, whose true loss is infinite.
 UNKNOWN_CLASS_LOSS = 20.0
@@ -78,7 +76,7 @@ class ClassScorer(Scorer[str, Any, ClassOutput]):
         truths = Counter(result.sample.target for result in results)
         predictions = Counter(result.prediction for result in results)
         names = list(dict.fromkeys([*self._classes, *truths]))
-        per_class = {n: _class_scores(pairs[n, n], truths[n], predictions[n]) for n in names}
+        per_class = {n: class_scores(pairs[n, n], truths[n], predictions[n]) for n in names}
         f1_scores = [row["f1"] for row in per_class.values() if row["f1"] is not None]
         scores = {
             "loss": loss,
@@ -108,9 +106,7 @@ class ClassScorer(Scorer[str, Any, ClassOutput]):
                 confidence=probability,
                 error=result.loss,
             )
-            draw = partial(thumbnail, sample.path, self._settings.intensity)
-            layers = beyond_thumbnail(sample, self._settings)
-            yield Outcome(sample, case, float(is_right), draw, layers)
+            yield drawn_outcome(sample, case, float(is_right), self._settings)
 
     def results(self) -> Results:
         samples = [
@@ -175,12 +171,3 @@ class ClassScorer(Scorer[str, Any, ClassOutput]):
 
     def _probabilities(self) -> np.ndarray:
         return calibration.top_probabilities(self._leading(), self._settings.temperature)
-
-
-def _class_scores(hits: int, support: int, predicted: int) -> dict[str, Any]:
-    return {
-        "precision": hits / predicted if predicted else None,
-        "recall": hits / support if support else None,
-        "f1": 2 * hits / (support + predicted) if support + predicted else None,
-        "support": support,
-    }

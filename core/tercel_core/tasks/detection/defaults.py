@@ -6,15 +6,19 @@ import numpy as np
 import torch
 
 from tercel_core.backbones.backbone import family_of
-from tercel_core.backbones.weights import with_backbone
+from tercel_core.backbones.defaults import with_backbone
+from tercel_core.backbones.published import DETR
+from tercel_core.backbones.weights import published_config
 from tercel_core.context import Workspace
 from tercel_core.data.boxes import Boxes
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.errors import InvalidInput
 from tercel_core.tasks.architecture import with_architecture
-from tercel_core.tasks.defaults import steps_per_epoch, with_epochs, with_optimiser
+from tercel_core.tasks.defaults import hardware_of, steps_per_epoch, with_epochs, with_optimiser
+from tercel_core.tasks.detection import transformer_defaults
 from tercel_core.tasks.detection.network import STRIDES
 from tercel_core.tasks.detection.schema import BoxNetwork, BoxSpec, BoxTrain
+from tercel_core.tasks.detection.transformer_defaults import SIMPLE_PYRAMID, object_sides
 
 MULTIPLE = STRIDES[-1]
 # Images are sized so that all but the smallest tenth of the objects have this many pixels a side.
@@ -42,12 +46,15 @@ AUGMENTATION = {
 def resolve(
     spec: BoxSpec, manifest: Manifest[Boxes], device: torch.device, context: Workspace
 ) -> BoxSpec:
-    hardware, samples = "cpu" if device.type == "cpu" else "gpu", manifest.of("train")
-    spec = with_backbone(with_architecture(spec, "pyramid", device), context)
-    network = spec.network.with_defaults(frozen_stages=int(bool(spec.network.pretrained)))
-    train = _with_length(
-        _with_sizes(spec.train, network, samples, hardware), len(samples), hardware
-    )
+    hardware, samples = hardware_of(device), manifest.of("train")
+    spec = with_backbone(with_architecture(spec, _usual_architecture(spec), device), context)
+    network, train = spec.network, spec.train
+    if network.architecture == SIMPLE_PYRAMID:
+        network, train = transformer_defaults.resolve(network, train, samples, hardware)
+    elif train.stored_views:
+        raise transformer_defaults.not_storable()
+    network = network.with_defaults(frozen_stages=int(bool(network.pretrained)))
+    train = _with_length(_with_sizes(train, network, samples, hardware), len(samples), hardware)
     train = _with_rates(train, network, len(samples)).with_defaults(
         normalize="backbone" if network.pretrained else "dataset",
         class_balance=0.5,
@@ -64,6 +71,15 @@ def resolve(
             "train.dehaze_weight needs clean partners, or train.augment.fog above 0.",
         )
     return spec.replace(network=network, train=train.replace(augment=augment))
+
+
+def _usual_architecture(spec: BoxSpec) -> str:
+    """The dehazing head and the choice of strides need a pyramid's levels."""
+    name, needs_levels = spec.network.backbone, spec.network.strides or spec.train.dehaze_weight
+    if name == DETR:
+        return "detr"
+    is_plain = name and published_config(name) and family_of(name).patch_size(name)
+    return SIMPLE_PYRAMID if is_plain and not needs_levels else "pyramid"
 
 
 def _with_rates(train: BoxTrain, network: BoxNetwork, images: int) -> BoxTrain:
@@ -83,12 +99,10 @@ def _with_rates(train: BoxTrain, network: BoxNetwork, images: int) -> BoxTrain:
 def _with_sizes(
     train: BoxTrain, network: BoxNetwork, samples: list[Sample[Boxes]], hardware: str
 ) -> BoxTrain:
-    shapes = np.array([sample.shape for sample in samples])
-    shares = [
-        (s.target.corners()[:, 2:] - s.target.corners()[:, :2]) / max(s.shape) for s in samples
-    ]
-    sides = np.concatenate([*shares, np.zeros((0, 2))])
-    sides = sides if len(sides) else np.ones((1, 2))
+    shapes, sides = np.array([sample.shape for sample in samples]), object_sides(samples)
+    is_plain = network.architecture == SIMPLE_PYRAMID
+    multiple = is_plain and family_of(str(network.backbone)).patch_size(str(network.backbone))
+    multiple = multiple or MULTIPLE
     wanted = np.clip(
         SMALL_OBJECT[hardware] / np.quantile(sides.prod(1) ** 0.5, 0.1), *SIZES[hardware]
     )
@@ -100,8 +114,8 @@ def _with_sizes(
     room = max(CANVAS[hardware], 1.25 * size * np.quantile(sides.max(1), 0.95))
     typical = size * np.quantile(shapes / shapes.max(1, keepdims=True), 0.75, axis=0)
     canvas = train.patch_size or [size if fixed else _rounded(min(side, room)) for side in typical]
-    if len(canvas) != 2 or any(n % MULTIPLE for n in canvas) or (fixed and canvas != [size] * 2):
-        rule = "image_size twice, for this backbone" if fixed else f"two multiples of {MULTIPLE}"
+    if len(canvas) != 2 or any(n % multiple for n in canvas) or (fixed and canvas != [size] * 2):
+        rule = "image_size twice, for this backbone" if fixed else f"two multiples of {multiple}"
         raise InvalidInput("invalid_spec", f"train.patch_size must be {rule}.")
     return train.replace(image_size=size, patch_size=canvas)
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from tercel_core.tasks.detection.records import Candidates
+from tercel_core.tasks.objects.overlaps import EPSILON, iou_and_union, overlaps
 
 PADDING, IGNORED = -1, -2
 BOX_WEIGHT = 2.0
@@ -17,7 +18,6 @@ IOU_COST = 3.0
 # The radius in cells around an object's centre that costs little, and its most cells.
 CENTRE_RADIUS = 3.0
 MOST_CELLS = 13
-EPSILON = 1e-7
 
 
 def detection_losses(found: Candidates, boxes: Tensor, labels: Tensor) -> dict[str, Tensor]:
@@ -43,7 +43,7 @@ def detection_losses(found: Candidates, boxes: Tensor, labels: Tensor) -> dict[s
 
 def assign(found: Candidates, boxes: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """For each (image, cell): its object, its box's IoU with it (0 if none), and if it has one."""
-    iou = _iou(found.boxes[:, None], boxes[:, :, None])[0]
+    iou = iou_and_union(found.boxes[:, None], boxes[:, :, None])[0]
     middles = (boxes[..., :2] + boxes[..., 2:]) / 2
     distance = (middles[:, :, None] - found.centres).square().sum(3).sqrt() / found.strides
     # An object smaller than a cell may hold no cell's centre, so nearness also qualifies.
@@ -62,24 +62,6 @@ def assign(found: Candidates, boxes: Tensor, labels: Tensor) -> tuple[Tensor, Te
     least, owner = cost.masked_fill_(cost > dearest, torch.inf).min(1)
     is_taken = least.isfinite()
     return owner, iou.gather(1, owner[:, None])[:, 0] * is_taken, is_taken
-
-
-def overlaps(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
-    """IoU and generalised IoU."""
-    iou, union = _iou(first, second)
-    hull = torch.maximum(first[..., 2:], second[..., 2:]) - torch.minimum(
-        first[..., :2], second[..., :2]
-    )
-    hull_area = hull[..., 0] * hull[..., 1] + EPSILON
-    return iou, iou - (hull_area - union) / hull_area
-
-
-def _iou(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
-    a, b = first.unbind(-1), second.unbind(-1)
-    width = (torch.minimum(a[2], b[2]) - torch.maximum(a[0], b[0])).clamp(min=0)
-    shared = width * (torch.minimum(a[3], b[3]) - torch.maximum(a[1], b[1])).clamp(min=0)
-    union = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared + EPSILON
-    return shared / union, union
 
 
 def _are_inside(centres: Tensor, boxes: Tensor) -> Tensor:

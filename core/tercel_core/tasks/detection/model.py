@@ -5,33 +5,30 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
-from tercel_core.analysis.traits import Traits, look_of
+from tercel_core.analysis.traits import Traits
 from tercel_core.data.boxes import Boxes
-from tercel_core.data.decoding.images import read_picture
 from tercel_core.data.decoding.signatures import Source
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.spec.predictions import AnswerOptions, FoundBox
+from tercel_core.tasks.detection import tiles
 from tercel_core.tasks.detection.canvas import GREY
 from tercel_core.tasks.detection.decoding import (
     LEAST_SCORE,
     MOST_BOXES,
     MOST_CANDIDATES,
-    SUPPRESSION_IOU,
 )
 from tercel_core.tasks.detection.fog import fogged
-from tercel_core.tasks.detection.network import STRIDES, Detector, DetectorSettings
-from tercel_core.tasks.detection.records import Detections, Resized
+from tercel_core.tasks.detection.network import Detector, DetectorSettings
+from tercel_core.tasks.detection.reading import read_levels, read_tile
 from tercel_core.tasks.detection.schema import BoxPrediction
-from tercel_core.tasks.detection.scorer import BoxScorer
+from tercel_core.tasks.detection.tiles import Levels
 from tercel_core.tasks.model import Graph, Model
-
-UNCALIBRATED_THRESHOLD = 0.3
+from tercel_core.tasks.objects.records import UNCALIBRATED_THRESHOLD, Detections, Resized, WithMaps
+from tercel_core.tasks.objects.scorer import BoxScorer, traits_of
 
 
 class BoxGraph(Graph):
@@ -40,7 +37,7 @@ class BoxGraph(Graph):
     def __init__(self, network: Detector) -> None:
         axes = {} if network.has_fixed_size else {1: "row", 2: "column"}
         super().__init__(network, axes, {"scores": {1: "cell"}, "boxes": {1: "cell"}})
-        self.size_steps = dict.fromkeys(axes, STRIDES[-1])
+        self.size_steps = dict.fromkeys(axes, network.multiple)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         found = self.network(pixels.permute(0, 3, 1, 2).float() / 255)
@@ -58,46 +55,47 @@ class BoxModel(Model[Boxes, Resized, Detections]):
         self.config.thresholds = self.config.thresholds or [UNCALIBRATED_THRESHOLD] * len(classes)
 
     def describe(self) -> dict[str, Any]:
-        multiple = self.config.image_size if self.network.has_fixed_size else STRIDES[-1]
+        multiple = self.config.image_size if self.network.has_fixed_size else self.network.multiple
         return {
             **super().describe(),
             **{"pad_to_multiple": multiple, "pad_value": GREY, "least_score": LEAST_SCORE},
             **{"most_candidates": MOST_CANDIDATES, "most_boxes": MOST_BOXES},
-            "suppression_iou": SUPPRESSION_IOU,
+            "suppression_iou": self.network.suppression_iou,
+            "voting_iou": self.network.voting_iou,
+            **({"tiles": tiles.describe()} if self.config.tiled_size else {}),
         }
 
     def graph(self) -> BoxGraph:
         return BoxGraph(self.network)
 
-    def read(self, source: Source) -> Resized:
-        side = self.config.image_size
-        picture = read_picture(source, self.config.intensity, 2 * side, self.config.decoder)
-        scale = side / max(picture.width, picture.height)
-        size = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
-        pixels = np.array(picture.image.resize(size, Image.Resampling.BILINEAR))
-        return Resized(pixels, picture.height, picture.width)
+    def read(self, source: Source) -> Levels:
+        return read_levels(source, self.config)
 
     def read_sample(self, sample: Sample[Boxes], manifest: Manifest[Boxes]) -> Resized:
-        given, density = self.read(sample.path), sample.target.fog
-        return replace(given, pixels=fogged(given.pixels, density)) if density else given
+        """Training reads by this too, as its samples may be tiles."""
+        if sample.target.tile:
+            return read_tile(sample.path, sample.target.tile, self.config)
+        given = self.read(sample.path)
+        if density := sample.target.fog:
+            *finer, top = (fogged(pixels, density) for pixels in given.all)
+            return replace(given, pixels=top, finer=tuple(finer))
+        return given
 
     def traits(self, sample: Sample[Boxes], given: Resized) -> Traits:
-        corners, traits = sample.target.corners(), look_of(given.pixels.mean(2, np.float32))
-        if len(corners):
-            areas = (corners[:, 2:] - corners[:, :2]).prod(1) / (given.height * given.width)
-            traits["object_size"] = float(np.median(areas))
-        return traits | {"objects": len(corners)}
+        return traits_of(sample, given)
 
     def infer(self, inputs: Sequence[Resized]) -> list[Detections]:
-        return [self._detect(given) for given in inputs]
+        return [
+            tiles.detect_in_tiles(given, self.config.image_size, self._detect)
+            if isinstance(given, Levels) and given.finer
+            else self._detect(given)
+            for given in inputs
+        ]
 
     def answer(
         self, filename: str, given: Resized, output: Detections, options: AnswerOptions
     ) -> BoxPrediction:
-        thresholds = np.array(self.config.thresholds)
-        if options.min_score is not None:
-            thresholds[:] = options.min_score
-        shown = output.above(thresholds)
+        shown = output.shown(self.config.thresholds, options.min_score)
         found = zip(shown.labels.tolist(), shown.scores.tolist(), shown.boxes.tolist(), strict=True)
         boxes = [
             FoundBox(label=self.classes[label], score=score, xmin=x0, ymin=y0, xmax=x1, ymax=y1)
@@ -113,12 +111,16 @@ class BoxModel(Model[Boxes, Resized, Detections]):
         image = torch.from_numpy(given.pixels).to(self.device)[None]
         is_fixed = self.network.has_fixed_size
         below, beside = (
-            self.config.image_size - side if is_fixed else -side % STRIDES[-1]
+            self.config.image_size - side if is_fixed else -side % self.network.multiple
             for side in image.shape[1:3]
         )
-        probabilities, boxes = self.run(
-            functional.pad(image, (0, 0, 0, beside, 0, below), value=GREY)
-        )
+        padded = functional.pad(image, (0, 0, 0, beside, 0, below), value=GREY)
+        if isinstance(given, WithMaps):
+            maps = torch.tensor(given.maps[None], device=self.device)
+            found = self.network.detect_from(padded, maps)
+            probabilities, boxes = found.logits.sigmoid(), found.boxes
+        else:
+            probabilities, boxes = self.run(padded)
         return self.network.decode(
             probabilities[0], boxes[0], given.scale, given.width, given.height
         )

@@ -5,37 +5,44 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
-from tercel_core.backbones.backbone import MAIN_STAGES, build_backbone
+from tercel_core.backbones.backbone import MAIN_STAGES, Backbone, build_backbone
 from tercel_core.errors import InvalidInput
-from tercel_core.tasks.architecture import Architecture, ModelSettings
-from tercel_core.tasks.detection.decoding import decode
+from tercel_core.tasks.architecture import Architecture
+from tercel_core.tasks.detection.decoding import SUPPRESSION_IOU, decode
 from tercel_core.tasks.detection.loss import detection_losses
 from tercel_core.tasks.detection.records import Candidates
+from tercel_core.tasks.objects.records import Detections, ObjectSettings
 
 Level = TypeVar("Level")
 STRIDES = (4, 8, 16, 32)
 
 
-class DetectorSettings(ModelSettings):
+class DetectorSettings(ObjectSettings):
     architecture: str = "pyramid"
-    image_size: int
-    # For each class, the least score that is reported. Validation chooses them.
-    thresholds: list[float] = []  # noqa: RUF012
+    # The longer side at which a photo is cut into tiles of `image_size`. None or 0: it is not.
+    tiled_size: int | None = None
 
 
 class Detector(Architecture):
     """A head on a backbone's feature maps. It may replace the loss and the decoding."""
 
+    backbone: Backbone
     losses = staticmethod(detection_losses)
-    decode = staticmethod(decode)
+    suppression_iou = SUPPRESSION_IOU
+    voting_iou: float | None = None
+    # Of each side of the input.
+    multiple = STRIDES[-1]
 
     def __init__(self, config: DetectorSettings, classes: int, weights: Path | None = None) -> None:
         super().__init__(config, classes)
-        self.backbone = build_backbone(config.backbone, config.image_size, weights)
-        if len(self.backbone.widths) < 2:
+        self.backbone = build_backbone(
+            config.backbone, config.image_size, weights, 3, config.blocks
+        )
+        if len(self.backbone.widths) < 2 and not config.blocks:
             raise InvalidInput(
                 "unusable_backbone",
                 f"'{config.backbone}' gives no feature maps to detect with. Choose another.",
@@ -47,6 +54,18 @@ class Detector(Architecture):
 
     def forward(self, images: Tensor) -> Candidates:
         return self.detect(self.features(images), images.shape[2:])
+
+    def detect_from(self, pixels: Tensor, maps: Tensor) -> Candidates:
+        """Where `features` are the pixels and one map. Both come channels last, as stored."""
+        images = self.normalize(pixels.permute(0, 3, 1, 2).float() / 255)
+        return self.detect([images, maps.permute(0, 3, 1, 2).float()], images.shape[2:])
+
+    def decode(
+        self, probabilities: Tensor, corners: Tensor, scale: np.ndarray, width: int, height: int
+    ) -> Detections:
+        return decode(
+            probabilities, corners, scale, width, height, self.suppression_iou, self.voting_iou
+        )
 
     def features(self, images: Tensor) -> list[Tensor]:
         """The backbone's maps for strides 4 to 32."""

@@ -9,7 +9,7 @@ from tercel_core.spec.predictions import FoundBox, ImageAnswer
 from tercel_core.spec.tasks import TaskSchema
 from tercel_core.spec.training import AugmentSpec, Share
 from tercel_core.tasks.detection.recipes import RECIPES
-from tercel_core.tasks.shared_fields import BalancedTrain, DenseNetwork, PatchTrain
+from tercel_core.tasks.shared_fields import BalancedTrain, DenseNetwork, PatchTrain, StoredTrain
 
 Strides = Annotated[list[Literal[4, 8, 16, 32]], AfterValidator(lambda given: sorted(set(given)))]
 
@@ -26,8 +26,14 @@ class BoxAugment(AugmentSpec):
     fog: Share | None = Field(None, description="The share that gets synthetic fog.")
 
 
-class BoxTrain(BalancedTrain, PatchTrain):
+class BoxTrain(BalancedTrain, PatchTrain, StoredTrain):
     augment: BoxAugment = BoxAugment()
+    tiled_size: int | None = Field(
+        None,
+        ge=0,
+        le=8192,
+        description="The longer side at which a photo is cut into tiles of image_size; 0 is never.",
+    )
     dehaze_weight: float | None = Field(None, ge=0, le=1e3, description="0 is no dehazing head.")
     frozen_share: Share | None = Field(None, description="Of the run, with the backbone frozen.")
 

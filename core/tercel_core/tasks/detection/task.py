@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 import torch
 
@@ -10,32 +11,40 @@ from tercel_core.context import Workspace
 from tercel_core.data.boxes import Box, Boxes, with_boxes
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.readers.choice import read_as
+from tercel_core.data.readers.spellings import spelled_alike
 from tercel_core.data.walk import File
 from tercel_core.files import fingerprint
 from tercel_core.spec.review import Decision
 from tercel_core.tasks.base import Setup, Task
-from tercel_core.tasks.detection import defaults, labels
+from tercel_core.tasks.detection import candidates, defaults
+from tercel_core.tasks.detection.checking import checked
+from tercel_core.tasks.detection.frozen_workload import FrozenAnalyser, FrozenWorkload
 from tercel_core.tasks.detection.model import BoxModel
+from tercel_core.tasks.detection.pseudo_labels import labelled_by
 from tercel_core.tasks.detection.schema import BoxSpec
+from tercel_core.tasks.detection.tiled_defaults import with_tiles
+from tercel_core.tasks.detection.tiled_training import in_tiles
 from tercel_core.tasks.detection.workload import BoxWorkload
 from tercel_core.tasks.model import AnyModel
+from tercel_core.tasks.objects import labels
 
 
 class Detection(Task[Boxes, BoxSpec]):
     model = BoxModel
     fewest_classes = 1
-    resolve = staticmethod(defaults.resolve)
+    resolve = staticmethod(partial(with_tiles, defaults.resolve))
+    propose = staticmethod(candidates.propose)
     review = staticmethod(labels.review_classes)
 
     def read(self, files: list[File], spec: BoxSpec, context: Workspace) -> Manifest[Boxes]:
-        return labels.name_classes(
-            labels.checked(read_as(self.name, files, spec.dataset), context), spec.classes
-        )
+        listed = spelled_alike(read_as(self.name, files, spec.dataset), spec.classes)
+        return labels.name_classes(checked(listed, context), spec.classes)
 
     def read_for(
         self, model: AnyModel, files: list[File], spec: BoxSpec, context: Workspace
     ) -> Manifest[Boxes]:
-        manifest = labels.checked(read_as(self.name, files, spec.dataset), context)
+        listed = spelled_alike(read_as(self.name, files, spec.dataset), model.classes)
+        manifest = checked(listed, context)
         return labels.keep_classes(manifest, model.classes, "Classes that the model lacks")
 
     def conditions(
@@ -49,7 +58,8 @@ class Detection(Task[Boxes, BoxSpec]):
     def correct(self, sample: Sample[Boxes], decision: Decision) -> Sample[Boxes] | None:
         if not decision.box or not (box := box_within(decision, sample.shape[::-1])):
             return None
-        boxes = tuple(map(Box._make, with_box_decided(sample.target.boxes, box, decision.action)))
+        given = [each for each in sample.target.boxes if isinstance(each, Box)]
+        boxes = tuple(map(Box._make, with_box_decided(given, box, decision.action)))
         if boxes == sample.target.boxes:
             return sample
         change = ["without", box] if decision.action == "reject_box" else box
@@ -65,9 +75,27 @@ class Detection(Task[Boxes, BoxSpec]):
         self, spec: BoxSpec, manifest: Manifest[Boxes], device: torch.device, context: Workspace
     ) -> Setup:
         model = self.build(spec, manifest, device, context)
-        workload = BoxWorkload(model, manifest, spec, context)
+        kind = FrozenWorkload if spec.train.stored_views else BoxWorkload
+        workload = kind(model, in_tiles(manifest, spec.train), spec, context)
         model.network.normalize.adopt(spec, workload.examples())
+        if isinstance(workload, FrozenWorkload):
+            return Setup(model, workload, workload.validation_inputs, FrozenAnalyser(workload))
         return Setup(model, workload)
+
+    def prepare_student(
+        self,
+        spec: BoxSpec,
+        manifest: Manifest[Boxes],
+        device: torch.device,
+        context: Workspace,
+        teacher: AnyModel,
+        unlabelled: list[Sample[None]],
+    ) -> Setup:
+        assert isinstance(teacher, BoxModel)
+        taught = labelled_by(teacher, unlabelled, manifest.classes, context)
+        return self.prepare(
+            spec, replace(manifest, samples=manifest.samples + taught), device, context
+        )
 
 
 TASK = Detection()

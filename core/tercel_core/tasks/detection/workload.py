@@ -1,8 +1,9 @@
 """Detection's batches and loss, with the dehazing head where the spec asks for it."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -19,14 +20,15 @@ from tercel_core.engine.workload import Batch, Workload
 from tercel_core.tasks.augment.colour import blur, jitter_colours
 from tercel_core.tasks.detection.canvas import Scene, compose
 from tercel_core.tasks.detection.dehazing import Dehazer
-from tercel_core.tasks.detection.drawing import draw_matches, side_by_side
 from tercel_core.tasks.detection.fog import TRAINING_DENSITIES, fogged
 from tercel_core.tasks.detection.loss import IGNORED, PADDING
-from tercel_core.tasks.detection.matching import match_boxes
 from tercel_core.tasks.detection.model import BoxModel
 from tercel_core.tasks.detection.network import STRIDES
 from tercel_core.tasks.detection.records import Candidates
 from tercel_core.tasks.detection.schema import BoxSpec
+from tercel_core.tasks.objects.drawing import draw_matches, side_by_side
+from tercel_core.tasks.objects.labels import balanced_draws
+from tercel_core.tasks.objects.matching import match_boxes
 
 # Mosaics teach variety, but are not what the model will see; the run ends without them.
 MOSAIC_UNTIL = 0.85
@@ -47,8 +49,8 @@ class BoxWorkload(Workload):
         if self.dehazer:
             self.network["dehazer"] = self.dehazer
         place(self.network, model.device)
-        self._samples = manifest.of("train")
-        self.draws = _draws(self._samples, train.class_balance or 0)
+        self._manifest, self._samples, self._context = manifest, manifest.of("train"), context
+        self.draws = balanced_draws(self._samples, train.class_balance or 0)
         self._draw_ends = self.draws.cumsum() / self.draws.cumsum()[-1]
         digests = [(sample.digest, sample.target_digest) for sample in self._samples]
         key = [model.task, train.image_size, manifest.intensity, model.classes, digests]
@@ -68,25 +70,14 @@ class BoxWorkload(Workload):
             parts = [self._scene(part, rng) for part in (item, *others)]
             scenes.append(compose([scene for scene, _ in parts], self._canvas, spec, rng))
             have_clean.append(all(has_clean for _, has_clean in parts))
-        most = max(1, *(len(scene.labels) for scene in scenes))
-        boxes, labels = (
-            np.zeros((len(items), most, 4), np.float32),
-            np.full((len(items), most), PADDING),
-        )
-        for row, scene in enumerate(scenes):
-            boxes[row, : len(scene.labels)], labels[row, : len(scene.labels)] = (
-                scene.boxes,
-                scene.labels,
-            )
         # Hazy and clean lie side by side, so that one colour change serves both.
         pixels = np.stack([np.concatenate(scene.layers, 1) for scene in scenes])
-        arrays = {
-            "pixels": pixels,
-            "boxes": boxes,
-            "labels": labels,
-            "has_clean": np.array(have_clean),
+        targets = padded_targets([s.boxes for s in scenes], [s.labels for s in scenes])
+        return {
+            "pixels": torch.from_numpy(pixels),
+            "has_clean": torch.tensor(have_clean),
+            **targets,
         }
-        return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
     def augment(self, batch: Batch, rng: np.random.Generator, fraction: float) -> Batch:
         self._is_backbone_frozen = fraction < (self._train.frozen_share or 0)
@@ -135,9 +126,10 @@ class BoxWorkload(Workload):
         return draw_matches(picture, width, match_boxes(truth, shown, classes), title)
 
     def _record(self, sample: Sample[Boxes]) -> Record:
-        given, target, classes = self._model.read(sample.path), sample.target, self._model.classes
+        read = partial(self._model.read_sample, manifest=self._manifest)
+        given, target, classes = read(sample), sample.target, self._model.classes
         labels = [IGNORED if box.ignored else classes.index(box.label) for box in target.boxes]
-        clean = [self._model.read(target.clean).pixels] if target.clean else []
+        clean = [read(replace(sample, path=target.clean)).pixels] if target.clean else []
         return target.corners() * given.scale, np.array(labels, np.int64), given.pixels, *clean
 
     def _scene(self, item: int, rng: np.random.Generator) -> tuple[Scene, bool]:
@@ -150,16 +142,12 @@ class BoxWorkload(Workload):
         return Scene(layers, boxes, labels), bool(partner or fog_share)
 
 
-def _draws(samples: list[Sample[Boxes]], strength: float) -> np.ndarray:
-    """Images are drawn more often the fewer images show their rarest class."""
-    shown = [{box.label for box in sample.target.boxes} for sample in samples]
-    images_with = Counter(label for labels in shown for label in labels)
-    commonest = max(images_with.values(), default=1)
-    weights = np.array(
-        [min((images_with[n] for n in labels), default=commonest) for labels in shown]
-    )
-    weights = weights.astype(float) ** -strength
-    return np.asarray(weights / weights.mean())
+def padded_targets(boxes: Sequence[np.ndarray], labels: Sequence[np.ndarray]) -> Batch:
+    shape = len(labels), max(1, *map(len, labels))
+    all_boxes, all_labels = np.zeros((*shape, 4), np.float32), np.full(shape, PADDING)
+    for row, (corners, classes) in enumerate(zip(boxes, labels, strict=True)):
+        all_boxes[row, : len(classes)], all_labels[row, : len(classes)] = corners, classes
+    return {"boxes": torch.from_numpy(all_boxes), "labels": torch.from_numpy(all_labels)}
 
 
 def _bytes(image: Tensor) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tercel_core.backbones.backbone import family_of
 from tercel_core.errors import InvalidInput
-from tercel_core.tasks.segmentation.network import ENCODER_STRIDE, halvings
+from tercel_core.tasks.segmentation.network import encoder_stride, halvings
 from tercel_core.tasks.segmentation.preprocess import resampled_shape
 from tercel_core.tasks.segmentation.profile import Profile
 from tercel_core.tasks.segmentation.schema import MaskNetwork, MaskTrain
@@ -14,6 +14,8 @@ from tercel_core.tasks.segmentation.settings import LIGHT_UNET
 
 # The most pixels in a patch, by dimensions and device.
 PATCH_VOXELS = {(2, "cpu"): 192**2, (2, "gpu"): 512**2, (3, "cpu"): 40**3, (3, "gpu"): 112**3}
+# A transformer's maps are coarse, and its cost grows faster than its input.
+TRANSFORMER_SIDE = {"cpu": 224, "gpu": 448}
 # Shrinking stops where the finest class would get thinner than this many pixels.
 THINNEST = 5.0
 # A slice or a volume is shrunk until a patch covers this share of each side, if THINNEST allows.
@@ -35,9 +37,11 @@ def with_layout(
     assert network.backbone
     dimensions, is_light = network.dimensions, network.backbone == LIGHT_UNET
     fixed = None if is_light else family_of(network.backbone).fixed_size(network.backbone)
-    budget = fixed**2 if fixed else PATCH_VOXELS[dimensions, hardware]
+    side = fixed or (TRANSFORMER_SIDE[hardware] if network.blocks else None)
+    budget = side**2 if side else PATCH_VOXELS[dimensions, hardware]
+    stride = encoder_stride(network.backbone, network.blocks)
     if not (train.image_size or train.patch_size or train.spacing):
-        train = train.replace(image_size=_whole_image_size(profile, budget, fixed))
+        train = train.replace(image_size=_whole_image_size(profile, budget, fixed, stride))
     if train.image_size:
         train = train.with_defaults(patch_size=[train.image_size] * 2)
     else:
@@ -45,7 +49,9 @@ def with_layout(
         if len(train.spacing or ()) == dimensions:
             shape = np.median(grid_shapes(profile, train), 0)[-dimensions:]
             train = train.with_defaults(
-                patch_size=[fixed] * 2 if fixed else _patch(shape, budget, is_light)
+                patch_size=[fixed] * 2
+                if fixed
+                else _patch(shape, budget, None if is_light else stride)
             )
     _require_consistent(train, dimensions, is_square=bool(fixed))
     return train
@@ -59,14 +65,14 @@ def grid_shapes(profile: Profile, train: MaskTrain) -> list[tuple[int, ...]]:
     return [resampled_shape(a, b, train.spacing) for a, b in zip(shapes, spacings, strict=True)]
 
 
-def _whole_image_size(profile: Profile, budget: int, fixed: int | None) -> int | None:
+def _whole_image_size(profile: Profile, budget: int, fixed: int | None, stride: int) -> int | None:
     """Photographs come at any scale, and are resized. A scanner's pixels have a fixed size."""
     shapes = profile.shapes(None)
     from_one_scanner = profile.channels == 1 and len(np.unique(shapes, axis=0)) == 1
     if profile.is_volumes or from_one_scanner:
         return None
     side = math.sqrt(np.median(shapes.prod(1)))
-    size = fixed or ENCODER_STRIDE * math.ceil(min(side, math.sqrt(budget)) / ENCODER_STRIDE)
+    size = fixed or stride * math.ceil(min(side, math.sqrt(budget)) / stride)
     return size if size >= side or profile.thinnest_structure() * size / side >= THINNEST else None
 
 
@@ -79,12 +85,12 @@ def _spacing(profile: Profile, train: MaskTrain, dimensions: int, budget: int) -
     return [float(f"{size:.4g}") for size in np.maximum(spacing, shrink * spacing[-2:].min())]
 
 
-def _patch(shape: np.ndarray, budget: int, is_light: bool) -> list[int]:
+def _patch(shape: np.ndarray, budget: int, stride: int | None) -> list[int]:
     """The typical scan, with its longest sides cut until it fits, in sizes that halve evenly."""
     sides = np.maximum(shape, 4).astype(float)
     while sides.prod() > budget:
         sides[sides.argmax()] *= 0.97
-    multiples = [2**n for n in halvings(sides.tolist())] if is_light else [ENCODER_STRIDE] * 2
+    multiples = [stride] * 2 if stride else [2**n for n in halvings(sides.tolist())]
     return [m * max(1, round(side / m)) for side, m in zip(sides, multiples, strict=True)]
 
 

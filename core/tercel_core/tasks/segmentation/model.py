@@ -16,7 +16,8 @@ from tercel_core.data.decoding.cases import Case, Named, Stack, find_cases
 from tercel_core.data.decoding.grid import plain_nifti
 from tercel_core.data.decoding.masks import read_mask
 from tercel_core.data.decoding.scans import Kind, Scan, read_part, read_scan
-from tercel_core.data.decoding.signatures import Source
+from tercel_core.data.decoding.signatures import Source, format_of
+from tercel_core.data.decoding.volumes import SOMETIMES_VOLUMES
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.mask_coding import IGNORE
 from tercel_core.errors import TercelError
@@ -41,14 +42,18 @@ LOOKED_AT = 1024
 
 
 class MaskGraph(Graph):
-    def __init__(self, network: Segmenter) -> None:
+    def __init__(self, network: Segmenter, mirrors: bool) -> None:
         sides = dict(enumerate(("slice", "row", "column")[-len(network.multiples) :], 2))
         axes = {0: "tile"} | ({} if network.has_fixed_size else sides)
         super().__init__(network, axes, {"logits": axes})
         self.size_steps = dict(enumerate(network.multiples, 2))
+        self._mirrors = mirrors
 
     def forward(self, tiles: Tensor) -> tuple[Tensor]:
-        return (self.network(tiles),)
+        if not self._mirrors:
+            return (self.network(tiles),)
+        logits, count = self.network(torch.cat([tiles, tiles.flip(-1)])), tiles.shape[0]
+        return ((logits[:count] + logits[count:].flip(-1)) / 2,)
 
 
 class MaskModel(Model[Truth, Prepared, Segmented]):
@@ -63,7 +68,7 @@ class MaskModel(Model[Truth, Prepared, Segmented]):
         return {**super().describe(), **tiling, "overlap": OVERLAP}
 
     def graph(self) -> MaskGraph:
-        return MaskGraph(self.network)
+        return MaskGraph(self.network, bool(self.config.mirror_averaging))
 
     def read(self, source: Source) -> Prepared:
         return self.read_case(source)
@@ -78,6 +83,11 @@ class MaskModel(Model[Truth, Prepared, Segmented]):
             return self._prepared(self._scan(source, "image"))
         # One DICOM slice is a thin volume to a 2D network, and too little for a 3D one.
         return self._prepared(self._scan(source, "volume" if self.config.dimensions == 2 else None))
+
+    def reads_only_first_frame(self, source: Source | Stack) -> bool:
+        if isinstance(source, Stack) or format_of(source) in SOMETIMES_VOLUMES:
+            return not self.config.takes_volumes and super().reads_only_first_frame(source)
+        return super().reads_only_first_frame(source)
 
     def read_sample(self, sample: Sample[Truth], manifest: Manifest[Truth]) -> Prepared:
         names = joint_classes(self.classes, manifest.classes)
@@ -112,6 +122,13 @@ class MaskModel(Model[Truth, Prepared, Segmented]):
     ) -> MaskPrediction:
         common: dict[str, Any] = {"filename": filename, "classes": self.classes}
         _, height, width = given.shape
+        # By rows or slices, as counting makes a copy of eight bytes for each value.
+        parts = output.mask if given.is_volume else np.array_split(output.mask[0], 16)
+        counts = sum(np.bincount(part.ravel(), minlength=len(self.classes)) for part in parts)
+        common["areas"] = areas = dict(zip(self.classes, np.ravel(counts).tolist(), strict=True))
+        if size := given.cell_size:
+            common["sizes"] = {name: area * size for name, area in areas.items()}
+            common["size_unit"] = "mm3" if given.shape[0] > 1 else "mm2"
         if not given.is_volume:
             png = png_text(output.mask[0])
             return MaskPrediction(**common, width=width, height=height, mask_png=png)
@@ -143,9 +160,8 @@ class MaskModel(Model[Truth, Prepared, Segmented]):
         return read_scan(source, config.plane or "axial", config.intensity, prefer, config.decoder)
 
     def _prepared(self, scan: Scan, truth: np.ndarray | None = None) -> Prepared:
-        return Prepared(
-            prepare(scan, self.config), scan.shape, not scan.is_picture, scan.grid, truth
-        )
+        voxels, is_volume = prepare(scan, self.config), not scan.is_picture
+        return Prepared(voxels, scan.shape, is_volume, scan.grid, truth, scan.cell_size)
 
     def _segment(self, given: Prepared) -> Segmented:
         mask, confidence = np.empty(given.shape, np.uint8), np.empty(given.shape, np.uint8)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from tercel_core.backbones.backbone import family_of
 from tercel_core.backbones.weights import Spec
 from tercel_core.spec.base import SpecPart
 from tercel_core.tasks.architecture import Architecture
@@ -19,6 +20,10 @@ ENCODER_STRIDE = 32
 def halvings(patch: list[int]) -> list[int]:
     """How often the light U-Net halves each axis: while a few voxels remain."""
     return [max(0, min(MOST_HALVINGS, int(math.log2(side / SMALLEST_SIDE)))) for side in patch]
+
+
+def encoder_stride(backbone: str, blocks: list[int] | None) -> int:
+    return (blocks and family_of(backbone).patch_size(backbone)) or ENCODER_STRIDE
 
 
 class Segmenter(Architecture):
@@ -46,7 +51,15 @@ class Segmenter(Architecture):
         return self.encoder
 
     def forward(self, inputs: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.decoder(self.encoder(self.normalize(inputs)))).float()
-        if logits.shape[2:] == inputs.shape[2:]:
+        pixels = self.normalize(inputs)
+        return self.decode(pixels, self.encoder(pixels))
+
+    def decode(self, pixels: Tensor, levels: list[Tensor]) -> Tensor:
+        """Logits from the normalised input and the encoder's maps of it."""
+        return self.logits_of(self.decoder(levels), pixels)
+
+    def logits_of(self, features: Tensor, pixels: Tensor) -> Tensor:
+        logits: Tensor = self.head(features).float()
+        if logits.shape[2:] == pixels.shape[2:]:
             return logits
-        return functional.interpolate(logits, inputs.shape[2:], mode="bilinear")
+        return functional.interpolate(logits, pixels.shape[2:], mode="bilinear")

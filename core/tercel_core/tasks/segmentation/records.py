@@ -16,6 +16,8 @@ class Prepared:
     grid: Grid | None
     # Only for scoring. The logits are never whole, so the loss is summed as they pass.
     truth: np.ndarray | None
+    # As `Scan` has it.
+    cell_size: float | None = None
 
     def stored_slice(self, index: int) -> int:
         """Where one of the original's slices lies among the resampled voxels."""

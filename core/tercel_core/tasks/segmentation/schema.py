@@ -9,7 +9,7 @@ from tercel_core.spec.predictions import ImageAnswer, JoinedFiles
 from tercel_core.spec.tasks import TaskSchema
 from tercel_core.spec.training import Plane, Share
 from tercel_core.tasks.segmentation.recipes import RECIPES
-from tercel_core.tasks.shared_fields import DenseNetwork, PatchTrain, WarpAugment
+from tercel_core.tasks.shared_fields import DenseNetwork, PatchTrain, StoredTrain, WarpAugment
 
 Positive = Annotated[float, Field(ge=1e-6, le=1e6)]
 
@@ -19,9 +19,12 @@ class MaskNetwork(DenseNetwork):
     context_slices: int | None = Field(
         None, ge=0, le=16, description="Neighbours on each side that a 2D network also sees."
     )
+    mirror_averaging: bool | None = Field(
+        None, description="Answers average the input's logits and its mirror image's."
+    )
 
 
-class MaskTrain(PatchTrain):
+class MaskTrain(PatchTrain, StoredTrain):
     augment: WarpAugment = WarpAugment()
     spacing: list[Positive] | None = Field(
         None,
@@ -54,6 +57,9 @@ class MaskPrediction(ImageAnswer):
     classes: list[str] = Field(description="A mask's values are indices into this list.")
     mask_png: str | None = Field(None, description="For an image; base64.")
     mask_nifti: str | None = Field(None, description="For a volume; base64 .nii.gz on its grid.")
+    areas: dict[str, int] = Field({}, description="Each class's pixels, or a volume's voxels.")
+    sizes: dict[str, float] | None = Field(None, description="The same in `size_unit`.")
+    size_unit: Literal["mm2", "mm3"] | None = Field(None, description="If the file has a spacing.")
     files: JoinedFiles = None
 
 
@@ -64,6 +70,6 @@ SCHEMA = TaskSchema(
     MaskPrediction,
     metrics={"dice": True, "iou": True, "hd95": False, "loss": False},
     normalisations=(*TaskSchema.normalisations, "zscore", "ct"),
-    dataset_fields=("mask_values",),
+    dataset_fields=("mask_folder", "mask_values"),
     recipes=RECIPES,
 )

@@ -19,6 +19,7 @@ def usual_architecture(backbone: str | None) -> str:
 class SegmenterSettings(ModelSettings):
     dimensions: Literal[2, 3]
     context_slices: int
+    mirror_averaging: bool | None = None
 
     takes_volumes: bool
     channels: int

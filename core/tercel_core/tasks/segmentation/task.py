@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -17,10 +18,12 @@ from tercel_core.data.walk import File
 from tercel_core.errors import InvalidInput
 from tercel_core.tasks.base import Setup, Task
 from tercel_core.tasks.model import AnyModel
-from tercel_core.tasks.segmentation import as_read, binding, defaults, labels
+from tercel_core.tasks.segmentation import as_read, binding, candidates, defaults, labels
 from tercel_core.tasks.segmentation.model import MaskModel
 from tercel_core.tasks.segmentation.profile import Profile
+from tercel_core.tasks.segmentation.pseudo_labels import labelled_by
 from tercel_core.tasks.segmentation.schema import MaskSpec
+from tercel_core.tasks.segmentation.stored_views import StoredViews
 from tercel_core.tasks.segmentation.survey import Truth, survey
 from tercel_core.tasks.segmentation.workload import MaskWorkload
 
@@ -32,6 +35,7 @@ class Segmentation(Task[Truth, MaskSpec]):
     describe, decode = staticmethod(as_read.describe), staticmethod(as_read.decode)
     label_file, files_of = staticmethod(as_read.label_file), staticmethod(as_read.files_of)
     resolve = staticmethod(defaults.resolve)
+    propose = staticmethod(candidates.propose)
     review = staticmethod(labels.review_classes)
 
     def read(self, files: list[File], spec: MaskSpec, context: Workspace) -> Manifest[Truth]:
@@ -79,9 +83,26 @@ class Segmentation(Task[Truth, MaskSpec]):
         profile = Profile(manifest.of("train"), manifest.classes)
         inputs = {"takes_volumes": profile.is_volumes, "channels": profile.channels}
         model = self.build(spec, manifest, device, context, **inputs)
-        workload = MaskWorkload(model, manifest, spec.train, context)
+        workload = (StoredViews if spec.train.stored_views else MaskWorkload)(
+            model, manifest, spec.train, context
+        )
         model.network.normalize.adopt(spec, workload.examples())
         return Setup(model, workload)
+
+    def prepare_student(
+        self,
+        spec: MaskSpec,
+        manifest: Manifest[Truth],
+        device: torch.device,
+        context: Workspace,
+        teacher: AnyModel,
+        unlabelled: list[Sample[None]],
+    ) -> Setup:
+        assert isinstance(teacher, MaskModel)
+        taught = labelled_by(teacher, unlabelled, manifest.classes, context)
+        return self.prepare(
+            spec, replace(manifest, samples=manifest.samples + taught), device, context
+        )
 
 
 def _stated(listed: Manifest[Any], wanted: list[str] | None) -> Legend | None:

@@ -1,7 +1,7 @@
 """Segmentation's patches, their augmentation and the loss."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -34,8 +34,9 @@ class MaskWorkload(Workload):
     ) -> None:
         self.network, self._model, self._train = model.network, model, train
         self.backbone = model.network.encoder
-        self._settings, self._manifest = model.config, manifest
+        self._settings, self._manifest, self._context = model.config, manifest, context
         samples = manifest.of("train")
+        self._digests = [sample.digest for sample in samples]
         key = [
             model.task,
             model.config.model_dump(include=PREPROCESSING | {"mask_values"}),
@@ -56,27 +57,14 @@ class MaskWorkload(Workload):
             yield thinned(stored).reshape(len(stored), -1)[:, ::7] * gain + offset
 
     def fetch(self, items: np.ndarray, rng: np.random.Generator, fraction: float) -> Batch:
-        images, masks = zip(*(self._patch(self._cache[item], rng) for item in items), strict=True)
-        return {
-            "images": torch.from_numpy(np.stack(images)),
-            "masks": torch.from_numpy(np.stack(masks)),
-        }
+        return self._patches(items, [self._corner(self._cache[item], rng) for item in items])
 
     def augment(self, batch: Batch, rng: np.random.Generator, fraction: float) -> Batch:
         """Geometry changes within the slices' plane, the same for all slices and the mask."""
-        spec, settings = self._train.augment, self._settings
         count, channels = batch["images"].shape[:2]
-        images, masks = warp_with_masks(
-            batch["images"].flatten(1, 2),
-            batch["masks"],
-            draw_transforms(spec, rng, count),
-            settings.patch[1:],
-            outside=IGNORE,
-        )
-        is_photo = channels == 3 and not settings.takes_volumes and settings.normalize != "zscore"
-        jitter = jitter_colours if is_photo else jitter_intensities
-        images = blur(jitter(images, spec, rng), spec.blur, rng)
-        if settings.dimensions == 3:
+        images, masks = self._warped(batch, draw_transforms(self._train.augment, rng, count))
+        images = self._jittered(images, rng)
+        if self._settings.dimensions == 3:
             return {"images": images.unflatten(1, (channels, -1)), "masks": masks}
         return {"images": images, "masks": masks[:, 0]}
 
@@ -85,7 +73,7 @@ class MaskWorkload(Workload):
         coarsest = math.prod(self._settings.patch_size) / math.prod(self._model.network.multiples)
         if len(batch["masks"]) * coarsest < FEWEST_FOR_BATCH_STATISTICS:
             hold_batch_statistics(self.network)
-        logits = self.network(batch["images"])
+        logits = self._logits(batch)
         self._latest = batch, logits.detach()
         return self._model.network.loss_sums(logits, batch["masks"]).losses(self._settings)
 
@@ -106,6 +94,21 @@ class MaskWorkload(Workload):
         )
         return panels.draw(title, self._model.classes, {})
 
+    def _logits(self, batch: Batch) -> Tensor:
+        logits: Tensor = self.network(batch["images"])
+        return logits
+
+    def _warped(self, batch: Batch, transforms: np.ndarray) -> tuple[Tensor, Tensor]:
+        images, size = batch["images"].flatten(1, 2), self._settings.patch[1:]
+        return warp_with_masks(images, batch["masks"], transforms, size, outside=IGNORE)
+
+    def _jittered(self, images: Tensor, rng: np.random.Generator) -> Tensor:
+        spec, settings = self._train.augment, self._settings
+        is_colour = settings.channels == 3 and not settings.takes_volumes
+        is_photo = is_colour and settings.normalize != "zscore"
+        jitter = jitter_colours if is_photo else jitter_intensities
+        return blur(jitter(images, spec, rng), spec.blur, rng)
+
     def _record(self, sample: Sample[Truth]) -> Record:
         given = self._model.read_sample(sample, self._manifest)
         assert given.truth is not None
@@ -113,15 +116,27 @@ class MaskWorkload(Workload):
         mask = nearest(given.truth, voxels.stored.shape[1:])
         return voxels.stored, np.array([voxels.gain, voxels.offset]), mask, _anchors(mask)
 
-    def _patch(self, record: Record, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        stored, (gain, offset), mask, anchors = record
-        patch, margins = np.array(self._settings.patch), np.array(self._margins)
+    def _corner(self, record: Record, rng: np.random.Generator) -> np.ndarray:
+        _, _, mask, anchors = record
+        patch = np.array(self._settings.patch)
         slack = mask.shape - patch
         lowest, highest = np.minimum(slack, 0), np.maximum(slack, 0)
         corner = rng.integers(lowest, highest + 1)
         if len(anchors) and rng.random() < (self._train.foreground_share or 0):
             within = rng.integers(patch // 4, patch - patch // 4)
             corner = (anchors[rng.integers(len(anchors))] - within).clip(lowest, highest)
+        return np.asarray(corner)
+
+    def _patches(self, items: np.ndarray, corners: Sequence[np.ndarray]) -> Batch:
+        images, masks = zip(*map(self._patch, items, corners), strict=True)
+        return {
+            "images": torch.from_numpy(np.stack(images)),
+            "masks": torch.from_numpy(np.stack(masks)),
+        }
+
+    def _patch(self, item: int, corner: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        stored, (gain, offset), mask, _ = self._cache[item]
+        patch, margins = np.array(self._settings.patch), np.array(self._margins)
         image = Voxels(stored, float(gain), float(offset)).crop(
             tuple(corner - margins), tuple(patch + 2 * margins)
         )

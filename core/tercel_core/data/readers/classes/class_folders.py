@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
+from typing import Any
 
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.readers.classes.paired_folders import note_paired_folders
@@ -132,10 +134,17 @@ def _is_in_split_folder(file: File, depth: int) -> bool:
     return len(file.parts) > depth + 2 and split_named(file.parts[depth]) is not None
 
 
+def _read(files: Inventory, _: DatasetSpec, task: str) -> Manifest[Any]:
+    manifest: Manifest[Any] = note_paired_folders(read_class_folders(files))
+    if task == "classification":
+        return manifest
+    return replace(manifest, samples=[replace(s, target=(s.target,)) for s in manifest.samples])
+
+
 READER = Reader(
     "class_folders",
     "a folder for each class",
-    ("classification",),
+    ("classification", "multi_label"),
     claim_class_folders,
-    lambda files, *_: note_paired_folders(read_class_folders(files)),
+    _read,
 )

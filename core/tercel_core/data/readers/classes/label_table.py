@@ -3,14 +3,14 @@
 import re
 from contextlib import suppress
 
-from tercel_core.data.manifest import Manifest, Sample
+from tercel_core.data.manifest import Manifest
 from tercel_core.data.readers.classes.class_folders import (
     are_credible,
     by_folders,
     names_a_table,
     read_class_folders,
 )
-from tercel_core.data.readers.classes.table_rows import read_rows
+from tercel_core.data.readers.classes.table_rows import manifest_of, read_rows, require_image_tables
 from tercel_core.data.readers.clues import COORDINATES
 from tercel_core.data.readers.columns import (
     LABEL_COLUMNS,
@@ -19,11 +19,11 @@ from tercel_core.data.readers.columns import (
 )
 from tercel_core.data.readers.inventory import Inventory, Key
 from tercel_core.data.readers.registry import Claim, Reader
-from tercel_core.data.readers.tables import SUFFIXES, Table, image_tables, table_files
+from tercel_core.data.readers.tables import SUFFIXES, Table, image_tables
 from tercel_core.data.readers.text import listed_classes
 from tercel_core.data.walk import natural_order
 from tercel_core.errors import InvalidInput, listing
-from tercel_core.spec.dataset import SPLITS, DatasetSpec
+from tercel_core.spec.dataset import DatasetSpec
 
 WHOLE_NUMBER = re.compile(r"(-?[0-9]{1,18})([.,]0*)?")
 FRACTION = re.compile(r"-?[0-9]*[.,][0-9]*[1-9][0-9]*")
@@ -75,13 +75,8 @@ def _labelled(files: Inventory, key: Key) -> Manifest[str]:
 
 
 def read_label_table(files: Inventory, spec: DatasetSpec, _: str) -> Manifest[str]:
-    if not image_tables(files, spec):
-        names = listing(file.name for file in table_files(files, spec)) or "there is none"
-        raise InvalidInput(
-            "no_classes",
-            f"No table ({names}) has a column of the images' names. Put each class in a folder, "
-            "or list each image's file name and class in a CSV file; dataset.table names one.",
-        )
+    remedy = "Put each class in a folder, or list each image's file name and class"
+    require_image_tables(files, spec, remedy)
     manifest, folders = files.once(_labelled, Key(spec)), files.once(by_folders)
     is_checked = folders and len(folders.classes) > 1 and not names_a_table(spec)
     filed = {s.name: s.target for s in folders.samples} if folders and is_checked else {}
@@ -135,16 +130,11 @@ def _crosses(first: Manifest[str], second: Manifest[str]) -> bool:
 
 
 def _from_tables(tables: list[Table], files: Inventory, spec: DatasetSpec) -> Manifest[str]:
-    rows, index = read_rows(tables, files, spec), files.finder
+    rows = read_rows(tables, files, spec)
     labelled = {image: labels for image, labels in rows.labels.items() if len(labels) == 1}
     listed = listed_classes(files)
     names = _spellings({label for labels in labelled.values() for label in labels}, listed)
-    has_splits = any(rows.splits[image] for image in labelled)
-    samples = []
-    for image, (given,) in sorted(labelled.items(), key=lambda pair: pair[0].parts):
-        split = max(rows.splits[image], key=SPLITS.index, default="train" if has_splits else None)
-        samples.append(Sample(image.name, image.path, names[given], split, stratum=names[given]))
-    if not samples:
+    if not labelled:
         raise InvalidInput(
             "no_classes",
             f"No row of {listing(t.file.name for t in tables)} gives an image one class. If the "
@@ -152,39 +142,8 @@ def _from_tables(tables: list[Table], files: Inventory, spec: DatasetSpec) -> Ma
         )
     used = set(names.values())
     classes = [*(listed if used & set(listed) else []), *sorted(used, key=natural_order)]
-    return (
-        Manifest("label_table", list(dict.fromkeys(classes)), samples)
-        .noting(
-            "unreadable_annotations",
-            "Rows with too many cells, or with no printable class, are left out",
-            rows.unreadable,
-            "Put quotes around a cell that holds the separator.",
-        )
-        .noting(
-            "missing_images",
-            "Listed images are absent, or their names are ambiguous",
-            rows.missing,
-            "Add them, or give their folders in the table.",
-        )
-        .noting(
-            "conflicting_labels",
-            "Images with more than one class in the table are left out",
-            [image.name for image, labels in rows.labels.items() if len(labels) > 1],
-            "Keep one class for each.",
-        )
-        .noting(
-            "overlapping_lists",
-            "Images are listed in more than one split; each is used in the most held-out one",
-            [image.name for image in labelled if len(rows.splits[image]) > 1],
-            "List each once.",
-        )
-        .noting(
-            "unlabelled_files",
-            "Images that the table gives no class are left out",
-            [image.name for image in index.images if not rows.labels.get(image)],
-            "Give each a row with its class.",
-        )
-    )
+    targets = {image: names[given] for image, (given,) in labelled.items()}
+    return manifest_of("label_table", list(dict.fromkeys(classes)), targets, rows, files)
 
 
 def _has_usual_label_column(table: Table) -> bool:

@@ -2,9 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from tercel_core.data.manifest import Manifest, Sample, Target
 from tercel_core.data.readers.columns import (
     IMAGE_COLUMNS,
     LABEL_COLUMNS,
@@ -14,11 +15,11 @@ from tercel_core.data.readers.columns import (
 )
 from tercel_core.data.readers.image_index import ImageIndex
 from tercel_core.data.readers.inventory import Inventory
-from tercel_core.data.readers.tables import Table
+from tercel_core.data.readers.tables import Table, image_tables, table_files
 from tercel_core.data.readers.text import class_name
 from tercel_core.data.walk import File, split_in, split_named
-from tercel_core.errors import InvalidInput
-from tercel_core.spec.dataset import DatasetSpec, Split
+from tercel_core.errors import InvalidInput, listing
+from tercel_core.spec.dataset import SPLITS, DatasetSpec, Split
 
 BOX_COLUMNS = {"xmin", "x1", "bbox", "objects", "boxes"}
 NUMBER = re.compile(r"-?[0-9]+([.,][0-9]*)?")
@@ -27,8 +28,8 @@ NO_LABEL = {"", "#N/A"}
 NO_NUMBER = {"NA", "N/A", "NaN", "nan", "NULL"}
 
 
-# Each row's labels, given the column that holds its split.
-Labels = Callable[[Table, DatasetSpec, str | None], list[list[str]]]
+# Each row's labels, given the column that holds its split. A row that makes no sense has None.
+Labels = Callable[[Table, DatasetSpec, str | None], Sequence[list[str] | None]]
 
 
 @dataclass
@@ -50,13 +51,67 @@ def read_rows(
     return rows
 
 
+def manifest_of(
+    format: str, classes: list[str], targets: dict[File, Target], rows: Rows, files: Inventory
+) -> Manifest[Target]:
+    """With findings on the rows and the images that have no part in it."""
+    has_splits, samples = any(rows.splits[image] for image in targets), []
+    for image, target in sorted(targets.items(), key=lambda pair: pair[0].parts):
+        split = max(rows.splits[image], key=SPLITS.index, default="train" if has_splits else None)
+        stratum = target if isinstance(target, str) else ""
+        samples.append(Sample(image.name, image.path, target, split, stratum=stratum))
+    return (
+        Manifest(format, classes, samples)
+        .noting(
+            "unreadable_annotations",
+            "Rows with too many cells, or with a label that cannot be read, are left out",
+            rows.unreadable,
+            "Put quotes around a cell that holds the separator. A tag's column takes 0 or 1.",
+        )
+        .noting(
+            "missing_images",
+            "Listed images are absent, or their names are ambiguous",
+            rows.missing,
+            "Add them, or give their folders in the table.",
+        )
+        .noting(
+            "conflicting_labels",
+            "Images with more than one class in the table are left out",
+            [i.name for i, labels in rows.labels.items() if len(labels) > 1 and i not in targets],
+            "Keep one class for each.",
+        )
+        .noting(
+            "overlapping_lists",
+            "Images are listed in more than one split; each is used in the most held-out one",
+            [image.name for image in targets if len(rows.splits[image]) > 1],
+            "List each once.",
+        )
+        .noting(
+            "unlabelled_files",
+            "Images that the table gives no class are left out",
+            [i.name for i in files.finder.images if not (rows.labels.get(i) or i in targets)],
+            "Give each a row with its class.",
+        )
+    )
+
+
+def require_image_tables(files: Inventory, spec: DatasetSpec, remedy: str) -> None:
+    if not image_tables(files, spec):
+        names = listing(file.name for file in table_files(files, spec)) or "there is none"
+        raise InvalidInput(
+            "no_classes",
+            f"No table ({names}) has a column of the images' names. {remedy} in a CSV file; "
+            "dataset.table names one.",
+        )
+
+
 def _read_rows(
     table: Table, index: ImageIndex, spec: DatasetSpec, rows: Rows, tags: Labels | None
 ) -> None:
-    split_column = next((name for name in table.columns if _gives_splits(table, name)), None)
+    split_column = next((name for name in table.columns if gives_splits(table, name)), None)
     splits = table.column(split_column) if split_column else [""] * len(table.rows)
     labels = (tags or labels_of)(table, spec, split_column)
-    names = {label for given in labels for label in given} - NO_LABEL - NO_NUMBER
+    names = {label for given in labels for label in given or ()} - NO_LABEL - NO_NUMBER
     absent = NO_LABEL | (NO_NUMBER if all(map(NUMBER.fullmatch, names)) else set())
     table_split = split_in(table.file.parts)
     for (line, cells), path, given, split in zip(
@@ -64,7 +119,7 @@ def _read_rows(
     ):
         where, image = f"{table.file.name}:{line}", index.find(path, table.file)
         try:
-            if len(cells) > len(table.columns):
+            if given is None or len(cells) > len(table.columns):
                 raise ValueError
             classes = {class_name(label) for label in given if label not in absent}
         except ValueError:
@@ -78,7 +133,7 @@ def _read_rows(
                 rows.splits[image].add(side if split_named(split) else table_split or side)
 
 
-def _gives_splits(table: Table, name: str) -> bool:
+def gives_splits(table: Table, name: str) -> bool:
     return plain(name) in SPLIT_COLUMNS and any(map(split_named, set(table.column(name))))
 
 

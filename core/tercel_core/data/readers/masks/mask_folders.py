@@ -13,6 +13,7 @@ from tercel_core.data.readers.dataset_json import legend_files
 from tercel_core.data.readers.folder_names import IMAGE_WORDS, MASK_WORDS, spaced, words_of
 from tercel_core.data.readers.inventory import Inventory
 from tercel_core.data.readers.masks.looks import look_like_masks
+from tercel_core.data.readers.masks.rival_folders import read_chosen_folder, with_rivals
 from tercel_core.data.readers.pairs import Pair
 from tercel_core.data.readers.registry import Claim, Reader
 from tercel_core.data.walk import SPLIT_NAMES, File, split_named
@@ -53,12 +54,15 @@ class _Entry:
 Match = tuple[list[_Entry], _Entry]
 
 
-def claim_mask_folders(files: Inventory, _: DatasetSpec) -> Claim | None:
+def claim_mask_folders(files: Inventory, spec: DatasetSpec) -> Claim | None:
+    if spec.mask_folder:  # The other folders of masks are left out on purpose.
+        return Claim([*files.images, *legend_files(files)])
     if claim := paired_masks(files):
-        return claim
+        return with_rivals(claim, files)
     entries = files.once(_pairing)[0]
     doubt = "most of the masks fit no one image by name"
-    return Claim(named_as_masks(files), doubt=doubt) if _look_so(entries) else None
+    claim = Claim(named_as_masks(files), doubt=doubt)
+    return with_rivals(claim, files) if _look_so(entries) else None
 
 
 def paired_masks(files: Inventory) -> Claim | None:
@@ -98,6 +102,12 @@ def read_mask_folders(files: list[File]) -> Manifest[Pair]:
             "If those are the classes, set dataset.format to 'object_masks'.",
         )
     )
+
+
+def _read(files: Inventory, spec: DatasetSpec, _: str) -> Manifest[Pair]:
+    if spec.mask_folder:
+        return read_chosen_folder(files, spec.mask_folder)
+    return read_mask_folders(files)
 
 
 def named_as_masks(files: Inventory) -> list[File]:
@@ -206,5 +216,5 @@ READER = Reader(
     "a mask file for each image, whose values are classes",
     ("segmentation",),
     claim_mask_folders,
-    lambda files, *_: read_mask_folders(files),
+    _read,
 )

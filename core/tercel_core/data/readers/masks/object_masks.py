@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from tercel_core.data.decoding.regions import Drawing, Stencil
+from tercel_core.data.instances import UNNAMED
 from tercel_core.data.manifest import Manifest
 from tercel_core.data.readers.folder_names import IMAGE_WORDS, MASK_WORDS, part_words, words_of
 from tercel_core.data.readers.image_index import ImageIndex, stem_of
 from tercel_core.data.readers.inventory import PICTURE_SUFFIXES, Inventory, spread
 from tercel_core.data.readers.masks.looks import codes_of
 from tercel_core.data.readers.masks.mask_folders import named_as_masks, paired_masks
+from tercel_core.data.readers.masks.rival_folders import is_named_for_objects, with_rivals
 from tercel_core.data.readers.pairs import Pair
 from tercel_core.data.readers.registry import Claim, Reader
-from tercel_core.data.readers.shapes.shape_sets import UNNAMED, Shape, ShapeSet
+from tercel_core.data.readers.shapes.shape_sets import OUTLINE_TASKS, Shape, ShapeSet
 from tercel_core.data.walk import File
 from tercel_core.errors import InvalidInput
 from tercel_core.spec.dataset import DatasetSpec
@@ -29,16 +31,20 @@ EXPECTED = "Put the masks of images/1.png in masks/1/, or name them masks/1_1.pn
 def claim_object_masks(files: Inventory, spec: DatasetSpec) -> Claim | None:
     owned = files.once(_owned)
     masks = [mask for some in owned.values() for mask in some]
-    if len(masks) == len(owned) or not all(map(_is_binary, spread(masks, OPENED_MASKS))):
+    if spec.mask_folder or len(masks) == len(owned):
+        return None
+    if all(sum(not _is_among_objects(mask) for mask in some) == 1 for some in owned.values()):
+        return None  # Each has a mask of its classes, and the others only number its objects.
+    if not all(map(_is_binary, spread(masks, OPENED_MASKS))):
         return None
     if set(_labels(owned).values()) == {UNNAMED}:
-        return Claim(named_as_masks(files))
+        return with_rivals(Claim(named_as_masks(files)), files)
     if paired_masks(files):  # The further masks may be other views of the same.
         return None
     return Claim(named_as_masks(files), doubt="the masks' names may be classes, or annotators")
 
 
-def read_object_masks(files: Inventory, spec: DatasetSpec, _: str) -> Manifest[Any]:
+def read_object_masks(files: Inventory, spec: DatasetSpec, task: str) -> Manifest[Any]:
     if not (owned := files.once(_owned)):
         raise InvalidInput("no_mask_pairs", f"No image has a mask. {EXPECTED}")
     labels = _labels(owned)
@@ -46,13 +52,22 @@ def read_object_masks(files: Inventory, spec: DatasetSpec, _: str) -> Manifest[A
     for image, masks in owned.items():
         with found.item(image, image.name, image) as item:
             item.shapes = [Shape(labels[mask], Stencil(mask.path)) for mask in masks]
-    manifest = found.manifest("segmentation")
+    manifest = found.manifest(task)
     by_name = {image.name: masks for image, masks in owned.items()}
     for number, sample in enumerate(manifest.samples):
         masks = by_name[sample.name]
-        drawing = Drawing(tuple(mask.path for mask in masks), sample.target.mask.regions)
-        manifest.samples[number] = replace(sample, target=Pair(sample.path, drawing, masks[0].name))
-    return manifest
+        paths, target = tuple(mask.path for mask in masks), sample.target
+        if isinstance(target, Pair):
+            target = Pair(sample.path, Drawing(paths, sample.target.mask.regions), masks[0].name)
+        else:
+            target = replace(target, paths=paths)
+        manifest.samples[number] = replace(sample, target=target)
+    return manifest.noting(
+        "objects_merged",
+        "Each object has a mask file, and those of a class are read as one area",
+        [masks[0].name for masks in owned.values() if task == "segmentation"],
+        "To keep them apart, set task to 'instance_segmentation'.",
+    )
 
 
 def _owned(files: Inventory) -> dict[File, list[File]]:
@@ -91,6 +106,10 @@ def _labels(owned: dict[File, list[File]]) -> dict[File, str]:
     return {mask: (label if are_names else "") or UNNAMED for mask, label in labels.items()}
 
 
+def _is_among_objects(mask: File) -> bool:
+    return any(map(is_named_for_objects, mask.parts[-2:-1]))
+
+
 def _is_binary(mask: File) -> bool:
     codes = codes_of(mask)
     return codes is None or mask.suffix in (".jpg", ".jpeg") or len(np.unique(codes)) <= 2
@@ -99,7 +118,7 @@ def _is_binary(mask: File) -> bool:
 READER = Reader(
     "object_masks",
     "a mask file for each object",
-    ("segmentation",),
+    OUTLINE_TASKS,
     claim_object_masks,
     read_object_masks,
     refines=("mask_folders", "mask_twins"),

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from tercel_core.data.decoding.regions import Runs
+from tercel_core.data.instances import UNNAMED
 from tercel_core.data.manifest import Manifest
 from tercel_core.data.readers.columns import LABEL_COLUMNS, choose, plain
 from tercel_core.data.readers.inventory import Inventory
 from tercel_core.data.readers.registry import Claim, Reader
-from tercel_core.data.readers.shapes.shape_sets import UNNAMED, Item, Shape, ShapeSet
+from tercel_core.data.readers.shapes.shape_sets import Item, Shape, ShapeSet
 from tercel_core.data.readers.tables import read_records, table_files
 from tercel_core.data.readers.text import class_name, start_of
 from tercel_core.data.walk import File

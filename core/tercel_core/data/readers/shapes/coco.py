@@ -15,7 +15,7 @@ from tercel_core.data.readers.registry import Claim, Reader
 from tercel_core.data.readers.shapes.annotated import Annotated, note_keypoints
 from tercel_core.data.readers.shapes.hazy import with_clean_partners
 from tercel_core.data.readers.shapes.run_codes import coco_runs
-from tercel_core.data.readers.shapes.shape_sets import MALFORMED, Shape, ShapeSet
+from tercel_core.data.readers.shapes.shape_sets import MALFORMED, OUTLINE_TASKS, Shape, ShapeSet
 from tercel_core.data.readers.text import (
     class_name,
     read_text,
@@ -51,12 +51,17 @@ def read_coco(files: Inventory, _: DatasetSpec, task: str) -> Manifest[Any]:
     for file, names, entry, annotations in _entries(files, found.classes, []):
         name = entry["file_name"]
         with found.item(file, name, files.finder.find(name, file)) as item:
-            item.shapes = [shape for a in annotations for shape in _outlines(a, names)]
+            item.shapes = [
+                shape._replace(group=str(number), is_crowd=bool(int(a.get("iscrowd") or 0)))
+                for number, a in enumerate(annotations)
+                for shape in _outlines(a, names)
+            ]
     return found.manifest(task)
 
 
 def _read_boxes(files: Inventory) -> Manifest[Boxes]:
     found, classes, turned, posed = Annotated("coco", files.finder), list[str](), [], []
+    outlined = []
     for file, names, entry, annotations in _entries(files, classes, found.missing):
         name = entry["file_name"]
         image = found.index.find(name, file)
@@ -68,13 +73,23 @@ def _read_boxes(files: Inventory) -> Manifest[Boxes]:
             found.refuse(f"{file.name}: {name}", f"a bbox or a size is wrong ({error!r})", image)
             continue
         posed += [name for annotation in annotations if annotation.get("keypoints")]
+        outlined += [name for annotation in annotations if _is_outlined(annotation)]
         split = split_in(file.parts) or split_in(image.parts[:-1] if image else ())
         found.add(image, name, Boxes(boxes, stated_shape=stated if all(stated) else None), split)
-    return note_keypoints(found.manifest(classes), posed).noting(
-        "rotated_boxes",
-        "Rotated boxes count as the upright boxes around them",
-        turned,
-        "The detector's boxes are upright too.",
+    return (
+        note_keypoints(found.manifest(classes), posed)
+        .noting(
+            "rotated_boxes",
+            "Rotated boxes count as the upright boxes around them",
+            turned,
+            "The detector's boxes are upright too.",
+        )
+        .noting(
+            "polygons_as_boxes",
+            "Objects have outlines, and only their boxes are read",
+            outlined,
+            "For each object's mask, set task to 'instance_segmentation'.",
+        )
     )
 
 
@@ -116,6 +131,13 @@ def _label(annotation: Json, names: dict[str, str]) -> str:
     return names.get(str(annotation["category_id"])) or class_name(annotation["category_id"])
 
 
+def _is_outlined(annotation: Json) -> bool:
+    """Some tools write a box's four corners as its outline."""
+    given = annotation.get("segmentation")
+    parts = given if isinstance(given, list) else []
+    return isinstance(given, dict) or any(isinstance(p, list) and len(p) > 10 for p in parts)
+
+
 def _angle(annotation: Json) -> float:
     """CVAT gives a box as it was before it was turned about its middle."""
     attributes = annotation.get("attributes")
@@ -127,7 +149,7 @@ def _box(annotation: Json, names: dict[str, str]) -> Box:
         x, y, width, height = map(float, annotation["bbox"])
         corners = x, y, x + width, y + height
     else:
-        parts = [region.bounds() for _, region, _ in _outlines(annotation, names) if region]
+        parts = [shape.region.bounds() for shape in _outlines(annotation, names) if shape.region]
         corners = Outline.of([pair for part in parts for pair in (part[:2], part[2:])]).bounds()
     if angle := _angle(annotation):
         corners = Outline.box(*corners).turned(angle).bounds()
@@ -143,4 +165,4 @@ def _outlines(annotation: Json, names: dict[str, str]) -> list[Shape]:
     return [Shape(label, Outline.of(np.array(part, float).reshape(-1, 2))) for part in given]
 
 
-READER = Reader("coco", "COCO JSON", ("detection", "segmentation"), claim_coco, read_coco)
+READER = Reader("coco", "COCO JSON", ("detection", *OUTLINE_TASKS), claim_coco, read_coco)

@@ -50,6 +50,10 @@ def _frames(root: Element) -> list[Element]:
 
 
 def _shape(element: Element) -> Shape:
+    return _ungrouped(element)._replace(group=element.get("group_id"))
+
+
+def _ungrouped(element: Element) -> Shape:
     label, angle = class_name(element.get("label")), float(element.get("rotation", 0))
 
     def numbers(*names: str) -> list[float]:

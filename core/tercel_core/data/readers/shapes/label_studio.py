@@ -6,11 +6,12 @@ from typing import Any
 from urllib.parse import unquote
 
 from tercel_core.data.decoding.regions import Outline
+from tercel_core.data.instances import UNNAMED
 from tercel_core.data.readers.columns import LABEL_COLUMNS, choose
 from tercel_core.data.readers.image_index import ImageIndex
 from tercel_core.data.readers.inventory import PICTURE_SUFFIXES, Inventory
 from tercel_core.data.readers.shapes.run_codes import brush_runs
-from tercel_core.data.readers.shapes.shape_sets import UNNAMED, Item, Shape, ShapeSet
+from tercel_core.data.readers.shapes.shape_sets import Item, Shape, ShapeSet
 from tercel_core.data.readers.shapes.tools import exports_with, read_json, tool_reader
 from tercel_core.data.readers.tables import read_records
 from tercel_core.data.readers.text import class_name

@@ -34,8 +34,12 @@ def parse_labelme(file: File, found: ShapeSet, _: str | None) -> None:
         content = read_json(file)
         item.image = item.image or found.index.find(content.get("imagePath") or "", file)
         item.state(content.get("imageHeight"), content.get("imageWidth"))
-        item.shapes = [_shape(shape) for shape in content["shapes"]]
+        item.shapes = [_shape(s)._replace(group=_group(s)) for s in content["shapes"]]
         item.tags = [class_name(name) for name, on in (content.get("flags") or {}).items() if on]
+
+
+def _group(shape: dict[str, Any]) -> str | None:
+    return None if shape.get("group_id") is None else str(shape["group_id"])
 
 
 def _shape(shape: dict[str, Any]) -> Shape:

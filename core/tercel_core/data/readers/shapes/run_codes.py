@@ -5,31 +5,13 @@ from typing import Any
 import numpy as np
 
 from tercel_core.data.decoding.regions import Runs
+from tercel_core.spec.run_lengths import unpacked
 
 
 def coco_runs(coded: dict[str, Any]) -> Runs:
     counts, (height, width) = coded["counts"], map(int, coded["size"])
-    counts = _unpacked(counts) if isinstance(counts, str) else counts
+    counts = unpacked(counts) if isinstance(counts, str) else counts
     return Runs.alternating(counts, False, (height, width))
-
-
-def _unpacked(text: str) -> list[int]:
-    """Five bits to a letter. From the fourth count on, each is a change on the last but one.
-
-    COCO's own decoder is in C and trusts its input, so a damaged file could crash it.
-    """
-    counts: list[int] = []
-    value = shift = 0
-    for letter in text.encode():
-        bits = letter - 48
-        value, shift = value | (bits & 31) << shift, shift + 5
-        if shift > 60:
-            raise ValueError("a run length is too large")
-        if not bits & 32:
-            value -= bool(bits & 16) << shift
-            counts.append(value + (counts[-2] if len(counts) > 2 else 0))
-            value = shift = 0
-    return counts
 
 
 def brush_runs(packed: bytes, size: tuple[int, int]) -> Runs:

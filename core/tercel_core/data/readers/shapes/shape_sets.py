@@ -1,6 +1,6 @@
 """Turns the shapes and tags that a format gives each image into the labels of any task."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -8,20 +8,24 @@ from typing import Any, NamedTuple
 
 from tercel_core.data.boxes import Box, Boxes
 from tercel_core.data.decoding.regions import Drawing, Region
+from tercel_core.data.instances import DrawnObjects, Outlined
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.mask_coding import IGNORE
 from tercel_core.data.readers.image_index import ImageIndex
 from tercel_core.data.readers.pairs import Pair
 from tercel_core.data.readers.registry import Claim
 from tercel_core.data.readers.shapes.annotated import Annotated
+from tercel_core.data.readers.spellings import respellings
 from tercel_core.data.walk import File, natural_order, split_in
 from tercel_core.errors import InvalidInput
 from tercel_core.spec.dataset import Split
 
-TASKS = ("detection", "segmentation", "classification", "multi_label")
+OUTLINE_TASKS, TAG_TASKS = (
+    ("segmentation", "instance_segmentation"),
+    ("classification", "multi_label"),
+)
+TASKS = ("detection", *OUTLINE_TASKS, *TAG_TASKS)
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
-# The class of shapes that a tool lets go without one.
-UNNAMED = "object"
 SPECIAL_VALUES = {"background": 0, "_background_": 0, "__ignore__": IGNORE}
 
 
@@ -30,6 +34,9 @@ class Shape(NamedTuple):
     # None for a point or a line.
     region: Region | None
     is_box: bool = False
+    # Shapes of one class that share this are parts of one object.
+    group: str | None = None
+    is_crowd: bool = False
 
 
 @dataclass
@@ -70,21 +77,24 @@ class ShapeSet:
         shapes = [shape for item in self.items for shape in item.shapes]
         are_boxes = Counter(shape.is_box for shape in shapes if shape.region)
         if are_boxes:
-            return Claim(files, "detection" if are_boxes[True] >= are_boxes[False] else TASKS[1])
+            return Claim(
+                files, "detection" if are_boxes[True] >= are_boxes[False] else "segmentation"
+            )
         if tagged := [len(set(item.tags)) for item in self.items if item.tags]:
             has_several = 20 * sum(count > 1 for count in tagged) > len(tagged)
             return Claim(files, "multi_label" if has_several else "classification")
         return Claim(files)
 
     def manifest(self, task: str, names_give_splits: bool = True) -> Manifest[Any]:
-        found, is_tags = Annotated(self.format, self.index), task in TASKS[2:]
+        self._spell_alike()
+        found, is_tags = Annotated(self.format, self.index), task in TAG_TASKS
         items = {}
         for item in self.items:
             if item.error:
                 where = item.source.name
                 where += "" if item.named == where else f": {item.named}"
                 found.refuse(where, item.error, item.image)
-            elif item.tags or not is_tags:
+            elif item.tags or task != "classification":
                 folders = item.image.parts[:-1] if item.image else ()
                 # A file for one image may be named after it, and so say nothing of its split.
                 own = item.source.parts[: -1 if item.named == item.source.name else None]
@@ -111,7 +121,26 @@ class ShapeSet:
             [s.name for s, item in _with(manifest, used) for x in item.shapes if not x.region],
             "Draw them as boxes or polygons if they are wanted.",
         )
-        return _as_masks(manifest, used) if task == "segmentation" else manifest
+        if task not in OUTLINE_TASKS:
+            return manifest
+        if not any(shape.region for shape in shapes):
+            raise InvalidInput(
+                "no_annotations", "No object has an outline. For boxes, set task to 'detection'."
+            )
+        return (_as_masks if task == "segmentation" else _as_objects)(manifest, used).noting(
+            "boxes_as_masks",
+            "Boxes are filled in, as if they were the objects' outlines",
+            [s.name for s, item in _with(manifest, used) for shape in item.shapes if shape.is_box],
+            "To learn them as boxes, set task to 'detection'.",
+        )
+
+    def _spell_alike(self) -> None:
+        """Before the classes become a mask's values, which cannot be merged by name."""
+        labels = {shape.label for item in self.items for shape in item.shapes}
+        if new := respellings({*labels, *self.classes}):
+            self.classes = [new.get(name, name) for name in self.classes]
+            for item in self.items:
+                item.shapes = [s._replace(label=new.get(s.label, s.label)) for s in item.shapes]
 
 
 def _boxes(item: Item) -> Boxes:
@@ -131,10 +160,6 @@ def _with(manifest: Manifest[Any], items: list[Item]) -> Iterator[tuple[Sample[A
 
 def _as_masks(manifest: Manifest[Any], items: list[Item]) -> Manifest[Pair]:
     drawn = {shape.label for item in items for shape in item.shapes if shape.region}
-    if not drawn:
-        raise InvalidInput(
-            "no_annotations", "No object has an outline. For boxes, set task to 'detection'."
-        )
     names = [name for name in manifest.classes if name in drawn and name not in SPECIAL_VALUES]
     if len(names) >= IGNORE - 1:
         raise InvalidInput(
@@ -148,13 +173,22 @@ def _as_masks(manifest: Manifest[Any], items: list[Item]) -> Manifest[Pair]:
         pair = Pair(sample.path, Drawing((item.source.path,), regions), item.source.name)
         samples.append(replace(sample, target=pair))
     codes = tuple(range(len(names) + 1))
-    masks = replace(manifest, classes=["background", *names], samples=samples, mask_codes=codes)
-    return masks.noting(
-        "boxes_as_masks",
-        "Boxes are filled in, as if they were the objects' outlines",
-        [s.name for s, item in _with(manifest, items) for shape in item.shapes if shape.is_box],
-        "To learn them as boxes, set task to 'detection'.",
-    )
+    return replace(manifest, classes=["background", *names], samples=samples, mask_codes=codes)
+
+
+def _as_objects(manifest: Manifest[Any], items: list[Item]) -> Manifest[DrawnObjects]:
+    """What is marked to be ignored counts as a crowd of every class."""
+    names, samples = [name for name in manifest.classes if name not in SPECIAL_VALUES], []
+    for sample, item in _with(manifest, items):
+        groups: dict[tuple[str, object, bool], list[Region]] = defaultdict(list)
+        for number, (label, region, _, group, is_crowd) in enumerate(item.shapes):
+            if region and label not in SPECIAL_VALUES:
+                groups[label, group or number, is_crowd].append(region)
+            elif region and SPECIAL_VALUES[label] == IGNORE:
+                groups |= {(name, number, True): [region] for name in names}
+        objects = (Outlined(key[0], tuple(parts), key[2]) for key, parts in groups.items())
+        samples.append(replace(sample, target=DrawnObjects((item.source.path,), tuple(objects))))
+    return replace(manifest, classes=names, samples=samples)
 
 
 def _as_tags(manifest: Manifest[Any], items: list[Item], task: str) -> Manifest[Any]:

@@ -5,9 +5,10 @@ import math
 from typing import Any
 
 from tercel_core.data.decoding.regions import Outline
+from tercel_core.data.instances import UNNAMED
 from tercel_core.data.readers.columns import LABEL_COLUMNS, choose
 from tercel_core.data.readers.inventory import Inventory
-from tercel_core.data.readers.shapes.shape_sets import UNNAMED, Shape, ShapeSet
+from tercel_core.data.readers.shapes.shape_sets import Shape, ShapeSet
 from tercel_core.data.readers.shapes.tools import exports_with, read_json, tool_reader
 from tercel_core.data.readers.tables import read_records
 from tercel_core.data.readers.text import class_name

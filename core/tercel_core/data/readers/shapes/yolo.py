@@ -15,8 +15,13 @@ from tercel_core.data.readers.shapes.annotated import (
     numbered_class,
 )
 from tercel_core.data.readers.shapes.hazy import with_clean_partners
-from tercel_core.data.readers.shapes.shape_sets import Item, Shape, ShapeSet
-from tercel_core.data.readers.shapes.yolo_config import class_names, configured_splits, read_config
+from tercel_core.data.readers.shapes.shape_sets import OUTLINE_TASKS, Item, Shape, ShapeSet
+from tercel_core.data.readers.shapes.yolo_config import (
+    class_names,
+    configured_splits,
+    read_config,
+    yaml_files,
+)
 from tercel_core.data.readers.split_lists import split_lists
 from tercel_core.data.readers.text import (
     is_class_list,
@@ -65,7 +70,7 @@ def _read(files: Inventory, task: str) -> Manifest[Any]:
             for line in (line.partition("#")[0].strip() for line in read_text(file).splitlines()):
                 if line:
                     kind, shape = _shape(line, names, "kpt_shape" in config)
-                    if task == "segmentation" and shape.is_box:
+                    if task in OUTLINE_TASKS and shape.is_box:
                         raise ValueError("an object has no outline; set task to 'detection'")
                     item.shapes.append(shape)
                     kinds[kind].append(file.name)
@@ -83,8 +88,8 @@ def _read(files: Inventory, task: str) -> Manifest[Any]:
             "polygons_as_boxes",
             "Polygons and rotated boxes count as the upright boxes around them",
             kinds["polygon"] if task == "detection" else [],
-            "For masks, set task to 'segmentation'. If the numbers are a box and its keypoints, "
-            "state kpt_shape in data.yaml.",
+            "For masks, set task to 'instance_segmentation' or 'segmentation'. If the numbers are "
+            "a box and its keypoints, state kpt_shape in data.yaml.",
         )
         .noting(
             "extra_numbers",
@@ -97,6 +102,12 @@ def _read(files: Inventory, task: str) -> Manifest[Any]:
             "Images with no label file are taken to show no object",
             [image.name for image in bare],
             "If they do show some, label or remove them.",
+        )
+        .noting(
+            "unnamed_classes",
+            "The data set's YAML files name no classes, so the files give only their numbers",
+            [] if names else [file.name for file in yaml_files(files)],
+            "List them in data.yaml, as in names: [bolt, nut], or in the spec's `classes`.",
         )
         .noting(
             "misdirected_paths",
@@ -132,4 +143,4 @@ def _shape(line: str, names: list[str], has_keypoints: bool) -> tuple[str, Shape
     return kind, Shape(label, Rectangle(corners, is_relative=True), is_box=True)
 
 
-READER = Reader("yolo", "YOLO text", ("detection", "segmentation"), claim_yolo, read_yolo)
+READER = Reader("yolo", "YOLO text", ("detection", *OUTLINE_TASKS), claim_yolo, read_yolo)

@@ -18,10 +18,13 @@ from tercel_core.spec.dataset import Split
 LARGEST_YAML = 2**20
 
 
+def yaml_files(files: Inventory) -> list[File]:
+    return files.ending(".yaml", ".yml")
+
+
 def read_config(files: Inventory) -> tuple[File | None, dict[str, Any]]:
-    candidates = [file for file in files if file.name.lower().endswith((".yaml", ".yml"))]
-    for file in sorted(candidates, key=lambda f: (len(f.parts), "data" not in f.parts[-1])):
-        text = read_text(file, LARGEST_YAML)
+    for file in sorted(yaml_files(files), key=lambda f: (len(f.parts), "data" not in f.parts[-1])):
+        text = read_text(file, LARGEST_YAML).replace("\r\n", "\n").replace("\r", "\n")
         if not re.search(r"(?im)^\W*names\W*:", text):
             continue
         try:

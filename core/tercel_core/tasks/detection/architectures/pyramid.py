@@ -1,6 +1,5 @@
 """A one-stage, anchor-free detector: a top-down feature pyramid, and one shared head."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,14 +8,10 @@ from torch import Tensor, nn
 
 from tercel_core.backbones.weights import Spec
 from tercel_core.spec.base import SpecPart
+from tercel_core.tasks.detection.cells import cell_candidates, output_layer
 from tercel_core.tasks.detection.network import STRIDES, Detector, DetectorSettings, resized
 from tercel_core.tasks.detection.records import Candidates
 from tercel_core.tasks.layers import layer
-
-# A box whose outputs are zero is this many cells wide, and no class starts out likelier than this.
-PRIOR_CELLS = 4.0
-PRIOR_PROBABILITY = 0.01
-LARGEST_LOG_SIZE = 6.0
 
 
 class PyramidDetector(Detector):
@@ -48,31 +43,16 @@ class PyramidDetector(Detector):
         self.norms = nn.ModuleList(
             nn.BatchNorm2d(width) for _ in self._strides for _ in range(settings.head_depth)
         )
-        self.output = nn.Conv2d(width, 4 + classes, 1)
-        nn.init.normal_(self.output.weight, std=0.01)
-        assert self.output.bias is not None
-        nn.init.constant_(self.output.bias, math.log(PRIOR_PROBABILITY))
-        nn.init.zeros_(self.output.bias[:4])
+        self.output = output_layer(width, classes)
 
     def detect(self, features: list[Tensor], size: Sequence[int]) -> Candidates:
-        pyramid = self._pyramid(features, size)
-        outputs, centres, strides = [], [], []
+        pyramid, levels = self._pyramid(features, size), []
         for level, stride in enumerate(self._strides):
             values = pyramid[stride]
             for depth, convolution in enumerate(self.tower):
                 values = self.norms[level * len(self.tower) + depth](convolution(values)).relu_()
-            with torch.autocast(values.device.type, enabled=False):  # bf16 cannot place a box.
-                outputs.append(self.output(values.float()).flatten(2).transpose(1, 2))
-            rows, columns = (torch.arange(n, device=values.device) + 0.5 for n in values.shape[2:])
-            down, across = torch.meshgrid(rows, columns, indexing="ij")
-            centres.append(torch.stack([across, down], 2).flatten(0, 1) * stride)
-            strides.append(torch.full_like(centres[-1][:, :1], stride))
-        raw, centre, step = torch.cat(outputs, 1), torch.cat(centres), torch.cat(strides)
-        middle = centre + raw[..., :2] * step
-        half = raw[..., 2:4].clamp(max=LARGEST_LOG_SIZE).exp() * step * (PRIOR_CELLS / 2)
-        return Candidates(
-            raw[..., 4:], torch.cat([middle - half, middle + half], 2), centre, step[:, 0]
-        )
+            levels.append((values, self.output))
+        return cell_candidates(levels, self._strides)
 
     def _pyramid(self, features: list[Tensor], size: Sequence[int]) -> dict[int, Tensor]:
         pyramid, above = {}, None

@@ -1,0 +1,1 @@
+"""Lets a task's candidate networks compete, one after another."""

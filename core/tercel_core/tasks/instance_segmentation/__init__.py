@@ -1,0 +1,1 @@
+"""A mask and a label for each object."""

@@ -1,0 +1,1 @@
+"""What the tasks share that answer for a whole image, from its pooled features."""
