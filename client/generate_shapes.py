@@ -9,10 +9,11 @@ Schema = dict[str, Any]
 SCHEMAS = """
     RunLengths Notice Finding Progress Neighbour BadCase CaseFilter LabelIssue WeakSlice
     ReviewSummary Candidate WeightsLicence
-    Promotion JobModel JobView MetricRow SampleView DatasetView Decision CorrectionView Revised
-    DecidedBox DecidedSample DecidedSamples
+    SameTest Promotion JobModel JobView MetricRow SampleView DatasetView Decision CorrectionView
+    Revised DecidedBox DecidedSample DecidedSamples
     VersionView ModelView Change ChangedSample Compared Prediction Predictions TaskView
     LabelledBox LabelledInstance DatasetSample SampleFilter AffectedFile
+    ImageToLabel QueueItem Queue Imported CaptureView DriftChange DriftView
 """.split()  # noqa: SIM905
 RENAMED = {"ReviewSummary": "Review", "Compared": "Comparison"}
 NAMES = {name: RENAMED.get(name, name.removesuffix("View")) for name in SCHEMAS}

@@ -12,11 +12,14 @@ from tercel_api import problems
 from tercel_api.guard import AccessMiddleware
 from tercel_api.observe import ObservabilityMiddleware
 from tercel_api.routes import (
+    additions,
+    capture,
     corrections,
     dashboard,
     dataset_files,
     datasets,
     decisions,
+    drift,
     exchange,
     findings,
     health,
@@ -26,13 +29,17 @@ from tercel_api.routes import (
     models,
     open_inference,
     predict,
+    queue,
     retrain,
     review,
     samples,
     suggestions,
     tasks,
 )
+from tercel_api.serving.capturing import Capturer
+from tercel_api.serving.drift_monitor import DriftMonitor
 from tercel_api.serving.pool import InferencePool
+from tercel_api.webhooks import WebhookSender
 from tercel_core.state.jobs.reconcile import Reconciler, repeat
 from tercel_core.state.retention import drop_broken_uploads
 from tercel_core.state.service import Service
@@ -49,6 +56,9 @@ def create_app(service: Service, exposed: bool = False) -> FastAPI:
         drop_broken_uploads(service)
         app.state.inference = InferencePool(service.settings)
         repeat("The predictor's watchdog", app.state.inference.end_if_frozen, closing)
+        repeat("Capture", app.state.capture, closing)
+        repeat("Watching drift", app.state.drift, closing)
+        repeat("Sending webhooks", WebhookSender(service), closing)
         yield
         closing.set()
         app.state.inference.close()
@@ -63,6 +73,7 @@ def create_app(service: Service, exposed: bool = False) -> FastAPI:
         strict_content_type=False,
     )
     app.state.service = service
+    app.state.capture, app.state.drift = Capturer(service), DriftMonitor(service)
     problems.install(app)
     app.add_middleware(AccessMiddleware, service=service, exposed=exposed)
     app.state.registry = CollectorRegistry()
@@ -75,6 +86,8 @@ def create_app(service: Service, exposed: bool = False) -> FastAPI:
         metrics,
         datasets,
         samples,
+        additions,
+        queue,
         dataset_files,
         findings,
         jobs,
@@ -86,6 +99,8 @@ def create_app(service: Service, exposed: bool = False) -> FastAPI:
         retrain,
         exchange,
         models,
+        capture,
+        drift,
         open_inference,
         dashboard,
     ):

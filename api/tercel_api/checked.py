@@ -18,8 +18,9 @@ from tercel_api.parameters import TheService
 from tercel_core.analysis.corrected_samples import States
 from tercel_core.analysis.corrections import SampleIndex, fold
 from tercel_core.analysis.sample_file import SampleFile
-from tercel_core.errors import Conflict, NotFound, Unavailable
+from tercel_core.errors import Conflict, NotFound, TercelError, Unavailable
 from tercel_core.state.datasets import corrections, datasets
+from tercel_core.state.jobs import checking_again
 from tercel_core.state.jobs import dataset_orders as orders
 from tercel_core.state.service import Service
 from tercel_core.state.storage.keys import attempt_key
@@ -29,6 +30,8 @@ Result = TypeVar("Result")
 POLL_SECONDS = 0.05
 # How long a request waits for a worker to take its order.
 QUEUED_SECONDS = 120
+# And for captured images to be read. After that it gets those of the last check.
+REFRESH_SECONDS = 5
 
 # The orders whose results several requests may be waiting for.
 _shared: dict[Hashable, asyncio.Task[None]] = {}
@@ -40,6 +43,10 @@ class Checked:
     row: Dataset
     folder: str
     index: Path
+
+    @property
+    def check_id(self) -> str:
+        return str(orders.listing_check(self.row))
 
     def states(self, revision: int | None) -> States:
         revision = datasets.revision_of(self.row, revision)
@@ -59,6 +66,31 @@ def _dataset(dataset_id: str, service: TheService) -> Dataset:
 TheDataset = Annotated[Dataset, Depends(_dataset)]
 
 
+def order_refresh(service: Service, row: Dataset) -> str | None:
+    """Captured images are read only once somebody looks, so that serving does not pay for it."""
+    if not checking_again.is_refresh_due(row):
+        return None
+    with service.database.write() as session:
+        job = checking_again.refresh(session, checking_again.locked(session, row.id))
+    if job:
+        service.broker.publish(job.id)
+    return job.id if job else None
+
+
+async def _fresh(row: TheDataset, service: TheService) -> Dataset:
+    if not (
+        row.has_new_captures and (job_id := await run_in_threadpool(order_refresh, service, row))
+    ):
+        return row
+    with suppress(TimeoutError, TercelError):
+        async with asyncio.timeout(REFRESH_SECONDS):
+            await _ended(service, job_id, None)
+    return await run_in_threadpool(_dataset, row.id, service)
+
+
+TheFreshDataset = Annotated[Dataset, Depends(_fresh)]
+
+
 async def _checked(row: TheDataset, service: TheService) -> Checked:
     """A check by version 0.1 has no index, so a worker makes one when it is first needed."""
     key = orders.index_key(folder := orders.check_folder(row))
@@ -66,11 +98,16 @@ async def _checked(row: TheDataset, service: TheService) -> Checked:
     return Checked(service, row, folder, index)
 
 
+async def _freshly_checked(row: TheFreshDataset, service: TheService) -> Checked:
+    return await _checked(row, service)
+
+
 TheChecked = Annotated[Checked, Depends(_checked)]
+TheFreshlyChecked = Annotated[Checked, Depends(_freshly_checked)]
 
 
 def require_latest_check(row: Dataset, check_id: str) -> None:
-    if check_id != row.check_id:
+    if check_id != orders.listing_check(row):
         raise Conflict("dataset_changed", "The data set was checked again. List its samples again.")
 
 
@@ -105,7 +142,8 @@ async def once_made(
         return await run_in_threadpool(read)
     own.result()
     # Deleting a data set, or checking it again, removes what was made of it.
-    require_latest_check(await run_in_threadpool(_dataset, row.id, service), row.check_id)
+    present = await run_in_threadpool(_dataset, row.id, service)
+    require_latest_check(present, str(orders.listing_check(row)))
     raise Unavailable(
         "storage_unavailable", "A worker's file is missing. Check TERCEL_STORAGE_URL."
     )

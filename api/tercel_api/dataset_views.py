@@ -1,19 +1,25 @@
 """The request and response bodies of data sets and dry runs."""
 
+from collections.abc import Mapping
+from copy import deepcopy
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from sqlalchemy.orm import Session
 
+from tercel_core.analysis.corrections import SampleState
 from tercel_core.errors import InvalidInput
 from tercel_core.spec.base import Text, describe_errors
 from tercel_core.spec.class_values import split_class_map
-from tercel_core.spec.dataset import SOURCES, DatasetSpec
+from tercel_core.spec.dataset import SOURCES, UNLABELLED, DatasetSpec
 from tercel_core.spec.job import JobSpec, TaskName, model_name, parse_spec
 from tercel_core.spec.report import Report, Sizes
 from tercel_core.spec.results import ClassValues, Finding, Notice, Progress
+from tercel_core.spec.tasks import schema_of
+from tercel_core.state.datasets import corrections
 from tercel_core.state.datasets.datasets import options_of
-from tercel_core.state.tables import FINISHED, Dataset
+from tercel_core.state.tables import FINISHED, Dataset, Json
 
 JOB_FIELDS = {"name", "task", "classes"}
 
@@ -41,6 +47,8 @@ class NewDataset(DatasetSpec):
     def as_job(self) -> JobSpec:
         if self.revision is not None:
             raise InvalidInput("invalid_spec", "revision: a check reads the files as they are.")
+        if self.labelled is False and not self.id and not (self.task and self.classes):
+            raise InvalidInput("invalid_spec", "labelled: without labels, give task and classes.")
         dataset = self.model_dump(exclude=JOB_FIELDS)
         return parse_spec({"dataset": dataset, **self.model_dump(include=JOB_FIELDS)})
 
@@ -89,13 +97,15 @@ class DatasetView(BaseModel):
     status: Literal["checking", "ready", "failed"]
     source: dict[str, Any] = Field(description="As posted; a remote one with its revision.")
     settings: dict[str, Any] = Field(description="What was chosen about how it is read.")
-    revision: int = Field(description="Of its corrections. The report is of the files alone.")
+    revision: int = Field(
+        description="Of its corrections and additions. The report heeds only the first labels."
+    )
     progress: Progress
     task: str | None = Field(None, examples=["classification"])
     format: str | None = Field(None, examples=["class_folders"])
     classes: list[str] | None = None
     class_values: ClassValues = None
-    splits: dict[str, int] | None = None
+    splits: dict[str, int] | None = Field(None, description="With `unlabelled`, if any were.")
     class_counts: dict[str, dict[str, int]] | None = None
     sizes: Sizes | None = None
     findings: list[Finding] = []
@@ -106,8 +116,11 @@ class DatasetView(BaseModel):
     checked_at: datetime | None = Field(description="When the report was made.")
 
     @classmethod
-    def of(cls, row: Dataset) -> Self:
-        check = row.check
+    def of(cls, row: Dataset, session: Session | None = None) -> Self:
+        """With a session, the counts follow the labels that unlabelled samples have been given."""
+        check, report = row.check, row.report or {}
+        if session and report.get("splits", {}).get(UNLABELLED):
+            report = _with_first_labels(report, corrections.of_unlabelled(session, row))
         ended = "ready" if check.status == "succeeded" else "failed"
         fields = {name: getattr(row, name) for name in ("id", "name", "source", "revision")} | {
             "status": ended if check.status in FINISHED else "checking",
@@ -120,7 +133,21 @@ class DatasetView(BaseModel):
             "created_at": row.created_at,
             "checked_at": row.checked_at,
         }
-        return cls.model_validate(fields | (row.report or {}))
+        return cls.model_validate(fields | report)
+
+
+def _with_first_labels(report: Json, states: Mapping[str, SampleState[Any]]) -> Json:
+    splits, counts = dict(report["splits"]), deepcopy(report["class_counts"])
+    # A number, and a mask's background, count for the first class without naming it.
+    is_implied = schema_of(report["task"]).target in ("numbers", "masks")
+    for state in states.values():
+        if state.is_excluded or state.split:
+            splits[UNLABELLED] = max(0, splits[UNLABELLED] - 1)
+        if split := state.split:
+            splits[split] += 1
+            for name in {*state.classes, report["classes"][0]} if is_implied else state.classes:
+                counts[split][name] = counts[split].get(name, 0) + 1
+    return report | {"splits": splits, "class_counts": counts}
 
 
 class Reading(BaseModel):

@@ -1,6 +1,7 @@
 """Refuses a request before its body is read: by token, by origin, or by size."""
 
 import ipaddress
+import re
 from urllib.parse import urlsplit
 
 from starlette.concurrency import run_in_threadpool
@@ -15,6 +16,8 @@ from tercel_core.state.access import tokens
 from tercel_core.state.service import Service
 
 OPEN_PATHS = ("/healthz", "/readyz")
+DATASET_UPLOAD = re.compile(r"/datasets/\w+/samples")
+LABELS_UPLOAD = re.compile(r"/datasets/\w+/queue/import")
 COOKIE = "tercel_token"
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 LARGEST_JSON = 2**20
@@ -81,7 +84,8 @@ class AccessMiddleware:
             return LARGEST_BUNDLE
         if is_prediction(path):
             return int(self._service.settings.max_upload_mb * 2**20)
-        if path == "/datasets" and is_dataset_upload(headers):
+        takes_files = path == "/datasets" or DATASET_UPLOAD.fullmatch(path)
+        if (takes_files and is_dataset_upload(headers)) or LABELS_UPLOAD.fullmatch(path):
             return int(self._service.settings.max_dataset_gb * 2**30)
         return None
 

@@ -4,7 +4,7 @@ import errno
 import tarfile
 import uuid
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
@@ -14,12 +14,13 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.concurrency import run_in_threadpool
 
+from tercel_core.data.decoding.signatures import format_of
 from tercel_core.errors import InvalidInput, TooLarge, Unavailable
 from tercel_core.files import atomic_path
 from tercel_core.state.storage.store import Store
 
 LARGEST_FIELDS = 2**20
-MOST_PARTS = 20
+MOST_PARTS, MOST_IMAGES = 20, 10_000
 WRITE_BYTES = 2**20
 SEND = "Send one file, as in curl -F file=@leaves.zip"
 
@@ -34,17 +35,18 @@ class Upload:
 
 @asynccontextmanager
 async def received(
-    request: Request, store: Store, several: bool = False
+    request: Request, store: Store, several: bool = False, of_images: bool = False
 ) -> AsyncIterator[tuple[Path, Upload]]:
     """Yields a temporary file in the store's local folder, which is deleted on leaving.
 
-    With `several`, more than one file becomes a tar of them all.
+    With `several`, more than one file becomes a tar of them all. With `of_images` there may be
+    many more, and one that is no archive becomes a tar too.
     """
     path = store.path(f"incoming/.{uuid.uuid4().hex}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        upload = await _receive(request, path, several)
-        if upload.filenames[1:]:
+        upload = await _receive(request, path, several, MOST_IMAGES if of_images else MOST_PARTS)
+        if upload.filenames[1:] or (of_images and await run_in_threadpool(_is_image, path)):
             await run_in_threadpool(_pack, path, upload)
         yield path, upload
     except OSError as error:
@@ -55,11 +57,11 @@ async def received(
         path.unlink(missing_ok=True)
 
 
-async def _receive(request: Request, target: Path, several: bool) -> Upload:
+async def _receive(request: Request, target: Path, several: bool, most_parts: int) -> Upload:
     kind, options = parse_options_header(request.headers.get("content-type", ""))
     with target.open("wb") as file:
         if kind.lower() == b"multipart/form-data":
-            form = _Form(file, options.get(b"boundary", b""), several)
+            form = _Form(file, options.get(b"boundary", b""), several, most_parts)
             await _write_body(request, form.write)
             upload = form.finished()
         else:
@@ -70,11 +72,27 @@ async def _receive(request: Request, target: Path, several: bool) -> Upload:
     return upload
 
 
+def _is_image(path: Path) -> bool:
+    """False for an archive or a parquet file. Anything else is refused."""
+    # Late, as the decoders' libraries would slow every start of the API.
+    from tercel_core.data.decoding.images import opened
+
+    with path.open("rb") as file:
+        if file.read(4) == b"PAR1" or format_of(path) == "zip" or tarfile.is_tarfile(path):
+            return False
+    try:
+        with nullcontext() if format_of(path) else opened(path):
+            return True
+    except InvalidInput as error:
+        raise InvalidInput(error.code, f"The file is no archive, and {error.detail}.") from None
+
+
 def _pack(path: Path, upload: Upload) -> None:
-    ends, names = [*upload.starts[1:], path.stat().st_size], upload.filenames
+    ends, names, taken = [*upload.starts[1:], path.stat().st_size], upload.filenames, {""}
     with path.open("rb") as file, atomic_path(path) as new, tarfile.open(new, "w") as archive:
         for number, (name, start, end) in enumerate(zip(names, upload.starts, ends, strict=True)):
-            entry = tarfile.TarInfo(f"{number}-{name}" if name in ("", *names[:number]) else name)
+            entry = tarfile.TarInfo(f"{number}-{name}" if name in taken else name)
+            taken.add(name)
             entry.size = end - start
             archive.addfile(entry, file)
 
@@ -90,8 +108,8 @@ async def _write_body(request: Request, write: Any) -> None:
 
 
 class _Form:
-    def __init__(self, file: IO[bytes], boundary: bytes, several: bool) -> None:
-        self._several = several
+    def __init__(self, file: IO[bytes], boundary: bytes, several: bool, most_parts: int) -> None:
+        self._several, self._most_parts = several, most_parts
         self._file, self._upload, self._has_ended = file, Upload(), False
         self._header = self._disposition = b""
         self._field: str | None = None
@@ -133,7 +151,9 @@ class _Form:
         name, self._disposition = options.get(b"name", b"").decode(errors="replace"), b""
         is_file = name == "file" or (b"filename" in options and name != "spec")
         self._field, self._parts = None if is_file else name, self._parts + 1
-        if (is_file and self._upload.filenames and not self._several) or self._parts > MOST_PARTS:
+        if (
+            is_file and self._upload.filenames and not self._several
+        ) or self._parts > self._most_parts:
             raise InvalidInput("too_many_files", f"The form holds too many files. {SEND}.")
         if is_file:
             given = options.get(b"filename", b"").decode(errors="replace")

@@ -8,7 +8,7 @@ from starlette.concurrency import run_in_threadpool
 from tercel_core.backbones.own_weights import locate_weights, require_safetensors
 from tercel_core.errors import InvalidInput, TooLarge
 from tercel_core.roots import locate, require_dataset
-from tercel_core.spec.dataset import FIRST_MATCH, PARQUET
+from tercel_core.spec.dataset import CAPTURED, FIRST_MATCH, PARQUET, UNLABELLED
 from tercel_core.spec.job import JobSpec, parse_spec
 from tercel_core.state.datasets import datasets
 from tercel_core.state.jobs import checking_again, jobs
@@ -23,7 +23,7 @@ POLL_SECONDS = 0.05
 
 def located(spec: JobSpec, settings: Settings) -> JobSpec:
     """Refuse a wrong path or format at once. Without the roots here, the worker finds the path."""
-    if spec.dataset.format not in (None, FIRST_MATCH, PARQUET):
+    if spec.dataset.format not in (None, FIRST_MATCH, PARQUET, UNLABELLED, CAPTURED):
         # Late, as the readers' libraries would slow every start of the API.
         from tercel_core.data.readers.registry import reader_named
 

@@ -5,7 +5,18 @@ from importlib.util import find_spec
 
 import typer
 
-from tercel.commands import datasets, demo, jobs, models, review, service, token, upkeep, weights
+from tercel.commands import (
+    datasets,
+    demo,
+    jobs,
+    labelling,
+    models,
+    review,
+    service,
+    token,
+    upkeep,
+    weights,
+)
 from tercel.connection import TRANSIENT_CODES
 from tercel.exits import Exit
 from tercel.following import note
@@ -17,7 +28,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for group in (service, datasets, jobs, models, review, upkeep, demo):
+for group in (service, datasets, jobs, models, review, labelling, upkeep, demo):
     app.add_typer(group.app)
 app.add_typer(token.app, name="token")
 app.add_typer(weights.app, name="weights")

@@ -106,6 +106,49 @@ class Client(Connection):
         path = route("datasets", dataset_id, "check")
         return cast(shapes.Dataset, self._call("POST", path, json=settings or {}))
 
+    def add_samples(
+        self, dataset_id: str, source: Path | str | Json, settings: Json | None = None
+    ) -> shapes.Dataset:
+        """Uploads a folder, an archive or an image; or names a source, as `add_dataset` does."""
+        path = route("datasets", dataset_id, "samples")
+        if isinstance(source, dict):
+            return cast(shapes.Dataset, self._call("POST", path, json=source | (settings or {})))
+        with packed(Path(source), None) as named_file:
+            form = {"files": {"files": named_file}, "data": {"spec": json.dumps(settings or {})}}
+            return cast(shapes.Dataset, self._call("POST", path, **form))
+
+    def add_classes(self, dataset_id: str, classes: Sequence[str]) -> shapes.Dataset:
+        path = route("datasets", dataset_id, "classes")
+        return cast(shapes.Dataset, self._call("POST", path, json={"classes": list(classes)}))
+
+    def queue(
+        self,
+        dataset_id: str,
+        limit: int = 24,
+        labeller: str | None = None,
+        wait: float | None = None,
+    ) -> shapes.Queue:
+        """`wait` is in seconds, for a ranking that has learnt from the latest labels."""
+        query = {"limit": limit, "labeller": labeller, "wait": wait}
+        return cast(
+            shapes.Queue, self._call("GET", route("datasets", dataset_id, "queue"), params=query)
+        )
+
+    def export_queue(
+        self, dataset_id: str, target: Path | str, format: str, limit: int = 100
+    ) -> None:
+        """`format` is cvat or label_studio."""
+        path = route("datasets", dataset_id, "queue", "export")
+        self.download(path, target, format=format, limit=limit)
+
+    def import_labels(
+        self, dataset_id: str, export: Path | str, reviewed: bool = False
+    ) -> shapes.Imported:
+        with Path(export).open("rb") as file:
+            options = {"params": {"reviewed": reviewed}, "files": {"file": file}}
+            path = route("datasets", dataset_id, "queue", "import")
+            return cast(shapes.Imported, self._call("POST", path, **options))
+
     def delete_dataset(self, dataset_id: str) -> None:
         self._call("DELETE", route("datasets", dataset_id))
 
@@ -221,6 +264,16 @@ class Client(Connection):
     def rollback(self, name: str, expected_champion: int | None = None) -> shapes.Model:
         body = {"expected_champion": expected_champion}
         return cast(shapes.Model, self._call("POST", route("models", name, "rollback"), json=body))
+
+    def capture(self, name: str, settings: Json | None = None) -> shapes.Capture:
+        """With `settings`, such as {"share": 0.1}, it changes them."""
+        method = "PUT" if settings else "GET"
+        return cast(
+            shapes.Capture, self._call(method, route("models", name, "capture"), json=settings)
+        )
+
+    def drift(self, name: str) -> shapes.Drift:
+        return cast(shapes.Drift, self._call("GET", route("models", name, "drift")))
 
     def delete_version(self, name: str, version: int) -> None:
         self._call("DELETE", route("models", name, "versions", version))

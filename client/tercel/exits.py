@@ -10,4 +10,6 @@ class Exit(IntEnum):
     USAGE = 2
     UNREACHABLE = 3
     CANCELLED = 4
+    # Only where `retrain --require-promotion` asks for it.
+    NOT_PROMOTED = 5
     DETACHED = 130

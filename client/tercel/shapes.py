@@ -131,9 +131,17 @@ class WeightsLicence(TypedDict):
     licence: str | None
 
 
+class SameTest(TypedDict):
+    metric: str
+    samples: int
+    challenger: float | None
+    champion: float | None
+
+
 class Promotion(TypedDict):
     promoted: bool
     detail: str
+    test: SameTest | None
 
 
 class JobModel(TypedDict):
@@ -221,6 +229,8 @@ class Decision(TypedDict):
     box: NotRequired[list[float] | None]
     rle: NotRequired[RunLengths | None]
     value: NotRequired[float | None]
+    annotation: NotRequired[Json | None]
+    origin: NotRequired[Literal["drawn", "accepted", "imported"] | None]
 
 
 class Correction(TypedDict):
@@ -232,6 +242,8 @@ class Correction(TypedDict):
     label: str | None
     box: list[float] | None
     value: float | None
+    origin: Literal["drawn", "accepted", "imported"] | None
+    split: str | None
     time: str
 
 
@@ -249,7 +261,7 @@ class DecidedBox(TypedDict):
 
 class DecidedSample(TypedDict):
     sample: str
-    status: Literal["confirmed", "relabelled", "excluded"] | None
+    status: Literal["confirmed", "relabelled", "excluded", "annotated"] | None
     label: str | None
     value: float | None
     boxes: list[DecidedBox]
@@ -399,6 +411,9 @@ class DatasetSample(TypedDict):
     instances: NotRequired[list[LabelledInstance] | None]
     ignored_boxes: NotRequired[list[LabelledBox] | None]
     has_mask: NotRequired[bool]
+    regions: NotRequired[list[Json] | None]
+    origin: NotRequired[Literal["drawn", "accepted", "imported"] | None]
+    added_in: NotRequired[int]
     slices: NotRequired[int | None]
     slice: NotRequired[int | None]
     target: NotRequired[Any]
@@ -409,10 +424,11 @@ class DatasetSample(TypedDict):
 
 
 class SampleFilter(TypedDict):
-    revision: NotRequired[int | None]
-    split: NotRequired[Literal["train", "val", "test", "all"]]
+    split: NotRequired[Literal["train", "val", "test", "unlabelled", "all"]]
     label: NotRequired[str | None]
     finding: NotRequired[str | None]
+    sample: NotRequired[str | None]
+    revision: NotRequired[int | None]
 
 
 class AffectedFile(TypedDict):
@@ -420,3 +436,67 @@ class AffectedFile(TypedDict):
     sample: str
     reason: str
     duplicate_of: str | None
+
+
+class ImageToLabel(TypedDict):
+    sample: str
+    image_url: str
+    width: int
+    height: int
+
+
+class QueueItem(TypedDict):
+    sample: str
+    image_url: str
+    width: int
+    height: int
+    why: Literal["random", "diverse", "doubtful", "captured", "unranked"]
+    reason: str
+    suggested: Json | None
+    similar: list[ImageToLabel]
+
+
+class Queue(TypedDict):
+    items: list[QueueItem]
+    next: str | None
+    revision: int
+    is_current: bool
+    suggested_by: str | None
+    with_features: int
+    near_twins: int
+    warnings: list[Notice]
+
+
+class Imported(TypedDict):
+    revision: int
+    corrections: list[Correction]
+    unchanged: int
+    warnings: list[Notice]
+
+
+class Capture(TypedDict):
+    share: float
+    doubtful: bool | None
+    max_gb: float
+    keep_days: float
+    dataset: str | None
+    enabled: bool
+    images: int
+    bytes: int
+    paused: str | None
+
+
+class DriftChange(TypedDict):
+    name: str
+    score: float
+    detail: str
+
+
+class Drift(TypedDict):
+    drifted: bool
+    score: float
+    requests: int
+    detail: str
+    changes: list[DriftChange]
+    version: int
+    updated_at: str | None

@@ -14,6 +14,7 @@ from tercel_core.errors import Interrupted
 from tercel_core.files import write_atomically
 from tercel_core.spec.dataset import DatasetSpec
 from tercel_core.spec.events import Event, Listener, Measured, Progressed, Warned
+from tercel_core.spec.growth import Growth
 from tercel_core.spec.results import Phase, Progress
 from tercel_core.spec.review import Correction
 
@@ -117,3 +118,5 @@ class RunContext(Workspace):
     progress: Progress = field(default_factory=Progress)
     # The cache entries that the run reads, kept from eviction for as long as the context lives.
     holds: list[object] = field(default_factory=list, repr=False)
+    # Of one of the library's data sets, up to a revision or else the latest.
+    growth: Callable[[str, int | None], Growth] = lambda dataset_id, revision: Growth()

@@ -12,7 +12,13 @@ from tercel_core.hardware import cpu_count
 from tercel_core.state.broker import pace_polling
 from tercel_core.state.jobs.claims import claim, first_waiting
 from tercel_core.state.service import Service
-from tercel_core.state.tables import DRAWING_KINDS, READING_KINDS, Worker
+from tercel_core.state.tables import (
+    DRAWING_KINDS,
+    EMBEDDING_KINDS,
+    RANKING_KINDS,
+    READING_KINDS,
+    Worker,
+)
 from tercel_worker.gpus import Devices, Lease
 from tercel_worker.orders import Order
 from tercel_worker.processes import Spawner
@@ -23,8 +29,8 @@ from tercel_worker.trackers.launcher import TrackerProcesses
 LOOK_SECONDS = 1.0
 # Two, so that a dry run need not wait for a large download.
 CHECKS_AT_ONCE = 2
-# Someone is looking at the screen, so pictures wait for no check or export.
-LIGHT_ROOM = {DRAWING_KINDS: 2, READING_KINDS: CHECKS_AT_ONCE}
+# Someone is looking at the screen, so pictures and rankings wait for no check or export.
+LIGHT_ROOM = {DRAWING_KINDS: 2, RANKING_KINDS: 1, READING_KINDS: CHECKS_AT_ONCE, EMBEDDING_KINDS: 1}
 Kinds = tuple[str, ...] | None  # None stands for training and all else that is not light.
 # A worker that has been full for this long polls the broker less, to spare the CPU.
 BUSY_AFTER_SECONDS = 5.0

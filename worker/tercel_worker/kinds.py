@@ -2,65 +2,39 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import torch
 
-from tercel_core.context import RunContext
 from tercel_core.engine.checkpoints import Checkpoints
 from tercel_core.pipeline.unlabelled import pin_unlabelled
 from tercel_core.runs.batch import predict_all
-from tercel_core.runs.check import check, dry_run
+from tercel_core.runs.check import dry_run
 from tercel_core.runs.evaluate import evaluate
 from tercel_core.runs.train import train
 from tercel_core.spec.events import Resumed
 from tercel_core.spec.job import JobSpec, parse_spec
-from tercel_core.spec.report import Report
-from tercel_core.spec.results import SAMPLES_FILE, Notice
+from tercel_core.spec.results import Notice
 from tercel_core.state.datasets import unused_corrections
-from tercel_core.state.datasets.datasets import update_from_check
-from tercel_core.state.jobs.claims import Claim, conclude
 from tercel_core.state.jobs.recording import artifact_url
 from tercel_core.state.models import registry
 from tercel_core.state.models.model_files import fetch_model
 from tercel_core.state.service import Service
 from tercel_core.state.tables import Job
+from tercel_worker.attempt import Attempt as Attempt
+from tercel_worker.checks import check_dataset, store_report
 from tercel_worker.dataset_orders import DATASET_ORDERS, DatasetOrder
-from tercel_worker.recorder import Recorder
+from tercel_worker.labelling import embed_images, rank_queue
 from tercel_worker.registration import VersionPublisher
-from tercel_worker.retries import RetryingSplits, retry_outages
+from tercel_worker.retries import retry_outages
 
 # Hidden, so that it is neither listed nor sent to the store.
 BORROWED_MODEL = ".model.safetensors"
 
 
-@dataclass(frozen=True)
-class Attempt:
-    service: Service
-    held: Claim
-    context: RunContext
-    recorder: Recorder
-
-    @property
-    def splits(self) -> RetryingSplits:
-        return RetryingSplits(self.service.database)
-
-    def note(self, is_done: bool = False, **columns: object) -> None:
-        def write() -> None:
-            with self.held.locked() as (session, job):
-                for name, value in columns.items():
-                    setattr(job, name, value)
-                if is_done:
-                    conclude(session, job, "succeeded")
-
-        self.recorder.flush()
-        retry_outages(write)
-
-
 def run_job(attempt: Attempt, has_gpus: bool) -> None:
-    job = retry_outages(lambda: attempt.held.renew(attempt.service.settings.lease_seconds))
+    job = attempt.job()
     if job.stop_requested:  # The supervisor's signal could come after the loop has gone on.
         attempt.context.stop.set()
     if job.kind in DATASET_ORDERS:
@@ -71,7 +45,10 @@ def run_job(attempt: Attempt, has_gpus: bool) -> None:
         "train": _train,
         "evaluate": _evaluate,
         "predict": _predict,
-        "check": _check,
+        "check": check_dataset,
+        "refresh": check_dataset,
+        "embed": embed_images,
+        "rank": rank_queue,
         "dry_run": partial(_dry_run, torch.device("cuda" if has_gpus else "cpu")),
     }
     if warning := retry_outages(partial(_ignored_corrections, attempt.service, job)):
@@ -81,8 +58,8 @@ def run_job(attempt: Attempt, has_gpus: bool) -> None:
 
 def _spec_to_run(job: Job) -> JobSpec:
     """Where candidates compete, the job's spec holds only the leader's network and training."""
-    spec, asked = parse_spec(job.spec), parse_spec(job.request)
-    if job.kind != "train" or not asked.leaves_network_open:
+    spec = parse_spec(job.spec)
+    if job.kind != "train" or not (asked := parse_spec(job.request)).leaves_network_open:
         return spec
     train = asked.train.replace(accumulation=spec.train.accumulation)
     return spec.replace(network=asked.network, train=train)
@@ -142,34 +119,13 @@ def _borrowed_model(spec: JobSpec, attempt: Attempt) -> Iterator[Path]:
         bundle.unlink()
 
 
-def _check(spec: JobSpec, attempt: Attempt) -> None:
-    report = check(spec, attempt.context, attempt.splits)
-    _store_report(attempt, report, samples=f"{attempt.held.folder}/{SAMPLES_FILE}")
-
-
 def _dry_run(device: torch.device, spec: JobSpec, attempt: Attempt) -> None:
     reference = spec.model or spec.init_from
     bundle = attempt.context.output / BORROWED_MODEL if reference else None
     if reference and bundle:
         _pin_model(attempt.service, reference, bundle)
     spec, report = dry_run(spec, device, attempt.context, attempt.splits, bundle)
-    _store_report(attempt, report, resolved=spec)
-
-
-def _store_report(
-    attempt: Attempt, report: Report, samples: str | None = None, resolved: JobSpec | None = None
-) -> None:
-    def write() -> None:
-        with attempt.held.locked() as (session, job):
-            job.spec = resolved.as_json() if resolved else job.spec
-            conclude(session, job, "succeeded")
-            found = report.model_dump(mode="json")
-            update_from_check(
-                session, job, report=found, samples=samples, checked_at=job.finished_at
-            )
-
-    attempt.recorder.flush()
-    retry_outages(write)
+    store_report(attempt, report, resolved=spec)
 
 
 def _pin_model(service: Service, reference: str, target: Path) -> registry.ModelSource:

@@ -8,8 +8,10 @@ from sqlalchemy import select
 
 from tercel_core.errors import NotFound
 from tercel_core.spec.dataset import DatasetSpec
+from tercel_core.spec.growth import Growth
 from tercel_core.spec.review import Correction
 from tercel_core.state.datasets import corrections, datasets
+from tercel_core.state.datasets.growth import growth_of
 from tercel_core.state.service import Service
 from tercel_core.state.storage.keys import upload_key
 from tercel_core.state.tables import Job
@@ -38,6 +40,9 @@ class StoredDatasets:
             raise NotFound(
                 "dataset_not_found", "The uploaded file is gone from the store. Upload it again."
             ) from None
+
+    def growth(self, dataset_id: str, revision: int | None) -> Growth:
+        return retry_outages(partial(growth_of, self._service, dataset_id, revision))
 
     def corrections(self, dataset_id: str, revision: int) -> list[Correction]:
         def read() -> list[Correction]:

@@ -18,6 +18,7 @@ from tercel_core.state.jobs.claims import Claim, ClaimLost
 from tercel_core.state.logs import SecretFree
 from tercel_core.state.service import Service
 from tercel_core.state.storage.keys import log_key
+from tercel_core.state.tables import EMBEDDING_KINDS
 from tercel_core.watchdog import start_heartbeat
 from tercel_worker.failures import explain
 from tercel_worker.inheritance import inherit_files
@@ -78,7 +79,8 @@ def run(order: Order) -> int:
 
 
 def _take_place(order: Order) -> None:
-    lower_priority(CHECK_NICENESS if order.is_light else NICENESS)
+    is_short = order.is_light and order.kind not in EMBEDDING_KINDS
+    lower_priority(CHECK_NICENESS if is_short else NICENESS)
     start_heartbeat()
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text(FIRST_TO_GO_WHEN_MEMORY_RUNS_OUT)
@@ -89,7 +91,7 @@ def _take_place(order: Order) -> None:
 
 
 def _context(service: Service, held: Claim, recorder: Recorder) -> RunContext:
-    settings = service.settings
+    settings, library = service.settings, StoredDatasets(service, held.job_id)
     return RunContext(
         output=service.store.path(held.folder),
         listener=recorder,
@@ -98,7 +100,8 @@ def _context(service: Service, held: Claim, recorder: Recorder) -> RunContext:
         cache_limit_bytes=int(settings.cache_gb * 2**30),
         weights=settings.weights_dir,
         data_roots=settings.data_roots,
-        library=StoredDatasets(service, held.job_id),
+        library=library,
+        growth=library.growth,
         largest_dataset_bytes=int(settings.max_dataset_gb * 2**30),
         checkpoint_seconds=settings.checkpoint_seconds,
         silence_seconds=settings.lease_seconds,

@@ -13,7 +13,8 @@ from tercel_api.parameters import Page, Paged, Revision, TheJob, TheService
 from tercel_api.submission import dataset_of_job
 from tercel_api.views import View
 from tercel_core.spec.base import SpecPart
-from tercel_core.spec.review import Action, Decision
+from tercel_core.spec.review import Action, Decision, Origin
+from tercel_core.state import queues
 from tercel_core.state.datasets import corrections, datasets, revising
 from tercel_core.state.datasets.known_samples import known_samples
 from tercel_core.state.tables import StoredCorrection
@@ -61,6 +62,8 @@ class CorrectionView(View):
     label: str | None
     box: list[float] | None
     value: float | None = None
+    origin: Origin | None = None
+    split: str | None = Field(None, description="Where a label puts a sample that had none.")
     time: datetime
 
 
@@ -82,10 +85,14 @@ class Undoing(SpecPart):
 
 
 @router.post("/datasets/{dataset_id}/corrections", status_code=201)
-def post_corrections(dataset_id: str, given: Decisions, service: TheService) -> Revised:
+def post_corrections(
+    dataset_id: str, given: Decisions, service: TheService, afterwards: BackgroundTasks
+) -> Revised:
     """Store decisions, all or none, as a new revision of the data set. No file is changed."""
     known = known_samples(service, dataset_id)
     checked = [known.checked(decision) for decision in given.corrections]
+    if any(correction.split for correction in checked):
+        afterwards.add_task(queues.keep_current, service, dataset_id)
     with service.database.write() as session:
         return Revised.model_validate(
             revising.decide(session, known, checked, given.expected_revision, given.shown_revision)
@@ -123,10 +130,17 @@ def list_corrections(
         return paging.keyed(found, lambda row: row.id, view)
     cells = attrgetter(*COLUMNS)
     rows = (
-        [*cells(row), *tables.corners(row.box), row.time.isoformat(), row.id in in_force, row.value]
+        [
+            *cells(row),
+            *tables.corners(row.box),
+            row.time.isoformat(),
+            row.id in in_force,
+            row.value,
+            row.origin,
+        ]
         for row in found
     )
-    header = (*COLUMNS, *tables.CORNERS, "time", "in_force", "value")
+    header = (*COLUMNS, *tables.CORNERS, "time", "in_force", "value", "origin")
     return tables.download(f"{dataset.name}-corrections", header, rows)
 
 

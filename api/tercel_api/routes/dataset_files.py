@@ -6,9 +6,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import StreamingResponse
+from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
-from tercel_api.checked import TheChecked, carried_out
+from tercel_api.checked import Checked, TheChecked, carried_out
 from tercel_api.parameters import Revision
 from tercel_api.routes.samples import MOST_VARIED, Wanted
 from tercel_api.tables import attachment
@@ -34,18 +35,38 @@ async def _until_sent() -> AsyncIterator[AsyncExitStack]:
         yield stack
 
 
+UntilSent = Annotated[AsyncExitStack, Depends(_until_sent)]
+
+
+async def exported(
+    request: Request,
+    checked: Checked,
+    until_sent: AsyncExitStack,
+    kind: str,
+    order: BaseModel,
+    name: str,
+) -> Response:
+    """The zip that a worker writes for this order."""
+    service = checked.service
+    work = carried_out(service, checked.row, kind, order, request)
+    folder = await until_sent.enter_async_context(work)
+    content = await run_in_threadpool(service.store.read, f"{folder}/{EXPORT_FILE}")
+    headers = attachment(f"{checked.row.name}-{name}.zip") | {"Content-Length": str(content.size)}
+    return StreamingResponse(content.chunks, media_type="application/zip", headers=headers)
+
+
 @router.get("/export", response_class=StreamingResponse)
 async def export_dataset(
     request: Request,
     checked: TheChecked,
-    until_sent: Annotated[AsyncExitStack, Depends(_until_sent)],
+    until_sent: UntilSent,
     format: Annotated[
         str | None, Query(description="One of the task's `exports`; by default the first.")
     ] = None,
     revision: Revision = None,
 ) -> Response:
     """A zip of the revision, with its corrections and splits. It is sent once it is whole."""
-    service, row = checked.service, checked.row
+    row = checked.row
     task = (row.report or {})["task"]
     formats = EXPORT_FORMATS.get(schema_of(task).target, ())
     if (format := format or next(iter(formats), "")) not in formats:
@@ -55,13 +76,8 @@ async def export_dataset(
             f"format: a data set for {task} is not written as {format!r}. {remedy}",
         )
     order = ExportOrder(format=format, revision=datasets.revision_of(row, revision))
-    folder = await until_sent.enter_async_context(
-        carried_out(service, row, "export", order, request)
-    )
-    content = await run_in_threadpool(service.store.read, f"{folder}/{EXPORT_FILE}")
-    name = f"{row.name}-revision-{order.revision}-{format}.zip"
-    headers = attachment(name) | {"Content-Length": str(content.size)}
-    return StreamingResponse(content.chunks, media_type="application/zip", headers=headers)
+    name = f"revision-{order.revision}-{format}"
+    return await exported(request, checked, until_sent, "export", order, name)
 
 
 @router.get("/contact-sheet", response_class=Response)
@@ -69,14 +85,13 @@ async def contact_sheet(
     request: Request,
     checked: TheChecked,
     wanted: Wanted,
-    revision: Revision = None,
     limit: Annotated[int, Query(ge=1, le=MOST_VARIED)] = 24,
 ) -> Response:
     """One JPEG of samples from each class, with their labels drawn as they were read."""
 
     def choose() -> list[IndexedSample]:
         with SampleFile.open(checked.index) as file:
-            return varied_samples(file, checked.states(revision), wanted, limit)
+            return varied_samples(file, checked.states(wanted.revision), wanted, limit)
 
     service, order = checked.service, SheetOrder(samples=await run_in_threadpool(choose))
     if not order.samples:

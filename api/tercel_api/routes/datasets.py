@@ -2,13 +2,14 @@
 
 import json
 import uuid
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, BackgroundTasks, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from tercel_api import streaming
-from tercel_api.checked import TheDataset
+from tercel_api.checked import TheDataset, TheFreshDataset
 from tercel_api.dataset_views import DatasetView, NewDataset, Settings, flattened, job_for
 from tercel_api.guard import is_dataset_upload
 from tercel_api.json_depth import require_shallow
@@ -32,6 +33,8 @@ FORM = {
         "name": {"type": "string"},
         "task": {"type": "string"},
         "format": {"type": "string"},
+        "labelled": {"type": "boolean"},
+        "classes": {"type": "string", "description": "A JSON list."},
         "spec": {"type": "string", "description": "The JSON body's other fields, as JSON."},
     },
 }
@@ -56,7 +59,7 @@ async def post_dataset(
     if is_dataset_upload(request.headers):
         row = await _store_upload(request, service)
     else:
-        spec = job_for(_object_in(await request.body()))
+        spec = job_for(object_in(await request.body()))
         row = await run_in_threadpool(start_check, service, spec, "check")
     afterwards.add_task(service.broker.publish, row.check_id)
     response.headers["Location"] = f"/datasets/{row.id}"
@@ -68,12 +71,13 @@ def list_datasets(service: TheService, paging: Paged) -> Page[DatasetView]:
     """The newest first."""
     with service.database.read() as session:
         rows = datasets.newest(session, paging.position, paging.limit + 1)
-        return paging.keyed(rows, lambda row: row.number, DatasetView.of)
+        return paging.keyed(rows, lambda row: row.number, partial(DatasetView.of, session=session))
 
 
 @router.get("/{dataset_id}")
-def get_dataset(row: TheDataset) -> DatasetView:
-    return DatasetView.of(row)
+def get_dataset(row: TheFreshDataset, service: TheService) -> DatasetView:
+    with service.database.read() as session:
+        return DatasetView.of(row, session)
 
 
 @router.post("/{dataset_id}/check", status_code=202)
@@ -105,8 +109,7 @@ def delete_dataset(dataset_id: str, service: TheService, response: Response) -> 
 async def _store_upload(request: Request, service: Service) -> Dataset:
     store, dataset_id = service.store, uuid.uuid4().hex
     async with streaming.received(request, store, several=True) as (arriving, upload):
-        given = flattened(_object_in(upload.fields.pop("spec", b"") or b"{}"))
-        given |= {name: v.decode(errors="replace") for name, v in upload.fields.items() if v}
+        given = form_fields(upload)
         title = " and ".join(PACKED.sub("", name) for name in upload.filenames[:2])
         spec = job_for({"name": name_from_folder(title), **given, "id": dataset_id})
         await run_in_threadpool(store.put, arriving, upload_key(dataset_id))
@@ -117,7 +120,16 @@ async def _store_upload(request: Request, service: Service) -> Dataset:
         raise
 
 
-def _object_in(text: bytes) -> dict[str, Any]:
+def form_fields(upload: streaming.Upload) -> dict[str, Any]:
+    """`spec` is a JSON object of further fields, and `classes` a JSON list."""
+    texts = {name: value.decode(errors="replace") for name, value in upload.fields.items() if value}
+    given: dict[str, Any] = flattened(object_in(texts.pop("spec", "{}").encode()))
+    if classes := texts.pop("classes", None):
+        given |= object_in(f'{{"classes": {classes}}}'.encode())
+    return given | texts
+
+
+def object_in(text: bytes) -> dict[str, Any]:
     require_shallow(text)
     try:
         given = json.loads(text)

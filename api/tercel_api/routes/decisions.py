@@ -16,12 +16,13 @@ from tercel_core.state.datasets.unused_corrections import corrected_elsewhere
 from tercel_core.state.service import Service
 from tercel_core.state.tables import StoredCorrection
 
-Status = Literal["confirmed", "relabelled", "excluded"]
+Status = Literal["confirmed", "relabelled", "excluded", "annotated"]
 STATUSES: dict[str, Status] = {
     "confirm": "confirmed",
     "relabel": "relabelled",
     "set_value": "relabelled",
     "exclude": "excluded",
+    "annotate": "annotated",
 }
 TAG_STATUSES = {"add_tag": "added", "remove_tag": "removed"}
 COLUMNS = ("sample", "status", "label", *tables.CORNERS)
@@ -58,7 +59,8 @@ class DecidedSample(BaseModel):
             )
             for row in state.boxes
         ]
-        status = STATUSES[state.verdict.action] if state.verdict else None
+        verdict = state.verdict if state.is_excluded else state.annotated or state.verdict
+        status = STATUSES[verdict.action] if verdict else None
         revisions = sorted({row.revision for row in state.log})
         tags = {tag: TAG_STATUSES[row.action] for tag, row in state.tags.items()}
         held = {"label": state.label, "value": state.value, "boxes": boxes, "tags": tags}

@@ -43,7 +43,7 @@ def accept_suggestions(
 
 
 def _accepting(issue: LabelIssue) -> Decision:
-    decision = partial(Decision, sample=issue.sample)
+    decision = partial(Decision, sample=issue.sample, origin="accepted")
     match issue.kind:
         case "disputed_mask" | "seems_faulty":
             return decision(action="exclude")

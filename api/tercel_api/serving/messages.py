@@ -2,9 +2,10 @@
 
 import pickle
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from tercel_core.spec.monitoring import Observation
 from tercel_core.spec.results import Notice
 from tercel_core.spec.serving import Mode
 
@@ -23,6 +24,7 @@ class Wanted:
     joins_files: bool = False
     # So many of its first answers get a preview, which also keeps it out of a shared batch.
     previews: int = 0
+    is_observed: bool = True
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Answers:
     runtime: str
     # Each answer as JSON, which the API passes on unread, and its error if it is one.
     items: list[tuple[str, Notice | None]]
+    # By position, for those that are no errors.
+    observations: dict[int, Observation] = field(default_factory=dict)
 
 
 def framed(message: object) -> list[bytes]:

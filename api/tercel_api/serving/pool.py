@@ -5,7 +5,6 @@ import math
 import time
 from collections import deque
 from dataclasses import dataclass, field, replace
-from itertools import islice
 
 from tercel_api.serving.admission import Admission
 from tercel_api.serving.handle import Handle, ProcessLost
@@ -53,7 +52,7 @@ class InferencePool:
 
     async def warm(self, wanted: Wanted) -> None:
         """Load a model on a spare lane, so that loaded models go on answering meanwhile."""
-        wanted = replace(wanted, min_score=None, joins_files=False, previews=0)
+        wanted = replace(wanted, min_score=None, joins_files=False, previews=0, is_observed=True)
         self._process()
         if wanted not in self._warmed:
             if len(self._warmed) >= MOST_REMEMBERED:
@@ -138,11 +137,14 @@ class InferencePool:
         self.admission.note(seconds / len(batch))
         if len(self._seconds_per_file) < MOST_REMEMBERED or wanted in self._seconds_per_file:
             self._seconds_per_file[wanted] = seconds / len(files)
-        items = iter(answers.items)
+        end = 0
         for call in batch:
-            own = list(islice(items, len(call.files)))
+            start, end = end, end + len(call.files)
+            seen = {
+                at - start: each for at, each in answers.observations.items() if start <= at < end
+            }
             if not call.result.done():
-                call.result.set_result(Answers(answers.runtime, own))
+                call.result.set_result(Answers(answers.runtime, answers.items[start:end], seen))
 
     def _fail(self, batch: list[Call], error: Exception) -> None:
         """One request may have been the cause, so the others get another try, each alone."""

@@ -15,10 +15,12 @@ import torch
 
 from tercel_api.serving.messages import LENGTH, Answers, Files, Wanted, framed
 from tercel_core import subprocesses
+from tercel_core.data.decoding.cases import Case
 from tercel_core.engine.memory import is_out_of_memory
 from tercel_core.errors import RunFailed, TercelError, TooLarge
 from tercel_core.hardware import cpu_count
 from tercel_core.preloading import load_torch_and_timm
+from tercel_core.spec.monitoring import Observation
 from tercel_core.spec.predictions import FailedPrediction
 
 if TYPE_CHECKING:
@@ -33,16 +35,15 @@ def answer(models: "ModelCache", wanted: Wanted, files: Files) -> Answers:
     if not files:
         models.trim()
         return Answers(runtime.name, [])
+    seen: dict[int, Observation] = {}
     with models.calls:
-        if wanted.joins_files or wanted.previews:
-            cases = predictor.model.cases(files)
-            found = predictor.predict_cases(cases, wanted.min_score, wanted.mode, wanted.previews)
-        else:
-            found = predictor.predict(files, wanted.min_score, wanted.mode)
+        may_join = wanted.joins_files or wanted.previews
+        cases = predictor.model.cases(files) if may_join else [Case([n], f) for n, f in files]
+        options = wanted.min_score, wanted.mode, wanted.previews
+        found = predictor.predict_cases(cases, *options, seen if wanted.is_observed else None)
     errors = (each.error if isinstance(each, FailedPrediction) else None for each in found)
-    return Answers(
-        runtime.name, [(a.model_dump_json(), e) for a, e in zip(found, errors, strict=True)]
-    )
+    items = [(a.model_dump_json(), e) for a, e in zip(found, errors, strict=True)]
+    return Answers(runtime.name, items, seen)
 
 
 def serve(models: "ModelCache", descriptor: int) -> None:

@@ -32,16 +32,21 @@ async def answer(
     with pool.admission.memory(int(request.headers.get("content-length", 0))) as hold:
         source, bundle = await run_in_threadpool(_choose, service, reference)
         files, options = await read(bodies.unpacked(request, largest, hold))
+        is_observed = service.settings.watch_drift or request.app.state.capture.is_on(source)
         with pool.admission.place():
             try:
-                answers = await _predict(request, Wanted(bundle, *options), files)
+                answers = await _predict(request, Wanted(bundle, *options, is_observed), files)
             except NotFound:  # A running job has replaced its best checkpoint meanwhile.
                 source, bundle = await run_in_threadpool(_choose, service, reference)
-                answers = await _predict(request, Wanted(bundle, *options), files)
+                answers = await _predict(request, Wanted(bundle, *options, is_observed), files)
     failures = [error for _, error in answers.items if error]
     if len(failures) == len(answers.items):
         refusal = TooLarge if failures[0].code.endswith("too_large") else InvalidInput
         raise refusal(failures[0].code, listing((failure.detail for failure in failures), most=3))
+    # Another threshold gives other answers than validation did, which is no drift.
+    if service.settings.watch_drift and options[1] is None:
+        request.app.state.drift.note(source, answers)
+    request.app.state.capture.offer(source, files, answers)
     return source, answers
 
 

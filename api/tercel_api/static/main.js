@@ -5,6 +5,7 @@ import { fill, h } from "./common/dom.js";
 import { action, attempt, field, heading, loading, state } from "./common/parts.js";
 import { canWrite, isSignedIn, loadSession } from "./common/session.js";
 import { holdingWrites, isRepeatedClick } from "./common/writes.js";
+import { labellingPage } from "./labelling/page.js";
 import { curvesPage } from "./pages/curves.js";
 import { datasetPage, datasetsPage } from "./pages/datasets.js";
 import { jobPage } from "./pages/job.js";
@@ -22,6 +23,7 @@ const PAGES = [
   [/^\/jobs\/(\w+)(?:\/(\w+))?$/, "jobs", jobPage],
   [/^\/datasets$/, "datasets", datasetsPage],
   [/^\/datasets\/(\w+)(?:\/(samples))?$/, "datasets", datasetPage],
+  [/^\/datasets\/(\w+)\/label$/, "datasets", labellingPage],
   [/^\/models$/, "models", modelsPage],
   [/^\/models\/([^/]+)$/, "models", modelPage],
 ];

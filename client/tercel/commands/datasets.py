@@ -21,6 +21,9 @@ app = typer.Typer()
 Data = Annotated[
     Path, typer.Argument(help="A folder or an archive, here or on the service; or a data set's id.")
 ]
+DatasetId = Annotated[str, typer.Argument(metavar="ID", help="As `tercel check` prints it.")]
+Unlabelled = Annotated[bool, typer.Option("--unlabelled", help="The images have no labels yet.")]
+Classes = Annotated[list[str] | None, typer.Option("--class", help="A class's name. Repeat it.")]
 MOST_CLASSES = 50
 
 
@@ -36,11 +39,14 @@ def check(
     findings: Annotated[Path | None, typer.Option(help="Write every affected file as CSV.")] = None,
     upload: Upload = False,
     as_json: AsJson = False,
+    unlabelled: Unlabelled = False,
+    classes: Classes = None,
 ) -> None:
     """Read a data set as a job would, and print the report. Nothing is trained."""
     client = Client()
     given = {"task": task, "format": format, "group_by": group_by}
-    dataset = _checked(client, path, {k: v for k, v in given.items() if v}, upload)
+    settings: Json = {k: v for k, v in (given | {"classes": classes}).items() if v}
+    dataset = _checked(client, path, settings | ({"labelled": False} if unlabelled else {}), upload)
     print_as(as_json, dataset, partial(_show, client))
     if dataset["status"] != "ready":
         raise typer.Exit(Exit.FAILED)
@@ -53,8 +59,35 @@ def check(
 
 
 @app.command()
+def add(
+    dataset_id: DatasetId,
+    path: Annotated[Path | None, typer.Argument(help="A folder, an archive or an image.")] = None,
+    label: Annotated[str | None, typer.Option(help="The class of all these images.")] = None,
+    unlabelled: Unlabelled = False,
+    classes: Classes = None,
+    as_json: AsJson = False,
+) -> None:
+    """Upload more images to a data set, or add classes to it, as a new revision."""
+    client = Client()
+    if path:
+        settings = {"label": label, "labelled": False if unlabelled else None, "classes": classes}
+        dataset = client.add_samples(
+            dataset_id, path, {k: v for k, v in settings.items() if v is not None}
+        )
+    elif classes:
+        dataset = client.add_classes(dataset_id, classes)
+    else:
+        raise typer.BadParameter("give a path, or --class")
+    revision, dataset = dataset["revision"], _followed(client, dataset)
+    print_as(as_json, dataset, partial(_show, client))
+    refusals = (f["detail"] for f in dataset["findings"] if f["code"] == "addition_left_out")
+    if dataset["status"] != "ready" or any(f"revision {revision} " in each for each in refusals):
+        raise typer.Exit(Exit.FAILED)
+
+
+@app.command()
 def export_dataset(
-    dataset_id: Annotated[str, typer.Argument(metavar="ID", help="As `tercel check` prints it.")],
+    dataset_id: DatasetId,
     target: Annotated[Path, typer.Argument(help="The zip to write.")],
     format: Annotated[
         str | None, typer.Option(help="class_folders, coco, yolo or mask_folders.")
@@ -113,7 +146,10 @@ def _show(client: Client, dataset: Dataset) -> None:
     counts, classes = dataset["class_counts"] or {}, dataset["classes"] or []
     size = " x ".join(map(str, (dataset["sizes"] or {})["median"]))
     say(f"Read for {dataset['task']} as {dataset['format']}. The usual size is {size}.\n")
-    rows = [[name, *(counts[split][name] for split in splits)] for name in classes[:MOST_CLASSES]]
+    rows = [
+        [name, *(counts[split][name] if split in counts else "" for split in splits)]
+        for name in classes[:MOST_CLASSES]
+    ]
     display.table(["class", *splits], [*rows, ["(samples)", *splits.values()]])
     if classes[MOST_CLASSES:]:
         say(f"And {len(classes) - MOST_CLASSES} more classes.")
@@ -122,3 +158,5 @@ def _show(client: Client, dataset: Dataset) -> None:
     for notice in (*dataset["findings"], *dataset["warnings"]):
         say(f"\n{notice['code']}: {notice['detail']}")
     say(f"\nSee the samples at {client.url}/#/datasets/{dataset['id']}/samples")
+    if splits.get("unlabelled"):
+        say(f"Label them at {client.url}/#/datasets/{dataset['id']}/label")

@@ -15,6 +15,7 @@ from tercel.client import Client
 from tercel.commands.jobs import find_job, follow_or_detach, print_result
 from tercel.commands.options import AsJson, JobId, Minutes, print_as
 from tercel.connection import ApiError, route
+from tercel.exits import Exit
 from tercel.following import note
 from tercel.report import report_page
 from tercel.shapes import Decision, Revised
@@ -142,16 +143,35 @@ def corrections(job: JobId, as_csv: AsCsv = False, as_json: AsJson = False) -> N
 
 
 @app.command()
-def retrain(job: JobId, max_minutes: Minutes = None, as_json: AsJson = False) -> None:
-    """Train as a job did, on its corrected data, and compare the result with the champion."""
+def retrain(
+    job: JobId,
+    max_minutes: Minutes = None,
+    as_json: AsJson = False,
+    if_revised: Annotated[
+        bool, typer.Option("--if-revised", help="Do nothing unless the data has a later revision.")
+    ] = False,
+    require_promotion: Annotated[
+        bool, typer.Option("--require-promotion", help="Exit with 5 if the champion stays.")
+    ] = False,
+) -> None:
+    """Train as a job did, on its data's latest revision. The better model becomes the champion."""
     client = Client()
-    done = follow_or_detach(client, client.retrain(find_job(client, job)["id"], max_minutes)["id"])
+    found = find_job(client, job)
+    revision = found["spec"]["dataset"].get("revision", 0)
+    if if_revised and client.dataset_of(found["id"])["revision"] <= revision:
+        note(f"Nothing is trained, as job {found['id']} had the latest revision, {revision}.")
+        print_as(as_json, found, lambda _: None)
+        return
+    done = follow_or_detach(client, client.retrain(found["id"], max_minutes)["id"])
     print_result(client, done, as_json)
     if not as_json and done["model"] and done["model"]["version"] != 1:
         with suppress(ApiError):  # The promotion has said why the two cannot be compared.
             comparison = client.compare(done["name"], b=done["model"]["version"])
             display.say("")
             display.show_comparison(comparison)
+    promotion = done["model"] and done["model"]["promotion"]
+    if require_promotion and not (promotion and promotion["promoted"]):
+        raise typer.Exit(Exit.NOT_PROMOTED)
 
 
 @app.command()

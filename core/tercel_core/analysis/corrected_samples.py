@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from tercel_core.analysis.corrections import Logged, SampleState, is_same_box
 from tercel_core.analysis.sample_file import SampleFile, SampleFilter
+from tercel_core.spec.annotations import FIELD_OF_TARGET, AnnotatedBox, Annotation
+from tercel_core.spec.dataset import UNLABELLED
 from tercel_core.spec.instances import Instance
-from tercel_core.spec.review import Decision
+from tercel_core.spec.report import Report
+from tercel_core.spec.review import Decision, Origin
 from tercel_core.spec.samples import IndexedSample, LabelledBox, LabelledInstance
+from tercel_core.spec.tasks import schema_of
 
 # A label, four corners, and whether it is ignored.
 AnyBox = tuple[str, float, float, float, float, bool]
@@ -19,13 +23,33 @@ def corrected_samples(
     file: SampleFile, states: States, wanted: SampleFilter, after: int = 0, scattered: bool = False
 ) -> Iterator[IndexedSample]:
     """`states` are by the samples' numbers."""
+    report = file.report()
     for sample in file.samples(wanted, after, states.keys(), scattered):
         if state := states.get(sample.number):
             if state.is_excluded:
                 continue
-            _correct(sample, state)
-        if wanted.label is None or wanted.label in sample.classes:
+            correct(sample, state, report)
+        if wanted.label in (None, *sample.classes) and wanted.split in (None, sample.split):
             yield sample
+
+
+def correct(sample: IndexedSample, state: SampleState[Any], report: Report) -> None:
+    annotation, target = state.annotation, schema_of(report.task).target
+    if sample.split == UNLABELLED:
+        if not state.split:
+            return
+        sample.split = state.split
+        if target in FIELD_OF_TARGET:
+            annotation = annotation or Annotation()
+        elif state.value is not None:
+            sample.value, sample.classes = state.value, report.classes
+        else:
+            sample.label = state.label
+    if annotation:
+        _annotate(sample, annotation, target, report.classes)
+    if state.origin:
+        sample.origin = cast(Origin, state.origin)
+    _correct(sample, state)
 
 
 def varied_samples(
@@ -44,7 +68,7 @@ def varied_samples(
     return list(found.values())
 
 
-def box_within(decision: Logged | Decision, size: Sequence[int]) -> AnyBox | None:
+def box_within(decision: Logged | Decision | AnnotatedBox, size: Sequence[int]) -> AnyBox | None:
     """Clipped to an image of this width and height. None if it lies outside."""
     left, top, right, bottom = map(min, decision.box or (), (*size, *size))
     if left >= right or top >= bottom:
@@ -72,6 +96,39 @@ def with_instance_decided(
 def with_tag_decided(tags: Sequence[str], decision: Logged | Decision) -> list[str]:
     others = {*tags} - {decision.label}
     return sorted(others | {str(decision.label)} if decision.action == "add_tag" else others)
+
+
+def boxes_in(annotation: Annotation, size: Sequence[int]) -> list[AnyBox]:
+    return list(dict.fromkeys(filter(None, (box_within(box, size) for box in annotation.boxes))))
+
+
+def instances_in(annotation: Annotation, shape: Sequence[int]) -> list[Instance]:
+    found = (Instance.decoded(str(r.label), dict(r.rle), shape) for r in annotation.regions)
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def _annotate(
+    sample: IndexedSample, annotation: Annotation, target: str, classes: list[str]
+) -> None:
+    """Ignored boxes stay, as no editor shows them."""
+    shape = sample.height or 0, sample.width or 0
+    sample.classes = list(dict.fromkeys(annotation.classes))
+    if target == "tag_sets":
+        sample.labels = sample.classes = sorted(sample.classes)
+    elif target == "masks":
+        sample.has_mask, sample.regions = True, annotation.regions
+        sample.classes = [name for name in classes if name in (classes[0], *sample.classes)]
+    elif target == "boxes":
+        sample.boxes = list(map(_named, boxes_in(annotation, shape[::-1])))
+        sample.ignored_boxes = sample.ignored_boxes or []
+    else:
+        objects = instances_in(annotation, shape)
+        sample.instances = [LabelledInstance(**each.fields(shape)) for each in objects]
+        sample.ignored_boxes = sample.ignored_boxes or []
+
+
+def _named(box: AnyBox) -> LabelledBox:
+    return LabelledBox(**dict(zip(LabelledBox.model_fields, box, strict=False)))
 
 
 def _correct_instances(sample: IndexedSample, state: SampleState[Any]) -> None:
@@ -107,9 +164,6 @@ def _correct(sample: IndexedSample, state: SampleState[Any]) -> None:
     for decision in state.boxes:
         if box := box_within(decision, (sample.width or 0, sample.height or 0)):
             boxes = with_box_decided(boxes, box, decision.action)
-    named = [
-        (LabelledBox(**dict(zip(LabelledBox.model_fields, b, strict=False))), b[5]) for b in boxes
-    ]
-    sample.boxes = [box for box, is_ignored in named if not is_ignored]
-    sample.ignored_boxes = [box for box, is_ignored in named if is_ignored]
+    sample.boxes = [_named(box) for box in boxes if not box[5]]
+    sample.ignored_boxes = [_named(box) for box in boxes if box[5]]
     sample.classes = list(dict.fromkeys(box.label for box in sample.boxes))

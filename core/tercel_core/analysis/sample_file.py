@@ -15,7 +15,7 @@ from tercel_core.errors import NotFound, RunFailed
 from tercel_core.spec.report import Report
 from tercel_core.spec.samples import AffectedFile, IndexedSample
 
-VERSION = 1
+VERSION = 2
 SCHEMA = f"""
 PRAGMA user_version = {VERSION};
 CREATE TABLE report (json TEXT);
@@ -25,12 +25,16 @@ CREATE TABLE classes (number INTEGER, name TEXT, PRIMARY KEY (number, name)) WIT
 CREATE TABLE flags (number INTEGER, finding TEXT, PRIMARY KEY (number, finding)) WITHOUT ROWID;
 CREATE TABLE affected (number INTEGER PRIMARY KEY, finding TEXT, sample TEXT, reason TEXT,
     duplicate_of TEXT);
+CREATE TABLE unlabelled (number INTEGER PRIMARY KEY, digest TEXT, reserved_for TEXT, twins INTEGER);
 """
+IS_CORRECTED = "number IN (SELECT value FROM json_each(:corrected))"
 CONDITIONS = {
-    "split": "split = :split",
+    "split": f"(split = :split OR {IS_CORRECTED})",
+    "name": "name = :name",
+    "revision": "coalesce(json_extract(json, '$.added_in'), 0) <= :revision",
     "finding": "EXISTS (SELECT 1 FROM flags f WHERE f.number = s.number AND finding = :finding)",
     "label": "(EXISTS (SELECT 1 FROM classes c WHERE c.number = s.number AND c.name = :label) "
-    "OR number IN (SELECT value FROM json_each(:corrected)))",
+    f"OR {IS_CORRECTED})",
 }
 # Multiplying by a large odd number scatters neighbours, and does so alike each time.
 SCATTERED = "number * 2654435761 % 4294967296"
@@ -46,11 +50,23 @@ class Entry(NamedTuple):
     target_digest: str
 
 
+class Unlabelled(NamedTuple):
+    number: int
+    digest: str
+    # The split that a label puts it in.
+    reserved_for: str
+    # The same for a sample and its near twins.
+    twins: int
+
+
 @dataclass(frozen=True)
 class SampleFilter:
     split: str | None = None
     label: str | None = None
     finding: str | None = None
+    name: str | None = None
+    # Leaves out the samples that later revisions brought.
+    revision: int | None = None
 
 
 class SampleFile:
@@ -90,6 +106,24 @@ class SampleFile:
         self._sql.executemany("INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?)", rows())
         self._sql.executemany("INSERT INTO classes VALUES (?, ?)", classes)
 
+    def add_unlabelled(self, rows: Iterable[Unlabelled]) -> None:
+        self._sql.executemany("INSERT INTO unlabelled VALUES (?, ?, ?, ?)", rows)
+
+    def unlabelled(self) -> list[Unlabelled]:
+        """By digest, which is a random order."""
+        if version_of(self._sql) < 2:
+            return []
+        rows = self._sql.execute("SELECT * FROM unlabelled ORDER BY digest")
+        return list(map(Unlabelled._make, rows))
+
+    def number_of(self, digest: str, likely: int) -> int:
+        """A later check may have given a sample another number."""
+        query = "SELECT number FROM samples WHERE digest = ? AND number >= ? LIMIT 1"
+        for first in (likely, 0):
+            if row := self._sql.execute(query, (digest, first)).fetchone():
+                return int(row[0])
+        raise NotFound("sample_not_found", "The data set no longer has that image.")
+
     def add_finding(self, code: str, files: Iterable[Affected], numbers: Iterable[int]) -> None:
         rows = ((code, *file) for file in files)
         self._sql.executemany("INSERT INTO affected VALUES (NULL, ?, ?, ?, ?)", rows)
@@ -116,7 +150,7 @@ class SampleFile:
         corrected: Collection[int] = (),
         is_scattered: bool = False,
     ) -> Iterator[IndexedSample]:
-        """The `corrected` ones pass any `label`, as only the caller knows their classes."""
+        """The `corrected` ones pass any `label` and `split`, as only the caller knows theirs."""
         values = vars(wanted) | {"after": after, "corrected": json.dumps(list(corrected))}
         conditions = [text for name, text in CONDITIONS.items() if values[name] is not None]
         query = (

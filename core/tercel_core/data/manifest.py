@@ -31,6 +31,8 @@ class Sample(Generic[Target]):
     thumbnail: bytes = field(default=b"", repr=False)
     # As a DICOM image states it.
     patient: str = field(default="", repr=False)
+    # The revision of its data set that brought it.
+    added_in: int = 0
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Manifest(Generic[Target]):
     rejected_boxes: dict[str, list[Correction]] = field(default_factory=dict)
     # Each sample's name with a tag that a reviewer has added or removed.
     settled_tags: frozenset[tuple[str, str]] = frozenset()
+    # They are in no split yet. The one that they have is where a label would put them.
+    unlabelled: tuple[Sample[None], ...] = ()
 
     def of(self, split: str) -> list[Sample[Target]]:
         return [sample for sample in self.samples if split in (sample.split, "all")]

@@ -61,8 +61,7 @@ def assign_splits(
     if "test" in given:
         spec = spec.replace(test=0)
     open_samples = [sample for sample in manifest.samples if sample.split != "test"]
-    # What is remembered holds with and without ties.
-    scheme = fingerprint(spec.model_dump(exclude_none=True, exclude={"auto_group"}))
+    scheme = scheme_of(spec)
     known = {} if memory is None else memory.recall(scheme, [s.digest for s in open_samples])
     open_ties = _among_open(ties)
     if earlier and open_ties:
@@ -81,10 +80,21 @@ def assign_splits(
     return _with(replace(manifest, samples=samples), found)
 
 
+def scheme_of(spec: SplitSpec) -> str:
+    """What is remembered holds with and without ties."""
+    return fingerprint(spec.model_dump(exclude_none=True, exclude={"auto_group"}))
+
+
 def require_trainable(manifest: Manifest[Any]) -> None:
     counts = manifest.counts()
     if not counts["train"] or not counts["val"]:
         found = ", ".join(f"{count} in {split}" for split, count in counts.items())
+        if manifest.unlabelled:
+            raise InvalidInput(
+                "too_few_samples",
+                f"Training needs labelled samples in both train and val, and there are {found}. "
+                f"Label more of the {len(manifest.unlabelled)} others from the data set's queue.",
+            )
         raise InvalidInput(
             "too_few_samples",
             f"Training needs samples in both train and val, and there are {found}. Add different "

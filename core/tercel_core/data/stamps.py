@@ -16,7 +16,7 @@ from tercel_core.data.walk import walk
 from tercel_core.files import fingerprint
 
 # Raise this when what a check finds, or the form that it is kept in, changes.
-CHECK_VERSION = 6
+CHECK_VERSION = 7
 SECOND = 10**9
 # A file's clock moves in ticks, so one that has just changed can change again and look the same.
 FINE_TICK, COARSE_TICK = SECOND // 50, 2 * SECOND

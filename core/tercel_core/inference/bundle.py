@@ -10,12 +10,11 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from tercel_core.engine.precision import choose_device, place
-from tercel_core.inference.bundle_file import Arrays, BundleFile, write_bundle
+from tercel_core.inference.bundle_file import OF_THE_TASK, Arrays, BundleFile, write_bundle
 from tercel_core.spec.serving import Release
 from tercel_core.tasks.model import AnyModel
 from tercel_core.tasks.registry import task_named
 
-OF_THE_TASK = "task/"
 # The steps of torch's and timm's random initialisation.
 INITIALISERS = {"uniform_", "normal_", "kaiming_uniform_", "erfinv_", "mul_", "add_", "clamp_"}
 

@@ -17,6 +17,7 @@ from tercel_core.files import write_atomically
 BUNDLE_VERSION = 1
 # The prefix of arrays that are not weights. A weight's name never has a slash.
 ATTACHED = "attached/"
+OF_THE_TASK = "task/"
 NEEDS_A_PACKAGE = ("unknown_task", "unknown_architecture")
 Arrays = dict[str, np.ndarray]
 

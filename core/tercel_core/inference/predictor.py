@@ -18,6 +18,7 @@ from tercel_core.engine.precision import exact_inference
 from tercel_core.errors import TercelError
 from tercel_core.inference.bundle import load_bundle
 from tercel_core.inference.bundle_file import BundleFile
+from tercel_core.inference.observing import Observer
 from tercel_core.inference.runtimes import (
     ActiveCalls,
     Runtime,
@@ -26,6 +27,7 @@ from tercel_core.inference.runtimes import (
     plain_runtime,
     quickest,
 )
+from tercel_core.spec.monitoring import Observation
 from tercel_core.spec.predictions import AnswerOptions, FailedPrediction, ImageAnswer
 from tercel_core.spec.results import Notice
 from tercel_core.spec.serving import Mode
@@ -69,7 +71,7 @@ class Predictor:
         loaded = load_bundle(self._file, device)
         self.model, self._release = loaded.model, loaded.release
         self._chosen: dict[Mode, Runtime] = {}
-        self._choosing = threading.RLock()
+        self._choosing, self._observer = threading.RLock(), Observer(self.model)
 
     @property
     def size_in_bytes(self) -> int:
@@ -103,10 +105,11 @@ class Predictor:
         min_score: float | None = None,
         mode: Mode = "exact",
         previews: int = 0,
+        observations: dict[int, Observation] | None = None,
     ) -> list[ImageAnswer | FailedPrediction]:
         """The same for what `model.cases` gives. An answer for several files lists them.
 
-        The first `previews` answers get a `preview`.
+        The first `previews` answers get a `preview`. `observations` is filled by their positions.
         """
         answers: dict[int, ImageAnswer | FailedPrediction] = {}
         readable: list[int] = []
@@ -128,6 +131,8 @@ class Predictor:
             position = readable[done]
             case = cases[position]
             answers[position] = answer = model.answer(case.names[0], given, output, options)
+            if observations is not None:
+                observations[position] = self._observer(given, output, answer)
             if model.reads_only_first_frame(case.source):
                 answer.warnings = [FIRST_FRAME_ONLY]
             if position < previews:

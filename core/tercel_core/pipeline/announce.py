@@ -4,9 +4,10 @@ import json
 from typing import Any
 
 from tercel_core.context import Reporter
-from tercel_core.data.manifest import Manifest
+from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.files import write_atomically
 from tercel_core.pipeline.indexing import write_index
+from tercel_core.spec.dataset import UNLABELLED
 from tercel_core.spec.events import Resolved, Warned
 from tercel_core.spec.job import JobSpec
 from tercel_core.spec.results import SAMPLES_FILE
@@ -25,9 +26,14 @@ def announce_warnings(scorer: AnyScorer, context: Reporter, is_validation: bool 
         context.emit(Warned(warning=warning))
 
 
-def sample_lines(manifest: Manifest[Any]) -> bytes:
-    rows = ({"sample": s.name, "split": s.split, "digest": s.digest} for s in manifest.samples)
-    return "".join(json.dumps(row) + "\n" for row in rows).encode()
+def sample_lines(manifest: Manifest[Any], with_unlabelled: bool = False) -> bytes:
+    def line(sample: Sample[Any], is_labelled: bool = True) -> str:
+        row = {"sample": sample.name, "split": sample.split, "digest": sample.digest}
+        waiting = {} if is_labelled else {"split": UNLABELLED, "reserved_for": sample.split}
+        return json.dumps(row | waiting | {"shape": sample.shape}) + "\n"
+
+    pool = manifest.unlabelled if with_unlabelled else ()
+    return "".join([*map(line, manifest.samples), *(line(s, False) for s in pool)]).encode()
 
 
 def announce_plan(spec: JobSpec, manifest: Manifest[Any], context: Reporter) -> None:

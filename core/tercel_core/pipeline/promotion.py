@@ -10,8 +10,9 @@ from tercel_core.inference.bundle_file import BundleFile
 from tercel_core.inference.scoring import score
 from tercel_core.pipeline.records import Trained
 from tercel_core.spec.metrics import merit
-from tercel_core.spec.results import Promotion
+from tercel_core.spec.results import Promotion, SameTest
 from tercel_core.spec.serving import Results
+from tercel_core.tasks.model import AnyModel
 
 FEWEST_SAMPLES = 10
 BY_HAND = "Promote it by hand if it should serve."
@@ -46,7 +47,9 @@ def compare_with_champion(
                 f"Only {len(samples)} validation samples are in neither model's training or test "
                 f"split, and a comparison needs {FEWEST_SAMPLES}."
             )
-        rival = score(load_bundle(files[0], context.device).model, manifest, samples, context)
+        theirs = load_bundle(files[0], context.device).model
+        rival = score(theirs, manifest, samples, context)
+        test = _on_same_test_images(trained, theirs, files, context)
     except TercelError as error:
         return _refused(f"The champion could not be scored: {error}")
     old, new = rival.scores()[monitor], trained.val[monitor]
@@ -58,7 +61,34 @@ def compare_with_champion(
         f"{_shown(old)}."
     )
     is_as_good = new is not None and merit(monitor, new) >= merit(monitor, old)
-    return PromotionDecision(Promotion(promoted=is_as_good, detail=detail), rival.results())
+    if test:
+        detail += (
+            f" On the same {test.samples} test images, which decide nothing, they have "
+            f"{_shown(test.challenger)} and {_shown(test.champion)}."
+        )
+    promotion = Promotion(promoted=is_as_good, detail=detail, test=test)
+    return PromotionDecision(promotion, rival.results())
+
+
+def _on_same_test_images(
+    trained: Trained, champion: AnyModel, files: tuple[BundleFile, BundleFile], context: RunContext
+) -> SameTest | None:
+    """Once the test split has changed, the two versions' own scores no longer compare."""
+    manifest, metric = trained.manifest, trained.best.metric
+    seen = files[0].digests("train") | files[1].digests("train")
+    samples = [sample for sample in manifest.of("test") if sample.digest not in seen]
+    is_unchanged = {sample.digest for sample in manifest.of("test")} == files[0].digests("test")
+    if is_unchanged or not (samples and trained.test):
+        return None
+    own = trained.test
+    if len(samples) < len(manifest.of("test")):
+        own = score(
+            load_bundle(files[1], context.device).model, manifest, samples, context
+        ).scores()
+    theirs = score(champion, manifest, samples, context).scores()
+    return SameTest(
+        metric=metric, samples=len(samples), challenger=own[metric], champion=theirs[metric]
+    )
 
 
 def _unlike(champion: BundleFile, trained: Trained) -> str | None:

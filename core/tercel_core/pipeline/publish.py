@@ -35,6 +35,7 @@ class Publisher:
 def package(plan: Plan, fitted: Fitted, verified: VerifiedModel, context: Reporter) -> Trained:
     model, manifest, val, test = verified.model, plan.manifest, verified.scores, None
     model.learn_references(manifest, infer_all, context)
+    model.references |= verified.references
     if manifest.of("test"):
         unseen = UnseenScorer(model, manifest, "test", used_for("train", plan))
         tested = score(model, manifest, manifest.of("test"), context, also=[unseen.add])

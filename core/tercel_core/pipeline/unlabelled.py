@@ -10,6 +10,7 @@ from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.related.twins import twin_pairs
 from tercel_core.data.sources.opening import open_source, pinned
 from tercel_core.errors import InvalidInput, TercelError
+from tercel_core.pipeline.growth import added_files
 from tercel_core.spec.dataset import DatasetSpec
 from tercel_core.spec.events import Warned
 
@@ -21,7 +22,8 @@ def read_unlabelled(
 ) -> list[Sample[None]]:
     """Each image once, whatever folder it is in, but for those that the manifest has."""
     with _naming_the_field():
-        files = open_source(source, context, FIELD).contents(needs_labels=False).files
+        own = open_source(source, context, FIELD).contents(needs_labels=False).files
+        files = [*own, *added_files(source, context)]
         found = [Sample(file.name, file.path, None) for file in files if not file.is_document]
         if not found:
             raise InvalidInput("empty_dataset", "It holds no images. Check its path.")

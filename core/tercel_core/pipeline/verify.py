@@ -1,7 +1,7 @@
 """The checks that a trained model must pass before it is published."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from tercel_core.engine.checkpoints import load_state
 from tercel_core.engine.trainer import Trainer
 from tercel_core.errors import NotFound, RunFailed
 from tercel_core.inference.bundle import load_bundle
+from tercel_core.inference.observing import ReferenceWatcher
 from tercel_core.pipeline.analyse import ScoredSamples, score_for_review
 from tercel_core.pipeline.announce import announce_warnings
 from tercel_core.pipeline.records import Fitted, Plan
@@ -38,6 +39,8 @@ class VerifiedModel:
     validation: ScoredSamples
     scores: Scores
     verification: Verification
+    # What later requests are compared with.
+    references: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 def verify(plan: Plan, fitted: Fitted, device: torch.device, context: Reporter) -> VerifiedModel:
@@ -50,7 +53,8 @@ def verify(plan: Plan, fitted: Fitted, device: torch.device, context: Reporter) 
         raise
     manifest = plan.manifest
     unseen = UnseenScorer(model, manifest, "val", used_for("train", plan))
-    also = (unseen.add, model.validation_watcher(manifest))
+    watcher = ReferenceWatcher(model, manifest)
+    also = (unseen.add, model.validation_watcher(manifest), watcher)
     scored = score_for_review(model, manifest, manifest.of("val"), context, "verifying", also)
     scores = unseen.beside(scored.scorer.scores(), context)
     context.emit(Scored(split="val", scores=scores))
@@ -62,7 +66,7 @@ def verify(plan: Plan, fitted: Fitted, device: torch.device, context: Reporter) 
     ]
     verification = conclude(checks, context)
     announce_warnings(scored.scorer, context, is_validation=True)
-    return VerifiedModel(model, scored, scores, verification)
+    return VerifiedModel(model, scored, scores, verification, watcher.references())
 
 
 def trained_parameters(network: nn.Module) -> dict[str, np.ndarray]:

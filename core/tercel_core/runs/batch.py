@@ -12,6 +12,7 @@ from tercel_core.engine.precision import choose_device
 from tercel_core.errors import InvalidInput, listing
 from tercel_core.inference.predictor import Predictor
 from tercel_core.inference.writers import write_answers
+from tercel_core.pipeline.growth import added_files
 from tercel_core.spec.events import Warned
 from tercel_core.spec.job import JobSpec, parse_spec
 from tercel_core.spec.predictions import BatchOutput, FailedPrediction, ImageAnswer
@@ -22,7 +23,8 @@ FILES_AT_ONCE = 16
 
 
 def files_to_predict(spec: JobSpec, context: RunContext) -> list[File]:
-    files = open_source(spec.dataset, context).contents(needs_labels=False).files
+    own = open_source(spec.dataset, context).contents(needs_labels=False).files
+    files = [*own, *added_files(spec.dataset, context)]
     if images := [file for file in files if not file.is_document and file.path.is_file()]:
         return without_data_files(images)
     raise InvalidInput("empty_dataset", "The data set holds no images. Check its path.")

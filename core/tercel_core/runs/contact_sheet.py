@@ -1,6 +1,7 @@
 """Many samples in one picture, with their labels drawn as they were read."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -10,6 +11,7 @@ from tercel_core.data.mask_coding import IGNORE
 from tercel_core.errors import TercelError
 from tercel_core.runs.pictures import slice_of
 from tercel_core.runs.reread import CheckedFiles
+from tercel_core.spec.annotations import mask_of
 from tercel_core.spec.instances import Instance
 from tercel_core.spec.samples import IndexedSample
 from tercel_core.tasks.drawing import GAP, INK, LINE, PAPER, Colour, Font, draw_legend, wrap_legend
@@ -27,7 +29,12 @@ def contact_sheet(files: CheckedFiles, samples: list[IndexedSample]) -> Image.Im
     tiles = []
     for sample in files.context.track("checking", samples, len(samples)):
         try:
-            decoded = files.task.decode(found[sample.number], manifest, SIDE)
+            decoded = files.decode(found[sample.number], manifest, SIDE)
+            if sample.regions is not None:
+                shape = sample.height or 1, sample.width or 1
+                decoded = replace(
+                    decoded, mask=mask_of(sample.regions, shape, manifest.classes)[None]
+                )
             tiles.append(_tile(*slice_of(decoded, sample.slice, SIDE), sample, colours))
         except (KeyError, TercelError):
             tiles.append(Image.new("RGB", (SIDE, SIDE // 4), PAPER))

@@ -9,6 +9,7 @@ from zipfile import ZipFile
 from tercel_core.data.manifest import Manifest
 from tercel_core.data.writers import anomaly_folders, boxes, class_folders, mask_folders, tables
 from tercel_core.data.writers.archive import Archive
+from tercel_core.errors import InvalidInput
 from tercel_core.files import atomic_path
 from tercel_core.pipeline.corrections import apply_corrections
 from tercel_core.runs.reread import CheckedFiles
@@ -16,9 +17,15 @@ from tercel_core.spec.review import Correction
 
 
 def export_dataset(
-    files: CheckedFiles, corrections: list[Correction], format: str, target: Path
+    files: CheckedFiles,
+    corrections: list[Correction],
+    format: str,
+    target: Path,
+    revision: int | None = None,
 ) -> None:
-    manifest = apply_corrections(files.whole(), files.task, corrections)
+    manifest = apply_corrections(files.whole(revision), files.task, corrections)
+    if not manifest.samples:
+        raise InvalidInput("empty_dataset", "No sample has a label yet. Export the queue instead.")
     writers: dict[str, Callable[[Manifest[Any], Archive], None]] = {
         "class_folders": class_folders.write,
         "tag_table": tables.write,

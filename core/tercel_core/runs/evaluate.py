@@ -9,7 +9,7 @@ from typing import Any
 
 from tercel_core.context import RunContext
 from tercel_core.data.manifest import Manifest, Sample
-from tercel_core.data.sources.opening import open_source
+from tercel_core.data.sources.opening import Source, open_source
 from tercel_core.data.split import SplitMemory
 from tercel_core.errors import InvalidInput, TercelError
 from tercel_core.inference.bundle import Bundle, load_bundle
@@ -19,8 +19,15 @@ from tercel_core.pipeline import verify
 from tercel_core.pipeline.analyse import review, score_for_review
 from tercel_core.pipeline.announce import announce_findings, announce_plan, announce_warnings
 from tercel_core.pipeline.corrections import corrected
+from tercel_core.pipeline.growth import growth_of
 from tercel_core.pipeline.optional import warning_on_failure
-from tercel_core.pipeline.read import as_laid_out, split_up
+from tercel_core.pipeline.read import (
+    as_laid_out,
+    read_as_resolved,
+    read_without_labels,
+    split_up,
+    with_growth,
+)
 from tercel_core.pipeline.resolve import require_fit
 from tercel_core.pipeline.results import keep_results
 from tercel_core.pipeline.seen import UnseenScorer, sides_in
@@ -84,22 +91,42 @@ def plan_evaluation(
         raise InvalidInput("invalid_spec", f"task: the model is for {task.name}. Drop the field.")
     require_fit(spec, task)
     source = open_source(spec.dataset, context)
-    dataset, contents = source.dataset, source.contents()
-    manifest = task.read_for(loaded.model, contents.files, as_laid_out(spec, contents), context)
-    dataset = dataset.replace(format=contents.format or manifest.format)
-
-    split = spec.split or ("test" if manifest.of("test") else "all")
-    if split != "all":
-        is_given = bool(manifest.of(split)) and split != "train"
-        dataset = _as_in_training(dataset, loaded.spec["dataset"], is_given)
-        manifest = task.placed(split_up(manifest, contents, dataset, memory, earlier))
+    if spec.dataset.labelled is False:
+        dataset, split, classes = source.dataset, spec.split, loaded.model.classes
+        manifest = read_without_labels(source, dataset, classes, task, context)
     else:
-        manifest = replace(manifest, findings=[*contents.findings, *manifest.findings])
-    manifest = corrected(manifest, task, dataset, context)
+        dataset, split, manifest = _read_labelled(spec, source, loaded, context, memory, earlier)
+    growth = growth_of(dataset, context)
+    manifest = with_growth(manifest, task, dataset, context, memory, growth)
+    manifest = corrected(manifest, task, dataset, context, memory)
+    if growth and manifest.samples:
+        manifest = task.known_to(loaded.model, manifest)
+        manifest = replace(manifest, findings=[*{f.detail: f for f in manifest.findings}.values()])
+    split = split or ("test" if manifest.of("test") else "all")
     announce_findings(manifest, context)
     if not manifest.of(split):
         raise InvalidInput("empty_split", f"split: the data set has no '{split}' split. Use 'all'.")
     return spec.replace(task=task.name, split=split, dataset=dataset), manifest
+
+
+def _read_labelled(
+    spec: JobSpec,
+    source: Source,
+    loaded: Bundle,
+    context: RunContext,
+    memory: SplitMemory | None,
+    earlier: Mapping[str, Split] | None,
+) -> tuple[DatasetSpec, Any, Manifest[Any]]:
+    """The data set's own files, with the split that is to be scored."""
+    task, contents = task_named(loaded.model.task), source.contents()
+    manifest = task.read_for(loaded.model, contents.files, as_laid_out(spec, contents), context)
+    dataset = source.dataset.replace(format=contents.format or manifest.format)
+    split = spec.split or ("test" if manifest.of("test") else "all")
+    if split == "all":
+        return dataset, split, replace(manifest, findings=[*contents.findings, *manifest.findings])
+    is_given = bool(manifest.of(split)) and split != "train"
+    dataset = _as_in_training(dataset, loaded.spec["dataset"], is_given)
+    return dataset, split, task.placed(split_up(manifest, contents, dataset, memory, earlier))
 
 
 def _as_in_training(dataset: DatasetSpec, trained: dict[str, Any], is_given: bool) -> DatasetSpec:
@@ -116,7 +143,6 @@ def _training_samples(loaded: Bundle, context: RunContext) -> list[Sample[Any]]:
     with suppress(TercelError):
         spec = parse_spec(loaded.spec)
         if spec.dataset.path or spec.dataset.id:
-            contents = open_source(spec.dataset, context).contents()
-            manifest = task.read(contents.files, as_laid_out(spec, contents), context)
+            manifest = read_as_resolved(spec, task, context)
             return corrected(manifest, task, spec.dataset, context).samples
     return []

@@ -12,8 +12,7 @@ from tercel_core.data.decoding.grid import plain_nifti
 from tercel_core.data.labelled import Decoded
 from tercel_core.errors import TercelError
 from tercel_core.runs.reread import CheckedFiles
-from tercel_core.spec.samples import PictureOrder
-from tercel_core.tasks.drawing import PICTURE_SIDE
+from tercel_core.spec.samples import SMALL_SIDE, PictureOrder
 
 # How long a worker goes on with pictures that nobody waits for yet.
 AHEAD_SECONDS = 2.0
@@ -27,19 +26,21 @@ def draw_pictures(files: CheckedFiles, order: PictureOrder) -> Iterator[tuple[st
 
     def drawn(number: int) -> Iterator[tuple[str, bytes]]:
         sample = samples[number]
-        decoded = files.task.decode(sample, manifest, PICTURE_SIDE if order.is_small else None)
+        decoded = files.decode(sample, manifest, SMALL_SIDE if order.is_small else None)
         if order.is_whole_volume and decoded.mask is not None:
             encode = decoded.scan.grid.encode_mask if decoded.scan.grid else plain_nifti
             yield order.name_of("volume", number, None), encode(decoded.mask)
             return
-        slices = [files.task.describe(sample, manifest).get("slice")]
+        slices = [
+            None if sample.target is None else files.task.describe(sample, manifest).get("slice")
+        ]
         if order.slice is not None:
             slices = np.argsort(abs(np.arange(decoded.scan.shape[0]) - order.slice)).tolist()
         for position, slice in enumerate(slices):
             if position and time.monotonic() > deadline:
                 return
-            image, mask = slice_of(decoded, slice, PICTURE_SIDE if order.is_small else None)
-            yield order.name_of("image", number, slice), _encoded(image, order.is_small)
+            image, mask = slice_of(decoded, slice, SMALL_SIDE if order.is_small else None)
+            yield order.name_of("image", number, slice), encoded(image, order.is_small)
             if mask:
                 yield order.name_of("mask", number, slice), _saved(mask, "PNG", compress_level=3)
 
@@ -65,7 +66,7 @@ def slice_of(
     return image, Image.fromarray(decoded.mask[index]).resize(image.size, Image.Resampling.NEAREST)
 
 
-def _encoded(image: Image.Image, is_small: bool) -> bytes:
+def encoded(image: Image.Image, is_small: bool) -> bytes:
     is_lossless = not is_small and image.width * image.height <= LOSSLESS_PIXELS
     if is_lossless or max(image.size) > LONGEST_JPEG_SIDE:
         return _saved(image.convert("RGB"), "PNG", compress_level=1)

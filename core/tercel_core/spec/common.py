@@ -119,6 +119,8 @@ class CommonSpec(SpecPart):
             raise ValueError(
                 "unlabelled: only distillation uses it; set teacher or max_latency_ms, or drop it"
             )
+        if self.dataset.labelled is False and self.kind == "train" and not self.task:
+            raise ValueError("task: images without labels do not show it; give task and classes")
         if self.network.weights and self.init_from:
             raise ValueError("network.weights: init_from gives the weights too; drop one of them")
         if self.classes and self.kind == "evaluate" and not self.dataset.mask_values:

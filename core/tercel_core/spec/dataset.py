@@ -19,6 +19,10 @@ FIRST_MATCH = "first_match"
 # The `format` of shards that hold their images. They are unpacked before any reader sees them.
 PARQUET = "parquet"
 MASK_FOLDERS = "mask_folders"
+# The split of samples that have no label yet, and the `format` of a source that has only those.
+UNLABELLED = "unlabelled"
+# The `format` of a data set that has no files but those that a model captures.
+CAPTURED = "captured"
 PACKED = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz)|parquet)$", re.IGNORECASE)
 COMMIT = re.compile("[0-9a-f]{40}")
 HUB_NAME = re.compile(r"([A-Za-z0-9_][\w.-]*/)?[A-Za-z0-9_][\w.-]*", re.ASCII)
@@ -102,7 +106,7 @@ class DatasetSpec(SpecPart):
     )
     id: Name | None = Field(None, description="What POST /datasets answered.")
     revision: int | None = Field(
-        None, ge=0, lt=2**31, description="Of `id`'s corrections: 0 is none. Left out: the latest."
+        None, ge=0, lt=2**31, description="Of `id`: 0 is as it began. Left out: the latest."
     )
     hub: HubSource | None = None
     clearml: ClearMLSource | None = None
@@ -110,6 +114,12 @@ class DatasetSpec(SpecPart):
         None,
         description="How to read the files: a format from GET /tasks. Left out, it is inferred.",
         examples=["coco"],
+    )
+    labelled: bool | None = Field(
+        None, description="False reads every image as unlabelled. It needs `task` and `classes`."
+    )
+    added_classes: list[Text] | None = Field(
+        None, description="Set by Tercel: those of `classes` that came with later revisions."
     )
     split: SplitSpec | None = None
     group_by: Name | None = Field(

@@ -26,3 +26,4 @@ class Report(BaseModel):
     )
     sizes: Sizes
     findings: list[Finding]
+    added_classes: list[str] = Field([], description="Those that came with later revisions.")

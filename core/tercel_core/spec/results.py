@@ -213,8 +213,18 @@ class Verification(BaseModel):
     checks: list[Check]
 
 
+class SameTest(BaseModel):
+    """A new version and the champion on the new one's test images that neither has learnt from."""
+
+    metric: str
+    samples: int
+    challenger: float | None
+    champion: float | None
+
+
 class Promotion(BaseModel):
     """Whether a new version became its model's champion, and why."""
 
     promoted: bool
     detail: str
+    test: SameTest | None = Field(None, description="Only where the test split has changed.")

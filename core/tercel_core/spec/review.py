@@ -4,14 +4,17 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
+from tercel_core.spec.annotations import Annotation
 from tercel_core.spec.base import SpecPart, Text
+from tercel_core.spec.dataset import Split
 from tercel_core.spec.run_lengths import RunLengths
 
 REVIEW_FILE = "review.sqlite"
 Action = Literal[
     "confirm", "relabel", "exclude", "accept_box", "reject_box", "add_tag", "remove_tag",
-    "set_value",
+    "set_value", "annotate",
 ]  # fmt: skip
+Origin = Literal["drawn", "accepted", "imported"]
 BOX_ACTIONS, TAG_ACTIONS = ("accept_box", "reject_box"), ("add_tag", "remove_tag")
 Corners = Annotated[list[Annotated[float, Field(ge=0, lt=1e7)]], Field(min_length=4, max_length=4)]
 
@@ -69,6 +72,10 @@ class Decision(SpecPart):
     box: Corners | None = Field(None, description="For a box: [xmin, ymin, xmax, ymax].")
     rle: RunLengths | None = Field(None, description="With `accept_box`, where objects have masks.")
     value: float | None = Field(None, ge=-1e30, le=1e30, description="For `set_value`.")
+    annotation: Annotation | None = Field(None, description="For `annotate`: all that it shows.")
+    origin: Origin | None = Field(
+        None, description="A person's own label (the default), or a suggestion that they accepted."
+    )
 
     _may_have_label: ClassVar[tuple[str, ...]] = ()
 
@@ -80,8 +87,9 @@ class Decision(SpecPart):
         if self.rle and not self.rle.is_whole():
             raise ValueError("rle: its counts must add up to its size, and hold a pixel")
         needed = {"label": labelled, "box": BOX_ACTIONS, "value": ("set_value",)}
+        needed["annotation"] = ("annotate",)
         for field, actions in needed.items():
-            is_optional = field != "box" and self.action in self._may_have_label
+            is_optional = field in ("label", "value") and self.action in self._may_have_label
             if (getattr(self, field) is None) == (self.action in actions) and not is_optional:
                 verb = "needs one" if self.action in actions else "takes none"
                 raise ValueError(f"{field}: '{self.action}' {verb}")
@@ -94,6 +102,8 @@ class Correction(Decision):
     """A decision about the content that the sample had when it was made."""
 
     digest: str
+    # Of a sample that came without a label: the split that a label puts it in.
+    split: Split | None = None
 
     # A `confirm` has the label or value that was seen, where an earlier correction had given it.
     _may_have_label = ("confirm",)

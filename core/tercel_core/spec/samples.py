@@ -4,9 +4,12 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from tercel_core.spec.annotations import AnnotatedRegion
+from tercel_core.spec.review import Origin
 from tercel_core.spec.run_lengths import RunLengths
 
 INDEX_FILE = "samples.sqlite"
+SMALL_SIDE = 384
 EXPORT_FILE, SHEET_FILE = "export.zip", "contact-sheet.jpg"
 # The formats in which each kind of target is written, the usual one first.
 EXPORT_FORMATS = {
@@ -49,6 +52,9 @@ class ReadSample(BaseModel):
     instances: list[LabelledInstance] | None = None
     ignored_boxes: list[LabelledBox] | None = Field(None, description="Crowds and the like.")
     has_mask: bool = False
+    regions: list[AnnotatedRegion] | None = Field(None, description="Of a mask that was redrawn.")
+    origin: Origin | None = Field(None, description="Of a label that a correction gave.")
+    added_in: int = Field(0, description="The revision that brought it.")
     slices: int | None = Field(None, description="A volume's depth.")
     slice: int | None = Field(None, description="The one with the most labels, counted from 0.")
     target: Any = Field(None, description="Of any other kind of target: its fields.")

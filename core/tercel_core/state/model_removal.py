@@ -9,7 +9,14 @@ from tercel_core.state.jobs.subjects import is_of_model
 from tercel_core.state.models import registry
 from tercel_core.state.models.versions import VersionFiles
 from tercel_core.state.service import Service
-from tercel_core.state.tables import FINISHED, ChampionChange, Job, ModelVersion
+from tercel_core.state.tables import (
+    FINISHED,
+    Capture,
+    ChampionChange,
+    DriftWindow,
+    Job,
+    ModelVersion,
+)
 
 # The fields of a spec that name a version.
 REFERENCES = ("model", "init_from", "teacher")
@@ -44,6 +51,7 @@ def delete_model(service: Service, name: str, champion: int | None) -> None:
         _require_ended(model.name, list(session.scalars(training.where(~Job.status.in_(FINISHED)))))
         folders = [_drop(session, version) for version in registry.versions(session, model.name)]
         session.execute(delete(ChampionChange).filter_by(name=model.name))
+        session.execute(delete(Capture).filter_by(model=model.name))
         session.delete(model)
     for folder in folders:
         service.store.remove(folder)
@@ -67,6 +75,7 @@ def _drop(session: Session, version: ModelVersion) -> str:
             job.spec = job.spec | {
                 f: version.job_id for f in REFERENCES if job.spec.get(f) == reference
             }
+    session.execute(delete(DriftWindow).filter_by(job_id=version.job_id))
     session.delete(version)
     return VersionFiles.of(version).folder
 

@@ -5,7 +5,16 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    HttpUrl,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from tercel_core.errors import InvalidInput
@@ -17,6 +26,13 @@ def _as_list(given: Any) -> Any:
     return (
         json.loads(given) if given.startswith("[") else list(filter(None, given.split(os.pathsep)))
     )
+
+
+def _as_words(given: Any) -> Any:
+    """An address has colons, and may have commas."""
+    if not isinstance(given, str):
+        return given
+    return json.loads(given) if given.startswith("[") else given.split()
 
 
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
@@ -44,6 +60,11 @@ class Settings(BaseSettings):
     serve_device: str = "cpu"
     serve_preload: bool = True
     serve_cache_mb: float = Field(2048, gt=0)
+    watch_drift: bool = True
+    webhook_urls: Annotated[list[HttpUrl], NoDecode, BeforeValidator(_as_words)] = Field(
+        [], repr=False
+    )
+    webhook_secret: SecretStr | None = Field(None, validate_default=True)
     max_upload_mb: float = Field(512, gt=0)
     body_timeout_seconds: float = Field(60, gt=0)
     max_dataset_gb: float = Field(100, gt=0)
@@ -51,6 +72,13 @@ class Settings(BaseSettings):
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["info", "warning", "error"] = "warning"
     allowed_hosts: Annotated[list[str], NoDecode, BeforeValidator(_as_list)] = []
+
+    @field_validator("webhook_secret")
+    @classmethod
+    def _signs_webhooks(cls, secret: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        if info.data.get("webhook_urls") and not secret:
+            raise ValueError("webhooks are signed, so TERCEL_WEBHOOK_URLS needs it")
+        return secret
 
     @property
     def database(self) -> str:

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any, ClassVar, Literal
 
-from sqlalchemy import JSON, DateTime, Dialect, Double, Index, String, TypeDecorator
+from sqlalchemy import JSON, DateTime, Dialect, Double, Index, String, TypeDecorator, false
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 Status = Literal["queued", "running", "cancelling", "succeeded", "failed", "cancelled"]
@@ -13,8 +13,9 @@ CLAIMED: tuple[Status, ...] = ("running", "cancelling")
 FINISHED: tuple[Status, ...] = ("succeeded", "failed", "cancelled")
 # Work on data sets, which runs beside training and is not shown as jobs.
 DRAWING_KINDS = ("pictures", "contact_sheet")
-READING_KINDS = ("check", "dry_run", "index", "export")
-LIGHT_KINDS = (*READING_KINDS, *DRAWING_KINDS)
+READING_KINDS = ("check", "refresh", "dry_run", "index", "export", "queue_export", "label_import")
+EMBEDDING_KINDS, RANKING_KINDS = ("embed",), ("rank",)
+LIGHT_KINDS = (*READING_KINDS, *DRAWING_KINDS, *EMBEDDING_KINDS, *RANKING_KINDS)
 Json = dict[str, Any]
 
 
@@ -124,7 +125,9 @@ class Dataset(Base):
     task: Mapped[str | None]
     classes: Mapped[list[str] | None]
     parent_id: Mapped[str | None]  # The data set whose files this one reads in another way.
-    revision: Mapped[int] = mapped_column(default=0)  # Of its corrections.
+    revision: Mapped[int] = mapped_column(default=0)  # Of its corrections and additions.
+    # Whether images were captured or have expired since a check last began.
+    has_new_captures: Mapped[bool] = mapped_column(default=False, server_default=false())
     report: Mapped[Json | None]
     samples: Mapped[str | None]
     checked_at: Mapped[datetime | None]
@@ -150,7 +153,97 @@ class StoredCorrection(Base):
     box: Mapped[list[float] | None]
     rle: Mapped[dict[str, Any] | None]
     value: Mapped[float | None]
+    annotation: Mapped[Json | None]
+    origin: Mapped[str | None]
+    split: Mapped[str | None]
     time: Mapped[datetime] = mapped_column(default=now)
+
+
+class StoredAddition(Base):
+    """`source` is a job's `dataset`. Without one, only classes were added."""
+
+    __tablename__ = "additions"
+
+    dataset_id: Mapped[str] = mapped_column(primary_key=True)
+    revision: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    classes: Mapped[list[str]]
+    source: Mapped[Json | None]
+    is_upload: Mapped[bool]
+    label: Mapped[str | None]
+    source_classes: Mapped[list[str] | None]
+    time: Mapped[datetime] = mapped_column(default=now)
+
+
+class LabellingQueue(Base):
+    """The keys of a data set's features and of its latest ranking, and what each was made from."""
+
+    __tablename__ = "labelling_queues"
+
+    dataset_id: Mapped[str] = mapped_column(primary_key=True)
+    features: Mapped[str | None]
+    embedded_check: Mapped[str | None]  # The check whose images all have features.
+    ranking: Mapped[str | None]
+    ranked_state: Mapped[Json | None]
+
+
+class QueueHold(Base):
+    """Keeps a queued sample from other labellers for a while."""
+
+    __tablename__ = "queue_holds"
+
+    dataset_id: Mapped[str] = mapped_column(primary_key=True)
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    labeller: Mapped[str]
+    until: Mapped[datetime]
+
+
+class Capture(Base):
+    __tablename__ = "captures"
+
+    model: Mapped[str] = mapped_column(primary_key=True)
+    dataset_id: Mapped[str]
+    settings: Mapped[Json]
+
+
+class CapturedImage(Base):
+    __tablename__ = "captured_images"
+
+    dataset_id: Mapped[str] = mapped_column(primary_key=True)
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    size: Mapped[int]
+    model: Mapped[str]
+    job_id: Mapped[str]  # Of the version that answered.
+    reason: Mapped[str]
+    doubt: Mapped[float] = mapped_column(Double)
+    time: Mapped[datetime] = mapped_column(default=now)
+    expires_at: Mapped[datetime]
+
+
+class DriftWindow(Base):
+    """A few numbers for each of a version's latest requests, and what they come to."""
+
+    __tablename__ = "drift_windows"
+
+    job_id: Mapped[str] = mapped_column(primary_key=True)
+    model: Mapped[str] = mapped_column(index=True)
+    signatures: Mapped[bytes]
+    verdict: Mapped[Json]
+    is_announced: Mapped[bool] = mapped_column(default=False)
+    updated_at: Mapped[datetime]
+
+
+class Delivery(Base):
+    """An event on its way to a webhook. A row without `receiver` is for all of them."""
+
+    __tablename__ = "webhook_deliveries"
+
+    number: Mapped[int] = mapped_column(primary_key=True)
+    event: Mapped[Json]
+    receiver: Mapped[str | None]  # A hash, as an address may hold a secret.
+    attempts: Mapped[int] = mapped_column(default=0)
+    due_at: Mapped[datetime] = mapped_column(default=now)
+    created_at: Mapped[datetime] = mapped_column(default=now)
 
 
 class NamedModel(Base):

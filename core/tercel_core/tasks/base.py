@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Generic
 
@@ -18,6 +18,7 @@ from tercel_core.data.walk import File
 from tercel_core.engine.precision import place
 from tercel_core.engine.workload import Workload
 from tercel_core.errors import InvalidInput
+from tercel_core.spec.annotations import Annotation
 from tercel_core.spec.review import Decision
 from tercel_core.spec.tasks import TaskSchema, schema_of
 from tercel_core.tasks.analyser import Analyser
@@ -59,6 +60,23 @@ class Task(ABC, Generic[Target, Spec]):
         """The checked data set to score a model on, with classes that it lacks reported."""
         return self.read(files, spec, context)
 
+    def read_added(
+        self, files: list[File], spec: Spec, known: Manifest[Target], context: Workspace
+    ) -> Manifest[Target]:
+        """Labelled files that join the `known` ones. They need not show every class."""
+        manifest = self.read(files, spec, context)
+        are_numbered = all(c.isdecimal() and c not in known.classes for c in manifest.classes)
+        named = spec.replace(classes=known.classes)
+        return self.read(files, named, context) if are_numbered else manifest
+
+    def with_classes(self, manifest: Manifest[Target], classes: list[str]) -> Manifest[Target]:
+        """The same labels, under a list that has all its classes and may have more."""
+        return replace(manifest, classes=classes)
+
+    def known_to(self, model: AnyModel, manifest: Manifest[Target]) -> Manifest[Target]:
+        """Without the labels that the model cannot be scored on, which are reported."""
+        return manifest
+
     def conditions(
         self, spec: Spec, samples: list[Sample[Target]]
     ) -> dict[str, list[Sample[Target]]]:
@@ -67,6 +85,12 @@ class Task(ABC, Generic[Target, Spec]):
 
     def correct(self, sample: Sample[Target], decision: Decision) -> Sample[Target] | None:
         """The sample with a new label or box. None if the decision does not apply to it."""
+        return None
+
+    def annotate(
+        self, sample: Sample[Any], annotation: Annotation, classes: list[str]
+    ) -> Sample[Target] | None:
+        """As `correct`, for a whole label. The sample's target is None if it had none."""
         return None
 
     def analyser(self, training: Callable[[], list[Sample[Target]]]) -> Analyser:

@@ -111,6 +111,14 @@ class Model(ABC, Generic[Target, Input, Output]):
     def traits(self, sample: Sample[Target], given: Input) -> Traits:
         """What a scored sample is like; see `analysis.slices` for the names."""
 
+    def pixels(self, given: Input) -> np.ndarray | None:
+        """As (row, column, channel). Drift is told by these, by `features` and by the answers."""
+        return getattr(given, "pixels", None)
+
+    def features(self, output: Output) -> np.ndarray | None:
+        """One vector for the whole image, where the graph gives one."""
+        return getattr(output, "features", None)
+
     @abstractmethod
     def infer(self, inputs: Sequence[Input]) -> list[Output]: ...
 

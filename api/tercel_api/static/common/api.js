@@ -72,7 +72,7 @@ export function formWith(field, ...files) {
 }
 
 /** Uses XMLHttpRequest, because fetch does not report an upload's progress. An aborted one never settles. */
-export function upload(address, files, onProgress, signal) {
+export function upload(address, files, onProgress, signal, spec) {
   return new Promise((resolve, reject) => {
     const request = new XMLHttpRequest();
     request.open("POST", address);
@@ -83,7 +83,9 @@ export function upload(address, files, onProgress, signal) {
     request.onload = () =>
       request.status < 300 ? resolve(request.response) : reject(refusal(request.status, request.response));
     signal?.addEventListener("abort", () => request.abort());
-    request.send(formWith("file", ...files));
+    const form = formWith("file", ...files);
+    if (spec) form.append("spec", JSON.stringify(spec));
+    request.send(form);
   });
 }
 

@@ -30,6 +30,7 @@ export async function layersOf(sample, classes, { isSmall, slice }) {
 }
 
 export function caption(sample, classes) {
+  if (sample.split === "unlabelled") return "No label yet";
   if (sample.label != null) return strong(sample.label);
   if (sample.value != null) return strong(number(sample.value));
   if (sample.labels) return sample.labels.length ? strong(sample.labels.join(", ")) : "No tag";

@@ -18,13 +18,13 @@ export function figures({ splits, classes, sizes }) {
     "div.figures",
     figure("Samples", count(total(splits)), used.map((split) => `${count(splits[split])} ${words(split)}`).join(", ")),
     classes.length > 0 && figure("Classes", count(classes.length)),
-    sizes && figure("Usual size", sizes.median.join("×"), sizes.distinct > 1 ? `From ${sizes.smallest.join("×")} to ${sizes.largest.join("×")}` : "All alike"),
+    sizes?.distinct > 0 && figure("Usual size", sizes.median.join("×"), sizes.distinct > 1 ? `From ${sizes.smallest.join("×")} to ${sizes.largest.join("×")}` : "All alike"),
   );
 }
 
 /** `addressOf` gives where a class's samples are shown, if anywhere. */
 export function classCounts({ task, classes, splits, class_counts: counts, class_values: values }, addressOf) {
-  const used = counts ? Object.keys(splits).filter((split) => splits[split]) : [];
+  const used = Object.keys(counts ?? {}).filter((split) => splits[split]);
   const inClass = (name) => used.reduce((sum, split) => sum + counts[split][name], 0);
   const most = classes.reduce((largest, name) => Math.max(largest, inClass(name)), 1);
   const columns = [

@@ -7,7 +7,7 @@ import { field, select } from "../common/parts.js";
 import { writeForm } from "../common/writes.js";
 import { tasks } from "../tasks.js";
 
-const NOT_SETTINGS = ["path", "id", "clearml", "revision", "name"];
+const NOT_SETTINGS = ["path", "id", "clearml", "revision", "name", "added_classes"];
 // These two words are also plain English, so they count only where a remedy tells the user to give them.
 const NAMED = /(dataset\.[a-z_]+(?:\.[a-z_]+)?|`classes`|^classes(?=:)|(?<=set |with |spec's )task\b)/;
 

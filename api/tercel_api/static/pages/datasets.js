@@ -8,6 +8,7 @@ import { badge, bar, card, field, heading, link, note, state, table } from "../c
 import { canWrite } from "../common/session.js";
 import { writeButton, writeForm } from "../common/writes.js";
 import { browser, fewSamples } from "../data/browser.js";
+import { additions, labelling } from "../data/growing.js";
 import { classCounts, figures, findings, total } from "../data/report.js";
 import { settings } from "../data/settings.js";
 import { correctedElsewhere, correctionLog } from "../review/log.js";
@@ -33,7 +34,7 @@ export async function datasetsPage(page) {
 export async function datasetPage(page, id, tab) {
   const address = path`/datasets/${id}`;
   const set = await followed(page, () => get(address), steady);
-  const source = set.source.path ?? set.source.hub?.name ?? (set.source.clearml ? "ClearML" : "Uploaded");
+  const source = set.source.path ?? set.source.hub?.name ?? (set.source.clearml ? "ClearML" : set.format !== "captured" && "Uploaded");
   const facts = [set.task && title(set.task), set.format && words(set.format), source, set.checked_at && `checked ${when(set.checked_at)}`];
   const again = set.status !== "checking" && writeButton("Check again", () => post(`${address}/check`).then(page.reload));
   const top = heading(set.name, { mark: badge(set.status), facts, actions: [again, writeButton("Delete", () => remove(set))] });
@@ -44,7 +45,7 @@ export async function datasetPage(page, id, tab) {
   const { element: howItIsRead, worded = (detail) => detail } = canWrite() ? await settings(page, set, set.status === "failed") : {};
   const evaluations = await evaluationsOnDataset(page, set);
   if (set.status === "failed") return [top, note("bad", worded(set.error?.detail ?? "The check was cancelled.")), howItIsRead, h("p.for-writers", link("#/new", "Give other data")), evaluations];
-  const [corrections, elsewhere] = await Promise.all([correctionLog(page, set), correctedElsewhere(set)]);
+  const [corrections, elsewhere, added] = await Promise.all([correctionLog(page, set), correctedElsewhere(set), additions(page, set)]);
   const samples = (query) => withQuery(`#${address}/samples`, query);
   const samplesOf = async (finding) => (await get(`${address}/samples`, { finding, limit: 1 })).items.length > 0 && samples({ finding });
   return [
@@ -52,6 +53,7 @@ export async function datasetPage(page, id, tab) {
     tabs,
     elsewhere,
     figures(set),
+    labelling(page, set),
     fewSamples(page, set),
     h(
       "div.columns",
@@ -60,6 +62,7 @@ export async function datasetPage(page, id, tab) {
     ),
     howItIsRead,
     canWrite() && startForm(set),
+    added,
     evaluations,
     corrections,
     exports(set),

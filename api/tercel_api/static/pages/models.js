@@ -10,6 +10,7 @@ import { writeButton } from "../common/writes.js";
 import { metricsOf } from "../tasks.js";
 import { comparison } from "./comparison.js";
 import { evaluationsOfModel } from "./evaluations.js";
+import { monitoring } from "./monitoring.js";
 import { tryIt } from "./try_it.js";
 
 const HOW = { automatic: "Automatically", promotion: "Promoted by hand", rollback: "Rolled back" };
@@ -57,7 +58,7 @@ export async function modelPage(page, name) {
   ];
   const parts = [
     card("Versions", versions(model, address, (version) => changeChampion("promote", version), removeVersion), model.warnings.map((warning) => note("", warning.detail))),
-    ...(await Promise.all([model.versions.length > 1 && comparison(page, model, changes), evaluationsOfModel(page, model)])),
+    ...(await Promise.all([model.versions.length > 1 && comparison(page, model, changes), evaluationsOfModel(page, model), monitoring(page, model)])),
     canWrite() && card("Try it", tryIt(model, page.query.try)),
   ];
   return [heading(model.name, { facts, actions: [rollback, remove] }), page.query.try ? [parts.pop(), parts] : parts, card("History", table(history, changes))];

@@ -7,17 +7,19 @@ import { targetOf, taskOf } from "../tasks.js";
 const CLASSES_WITH_KEYS = 9;
 
 /** `button(label, key, decision, options)` draws one; `decision` is a function, as a class may yet be chosen. */
-export function choices(item, decisions, button, undo) {
+export function choices(item, decisions, button, undo, edit) {
   const { job } = decisions;
   const { sample } = item;
   const whole = (action, label) => () => ({ sample, action, label });
+  const accepted = (offer) => ({ ...offer, origin: "accepted" });
   const rejection = ({ rle, ...offer }) => ({ ...offer, action: "reject_box" });
   const suggestedBox = item.box && item.offers[0]?.[1];
   const main = [
-    item.offers.map(([label, offer]) => button(label, "a", () => offer, { classes: "primary" })),
+    item.offers.map(([label, offer]) => button(label, "a", () => accepted(offer), { classes: "primary" })),
     suggestedBox ? button(`Reject the ${item.rle ? "object" : "box"}`, "c", () => rejection(suggestedBox)) : button(targetOf(job.task).confirmLabel, "c", whole("confirm")),
     button(suggestedBox ? "Exclude the image" : "Exclude", "x", whole("exclude")),
     suggestedBox && decisions.stateOf(sample).status === "excluded" && button("Keep the image", "", whole("confirm"), { stays: true }),
+    taskOf(job.task).corrections.includes("annotate") && item.slice == null && edit(),
     undo,
   ];
   const classes = () => {
@@ -29,7 +31,7 @@ export function choices(item, decisions, button, undo) {
   const box = ([label, offer], at) => {
     const isAccepted = decisions.boxOf(offer)?.status === "accepted";
     const attributes = { "aria-pressed": `${isAccepted}`, "data-key": `box ${at}`, title: isAccepted ? "Reject it again" : null };
-    return button(label, "", () => (isAccepted ? rejection(offer) : offer), { stays: true, classes: isAccepted ? "primary" : "", attributes });
+    return button(label, "", () => (isAccepted ? rejection(offer) : accepted(offer)), { stays: true, classes: isAccepted ? "primary" : "", attributes });
   };
   const tags = (verb, action) => {
     const choice = classChoice(job.classes, item.offers[0]?.[1].label);

@@ -7,7 +7,7 @@ const FOLLOW_MILLISECONDS = 3000;
 const MOST_UNDOS = 500;
 const BOX_TOLERANCE_PIXELS = 0.5;
 const UNDECIDED = { status: null, label: null, value: null, boxes: [], tags: {}, revisions: [] };
-const ACTIONS = { confirmed: "confirm", relabelled: "relabel", excluded: "exclude", accepted: "accept_box", rejected: "reject_box", added: "add_tag", removed: "remove_tag" };
+const ACTIONS = { confirmed: "confirm", relabelled: "relabel", excluded: "exclude", annotated: "annotate", accepted: "accept_box", rejected: "reject_box", added: "add_tag", removed: "remove_tag" };
 
 /** For a correction, which has an `action`, or a state, which has a `status`. */
 export function decisionWords({ status, action = ACTIONS[status], label: name, value }) {
@@ -15,6 +15,7 @@ export function decisionWords({ status, action = ACTIONS[status], label: name, v
   return {
     confirm: label ? `Confirmed as ${label}` : "Confirmed",
     exclude: "Excluded",
+    annotate: "Edited",
     relabel: `Relabelled as ${label}`,
     set_value: `Relabelled as ${label}`,
     add_tag: `Added the tag ${label}`,
@@ -80,9 +81,10 @@ export class Decisions extends EventTarget {
     return ownActions(this.datasetId).findLast((revision) => holding.has(revision));
   }
 
-  async decide(decision) {
+  /** `seen` is the revision whose label was in sight. */
+  async decide(decision, seen) {
     const body = { corrections: [decision], shown_revision: this.job.spec.dataset.revision ?? 0 };
-    return this.act((datasetId) => path`/datasets/${datasetId}/corrections`, body);
+    return this.act((datasetId) => path`/datasets/${datasetId}/corrections`, body, seen);
   }
 
   async acceptAll() {
@@ -99,10 +101,14 @@ export class Decisions extends EventTarget {
     return { corrections, words: `Undid ${what}.` };
   }
 
-  async act(addressOf, body) {
-    const seen = this.revision;
+  async linkedDataset() {
     const datasetId = (this.isLinked && this.datasetId) || (await post(path`/jobs/${this.job.id}/dataset`)).id;
     this.isLinked = true;
+    return datasetId;
+  }
+
+  async act(addressOf, body, seen = this.revision) {
+    const datasetId = await this.linkedDataset();
     return this.send(addressOf(datasetId), { ...body, expected_revision: seen }, ({ revision, corrections, unchanged }) => {
       if (corrections.length > unchanged) keepOwnAction(datasetId, revision);
     });

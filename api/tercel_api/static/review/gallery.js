@@ -45,7 +45,7 @@ export async function suspectsTab(page, job) {
   const tools = h(
     "div.row.apart",
     h("p.soft", "The most suspect first.", canWrite() && " Open one, then decide with the keyboard."),
-    h("div.row", taskOf(job.task).corrections.length > 0 && writeButton("Accept all", acceptAll), csv(address, {})),
+    h("div.row", taskOf(job.task).corrections.some((name) => name !== "annotate") && writeButton("Accept all", acceptAll), csv(address, {})),
   );
   return { element: [job.review?.label_issues > 0 && tools, element], update: reloadOnChange(page, job) };
 }

@@ -8,6 +8,8 @@ import { writeButton } from "../common/writes.js";
 import { MOST_ROWS, rest } from "../data/report.js";
 import { decisionWords } from "./decisions.js";
 
+const ORIGINS = { drawn: "Entered", accepted: "A suggestion, accepted", imported: "Imported" };
+
 export async function correctionLog(page, set) {
   const address = path`/datasets/${set.id}`;
   const log = await everything(`${address}/corrections`, { revision: set.revision });
@@ -18,6 +20,7 @@ export async function correctionLog(page, set) {
   const columns = [
     ["Sample", (correction) => correction.sample, "name"],
     ["Decision", (correction) => (correction.in_force ? decisionWords(correction) : h("span.soft", h("s", decisionWords(correction)), " no longer applies")), "name"],
+    ["Origin", (correction) => h("span.soft.small", ORIGINS[correction.origin]), "wide-only"],
     ["", (correction) => writeButton("Undo", undo(correction)), "number"],
   ];
   const title = `${count(log.filter((correction) => correction.in_force).length, "correction")} in revision ${set.revision}`;

@@ -10,6 +10,7 @@ import { samplePictures } from "../pictures/sample.js";
 import { targetOf } from "../tasks.js";
 import { choices } from "./choices.js";
 import { decisionWords } from "./decisions.js";
+import { edit } from "./editing.js";
 
 const LOOK_AHEAD = 3;
 const KEYS_FOR_ANY_ITEM = ["ArrowLeft", "ArrowRight", "u"];
@@ -85,7 +86,7 @@ export function viewer({ job, items, decisions, loadMore, hasMore, onClose }) {
         ),
         h("div.stack.tight", { "aria-live": "polite" }, h("div.row", h("p", item.caption()), marks(decisions, item)), h("p.soft.small", item.sample)),
         h("div.judged", samplePictures(targetOf(job.task), item), nearestImages(job, item, (other) => enqueue(() => show(other)), (other) => marks(decisions, other))),
-        canWrite() && !item.isReadOnly && choices(item, decisions, choice, write("Undo", "u", undo, "quiet", { hidden: !decisions.lastAction })),
+        canWrite() && !item.isReadOnly && choices(item, decisions, choice, write("Undo", "u", undo, "quiet", { hidden: !decisions.lastAction }), () => write("Edit", "e", () => edit(decisions, item.sample))),
       ),
     );
     if (!hadFocus?.isConnected && !dialog.contains(document.activeElement)) dialog.focus();

@@ -2,6 +2,7 @@
 
 import { h } from "../common/dom.js";
 import { rgb } from "./colours.js";
+import { runLengths } from "./run_lengths.js";
 
 // Blue against orange can be told apart with every common kind of colour blindness.
 export const ERRORS = { missed: [60, 140, 255], extra: [255, 140, 0], "wrong class": [255, 60, 220] };
@@ -11,11 +12,11 @@ const CASING = [0, 0, 0, 170];
 // A small mask is enlarged to about this side, so that its outline is thinner than its pixels.
 const DRAWN_SIDE = 400;
 
-/** The values of a PNG, as a blob or in base64, with its size. */
-export async function readMask(png) {
+/** The values of a PNG, as a blob or in base64, with its size. It is enlarged until a side has `side` pixels. */
+export async function readMask(png, { side = DRAWN_SIDE } = {}) {
   const blob = png instanceof Blob ? png : new Blob([Uint8Array.from(atob(png), (letter) => letter.charCodeAt(0))]);
   const bitmap = await createImageBitmap(blob, { colorSpaceConversion: "none" });
-  const times = Math.ceil(DRAWN_SIDE / Math.max(bitmap.width, bitmap.height));
+  const times = Math.ceil(side / Math.max(bitmap.width, bitmap.height));
   const [width, height] = [bitmap.width * times, bitmap.height * times];
   const context = h("canvas", { width, height }).getContext("2d", { willReadFrequently: true });
   context.imageSmoothingEnabled = false; // Pixels are class indices, which must not be interpolated.
@@ -59,20 +60,6 @@ export function outlinedObjects(instances, classes) {
   });
   const numbers = [0, ...ordered.map(({ label }) => 1 + (classes.indexOf(label) % (IGNORED - 1)))];
   return outlined({ width, height, values }, (value) => numbers[value]);
-}
-
-/** COCO packs five bits to a letter. From the fourth count on, each is a change on the last but one. */
-function runLengths(text) {
-  const counts = [];
-  let [value, unit] = [0, 1];
-  for (const letter of text) {
-    const bits = letter.charCodeAt(0) - 48;
-    [value, unit] = [value + (bits & 31) * unit, 32 * unit];
-    if (bits & 32) continue;
-    counts.push(value - (bits & 16 ? unit : 0) + (counts.length > 2 ? counts.at(-2) : 0));
-    [value, unit] = [0, 1];
-  }
-  return counts;
 }
 
 export function difference(truth, prediction) {

@@ -18,7 +18,7 @@ from tercel_core.data.walk import File, list_files
 from tercel_core.errors import InvalidInput
 from tercel_core.files import fingerprint
 from tercel_core.roots import locate, require_dataset
-from tercel_core.spec.dataset import PACKED, PARQUET, DatasetSpec
+from tercel_core.spec.dataset import CAPTURED, PACKED, PARQUET, DatasetSpec
 from tercel_core.spec.events import Pinned
 from tercel_core.spec.results import Finding
 
@@ -130,7 +130,7 @@ def open_source(dataset: DatasetSpec, context: RunContext, field: str = "dataset
         if context.library is None:
             raise InvalidInput("invalid_spec", f"{field}.id needs the service. Give a path.")
         stored = context.library.source_of(dataset.id)
-        source = _uploaded(stored, context) if stored.id else _open_named(stored, context, field)
+        source = open_upload(stored, context) if stored.id else _open_named(stored, context, field)
         source.dataset = dataset
         return source
     return _open_named(dataset, context, field, announce=field == "dataset")
@@ -165,11 +165,14 @@ def _open_named(
     return Source(dataset, folder, context, [folder], is_ours=True, findings=findings)
 
 
-def _uploaded(dataset: DatasetSpec, context: RunContext) -> Source:
+def open_upload(dataset: DatasetSpec, context: RunContext) -> Source:
     library, dataset_id = context.library, str(dataset.id)
     assert library
 
     def fill(folder: Path) -> None:
+        if dataset.format == CAPTURED:
+            (folder / UPLOAD_SIZE).write_text("0")
+            return
         context.report("downloading")
         library.copy_upload(dataset_id, upload := folder / ".upload")
         size = upload.stat().st_size
@@ -181,7 +184,7 @@ def _uploaded(dataset: DatasetSpec, context: RunContext) -> Source:
             unpack(upload, "The upload", folder, allowed, context)
         upload.unlink()
 
-    folder = CacheSpace(context).folder(f"upload-{dataset_id}", fill)
+    folder = CacheSpace(context).folder(f"upload-{dataset_id.rpartition('/')[2]}", fill)
     size = int((folder / UPLOAD_SIZE).read_text())
     return Source(dataset, folder, context, [folder], size, is_ours=True)
 

@@ -9,12 +9,19 @@ from tercel_core.spec.job import JOB_ID, JobSpec
 from tercel_core.state.tables import (
     FINISHED,
     LIGHT_KINDS,
+    Capture,
+    CapturedImage,
     Dataset,
     Job,
     JobEvent,
     Json,
+    LabellingQueue,
+    QueueHold,
+    StoredAddition,
     StoredCorrection,
 )
+
+OF_A_DATASET = (StoredCorrection, StoredAddition, LabellingQueue, QueueHold, Capture, CapturedImage)
 
 
 def get(session: Session, dataset_id: str, lock: bool = False) -> Dataset:
@@ -56,7 +63,12 @@ def with_stored_choices(
     if reads_labels and row.report and _reads_as_checked(row, spec.dataset, task):
         # The rule that chose this format may have changed since, or files may have been added.
         spec = spec.replace(dataset=spec.dataset.with_defaults(format=row.report["format"]))
-    spec = spec.replace(dataset=spec.dataset.with_defaults(**options_of(row.source)))
+    options = options_of(row.source)
+    if reads_labels and row.report:
+        options["added_classes"] = row.report.get("added_classes") or None
+    if options.get("labelled") is False and spec.kind == "train":
+        spec = spec.with_defaults(task=row.task)
+    spec = spec.replace(dataset=spec.dataset.with_defaults(**options))
     if reads_labels:  # Pinned now, as corrections may be added before the job starts.
         spec = spec.replace(
             dataset=spec.dataset.replace(revision=revision_of(row, spec.dataset.revision))
@@ -102,7 +114,8 @@ def with_source(session: Session, source: DatasetSpec) -> Dataset | None:
     wanted = source.model_dump(include=set(SOURCES), exclude_none=True)
     usable = select(Dataset).join(Dataset.check).where(Job.kind == "check", Job.status != "failed")
     for row in session.scalars(usable.order_by(Dataset.revision.desc(), Dataset.number.desc())):
-        if {name: row.source[name] for name in SOURCES if name in row.source} == wanted:
+        is_same = {name: row.source[name] for name in SOURCES if name in row.source} == wanted
+        if is_same and row.source.get("labelled") is not False:
             return row
     return None
 
@@ -142,6 +155,10 @@ def remove(session: Session, dataset_id: str) -> set[str]:
     row = get(session, dataset_id, lock=True)
     children = session.scalars(select(Dataset).filter_by(parent_id=row.id)).all()
     users = [child.id for child in children if child.check.kind == "check"]
+    adding = select(StoredAddition.dataset_id).where(
+        StoredAddition.source["id"].as_string() == row.id
+    )
+    users += session.scalars(adding.distinct())
     readers = select(Job).where((Job.dataset_id == row.id) | _has_unlabelled(row.id))
     unfinished = readers.where(Job.id.not_in(gone), Job.status.not_in(FINISHED))
     if users := users + [job.id for job in session.scalars(unfinished)]:
@@ -150,7 +167,8 @@ def remove(session: Session, dataset_id: str) -> set[str]:
             f"Unfinished jobs or other data sets read it: {listing(users)}. Cancel or delete them.",
         )
     session.delete(row)
-    session.execute(delete(StoredCorrection).filter_by(dataset_id=row.id))
+    for table in OF_A_DATASET:
+        session.execute(delete(table).filter_by(dataset_id=row.id))
     session.execute(delete(JobEvent).where(JobEvent.job_id.in_(gone)))
     session.execute(delete(Job).where(Job.id.in_(gone)))
     session.execute(update(Job).filter_by(dataset_id=row.id).values(dataset_id=None))

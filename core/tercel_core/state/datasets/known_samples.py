@@ -5,11 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from sqlalchemy import or_, select
 
-from tercel_core.analysis.corrections import SampleIndex
+from tercel_core.analysis.corrections import SampleIndex, classes_in
 from tercel_core.errors import Conflict, InvalidInput, NotFound, did_you_mean, listing
+from tercel_core.spec.annotations import require_fitting
+from tercel_core.spec.dataset import Split
 from tercel_core.spec.review import Correction, Decision
 from tercel_core.spec.tasks import schemas
 from tercel_core.state.datasets import datasets
@@ -18,6 +21,14 @@ from tercel_core.state.tables import Dataset, Job
 
 JOBS_SEARCHED = 5
 ACTIONS_OF_EVERY_TASK = ("confirm", "exclude")
+
+
+class Listed(NamedTuple):
+    digest: str
+    # Empty in the lists of earlier releases.
+    shape: tuple[int, ...]
+    # Of an unlabelled sample: the split that a label puts it in.
+    reserved_for: Split | None
 
 
 @dataclass(frozen=True)
@@ -35,9 +46,9 @@ class KnownSamples:
                 "dataset_not_ready", "The data set's samples are known once it is ready."
             )
         # A job from before a renaming shows a name that the index no longer has.
-        lists = (_digests(path) for path in self.lists)
-        digest = next((each[decision.sample] for each in lists if decision.sample in each), None)
-        if digest is None:
+        lists = (_listed(path) for path in self.lists)
+        found = [each[decision.sample] for each in lists if decision.sample in each]
+        if not found:
             raise InvalidInput(
                 "unknown_sample",
                 f"sample: the data set has no {decision.sample!r}. Give its path inside the data "
@@ -56,12 +67,23 @@ class KnownSamples:
                 "invalid_request", "rle: this data set's objects have masks. Give the new one's."
             )
         classes = self.index.classes
-        if decision.label is not None and decision.label not in classes:
-            hint = did_you_mean(decision.label, classes) or f" Use {listing(list(classes))}."
-            raise InvalidInput(
-                "unknown_classes", f"label: there is no class {decision.label!r}.{hint}"
-            )
-        return Correction(**dict(decision), digest=digest)
+        if unknown := next((name for name in classes_in(decision) if name not in classes), None):
+            hint = did_you_mean(unknown, classes) or f" Use {listing(list(classes))}."
+            raise InvalidInput("unknown_classes", f"label: there is no class {unknown!r}.{hint}")
+        if decision.annotation:
+            targets = {schemas()[task].target for task in self.tasks & {*takers}}
+            require_fitting(decision.annotation, targets, found[0].shape)
+        # A job lists it only once it has a label, and then as if it had always had one.
+        split = next((each.reserved_for for each in found if each.reserved_for), None)
+        origin = decision.origin or (None if decision.action in ACTIONS_OF_EVERY_TASK else "drawn")
+        return Correction(
+            **dict(decision) | {"origin": origin}, digest=found[0].digest, split=split
+        )
+
+    @property
+    def takes_empty_labels(self) -> bool:
+        """Whether `confirm` says of an unlabelled image that it shows nothing."""
+        return any("annotate" in schemas()[task].corrections for task in self.tasks & {*schemas()})
 
 
 def known_samples(service: Service, dataset_id: str, job: Job | None = None) -> KnownSamples:
@@ -101,13 +123,18 @@ def known_samples(service: Service, dataset_id: str, job: Job | None = None) -> 
 def _index(lists: tuple[Path, ...], classes: tuple[str, ...]) -> SampleIndex:
     """Later lists add what the first ones lack, such as excluded samples, but no former name."""
     digests: dict[str, str] = {}
-    for other in map(_digests, lists):
+    for other in map(_listed, lists):
         renamed = {digest for name, digest in digests.items() if name not in other}
-        digests = {name: d for name, d in other.items() if d not in renamed} | digests
+        digests = {name: s.digest for name, s in other.items() if s.digest not in renamed} | digests
     return SampleIndex(digests, classes)
 
 
 @lru_cache(maxsize=JOBS_SEARCHED + 3)
-def _digests(samples: Path) -> dict[str, str]:
-    rows = map(json.loads, samples.read_text().splitlines())
-    return {row["sample"]: row["digest"] for row in rows}
+def _listed(samples: Path) -> dict[str, Listed]:
+    with samples.open() as lines:
+        return {
+            row["sample"]: Listed(
+                row["digest"], tuple(row.get("shape", ())), row.get("reserved_for")
+            )
+            for row in map(json.loads, lines)
+        }

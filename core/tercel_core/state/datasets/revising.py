@@ -9,7 +9,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from tercel_core.analysis.corrections import Logged, SampleState
-from tercel_core.errors import Conflict, NotFound, listing
+from tercel_core.errors import Conflict, InvalidInput, NotFound, listing
 from tercel_core.spec.review import Correction
 from tercel_core.state.datasets import corrections, datasets
 from tercel_core.state.datasets.known_samples import KnownSamples
@@ -42,6 +42,8 @@ def decide(
     then = known.shown_revision if shown is None else datasets.revision_of(row, shown)
     confirmed = {decision.digest for decision in decisions if decision.action == "confirm"}
     seen = corrections.folded(session, known, then, confirmed).states
+    log = corrections.about(session, row.id, digests) if any(d.split for d in decisions) else []
+    splits = {earlier.digest: earlier.split for earlier in log if earlier.split}
     answers, added = [], []
     for decision in decisions:
         fields = decision.model_dump()
@@ -53,6 +55,10 @@ def decide(
             was = seen[name].label, seen[name].value
             if shown is not None or any((held.label, held.value) == was for held in state.log):
                 new.label, new.value = was
+        if new.split:
+            new.split = splits.get(new.digest, new.split)
+            if decision.action == "confirm" and not known.takes_empty_labels:
+                _keep_first_label(new, state)
         if not (held := state.repeated_by(new)):
             state.apply(new)
             added.append(new)
@@ -61,6 +67,16 @@ def decide(
     row.revision += bool(added)
     session.flush()
     return Outcome(row.revision, answers, len(answers) - len(added))
+
+
+def _keep_first_label(confirm: StoredCorrection, state: SampleState[StoredCorrection]) -> None:
+    """The files have no label to fall back on."""
+    if confirm.label is None and confirm.value is None:
+        confirm.label, confirm.value = state.label, state.value
+    if confirm.label is None and confirm.value is None:
+        raise InvalidInput(
+            "invalid_request", f"action: {confirm.sample!r} has no label to confirm. Give it one."
+        )
 
 
 def decide_if_open(
@@ -109,7 +125,7 @@ def _undo(session: Session, row: Dataset, made: Sequence[StoredCorrection]) -> O
     log = corrections.about(session, row.id, {c.digest for c in made})
     by_subject = sorted(log, key=lambda c: (c.sample, c.digest, c.box or []))
     for _, run in groupby(
-        by_subject, attrgetter("sample", "digest", "box", "action", "label", "value")
+        by_subject, attrgetter("sample", "digest", "box", "action", "label", "value", "annotation")
     ):
         repeats = dict.fromkeys(c for c in run if c.undone_in is None)
         if any(c in undone for c in repeats):

@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 
 from pydantic import BaseModel
 from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
 
 from tercel_core.errors import Conflict
 from tercel_core.spec.samples import INDEX_FILE
@@ -13,18 +14,32 @@ from tercel_core.state.datasets import datasets
 from tercel_core.state.jobs import history
 from tercel_core.state.service import Service
 from tercel_core.state.storage.keys import job_key
-from tercel_core.state.tables import FINISHED, Dataset, Job, JobEvent, now
+from tercel_core.state.tables import FINISHED, Dataset, Job, JobEvent, Json, now
 
-ORDER_KINDS = ("index", "pictures", "contact_sheet", "export")
+ORDER_KINDS = ("index", "pictures", "contact_sheet", "export", "queue_export", "label_import")
 ABANDONED_AFTER = timedelta(days=1)
 
 
 def check_folder(row: Dataset) -> str:
     """Where the store has the latest check's index, and the pictures drawn for it."""
-    if row.check.status == "succeeded" and row.samples:
+    if row.samples:
         return str(PurePosixPath(row.samples).parent)
     remedy = "Wait until it is ready." if row.check.status not in FINISHED else "Check it again."
     raise Conflict("dataset_not_ready", f"The data set's samples are not known. {remedy}")
+
+
+def listing_check(row: Dataset) -> str | None:
+    """The id of the check whose samples are listed. A later one may be reading an addition."""
+    return row.samples and row.samples.split("/")[1]
+
+
+def enqueue(session: Session, row: Dataset, kind: str, request: Json, spec: Json) -> Job:
+    job = Job(id=uuid.uuid4().hex, kind=kind, name=row.name, status="queued", request=request)
+    job.spec, job.dataset_id = spec, row.id
+    session.add(job)
+    session.flush()
+    history.set_status(session, job, "queued")
+    return job
 
 
 def index_key(folder: str) -> str:
@@ -34,13 +49,9 @@ def index_key(folder: str) -> str:
 def place(service: Service, row: Dataset, kind: str, order: BaseModel | None) -> str:
     """Queue it, and return the job's id."""
     request = {"folder": check_folder(row), "order": order and order.model_dump(exclude_none=True)}
-    job = Job(id=uuid.uuid4().hex, kind=kind, name=row.name, status="queued", request=request)
-    job.spec, job.dataset_id = row.check.spec, row.id
     with service.database.write() as session:
         datasets.get(session, row.id, lock=True)
-        session.add(job)
-        session.flush()
-        history.set_status(session, job, "queued")
+        job = enqueue(session, row, kind, request, row.check.spec)
     service.broker.publish(job.id)
     return job.id
 

@@ -3,10 +3,13 @@
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from tercel_core.state.tables import FINISHED, Job, JobEvent, Json, Status, now
+from tercel_core.spec.results import scalars
+from tercel_core.state.events import announce
+from tercel_core.state.tables import FINISHED, LIGHT_KINDS, Job, JobEvent, Json, Status, now
 
 # Beside findings, the warnings about the data or the machine. Others say what has happened.
 FOUND_ANEW = ("corrections_ignored", "cache_too_small", "compile_failed", "budget_exceeded")
+ANNOUNCED = ("id", "kind", "name", "task", "status", "error", "model")
 
 
 def append(session: Session, job: Job, data: Json, step: int | None = None) -> None:
@@ -30,6 +33,10 @@ def set_status(session: Session, job: Job, status: Status, error: Json | None = 
     append(
         session, job, {"type": "status", "status": status, "attempt": job.attempt, "error": error}
     )
+    if status in FINISHED and job.kind not in LIGHT_KINDS:
+        facts = {name: getattr(job, name) for name in ANNOUNCED}
+        scores = {split: scalars(found) for split, found in job.metrics.items() if found}
+        announce(session, "job.ended", facts | {"metrics": scores})
 
 
 def add_warning(session: Session, job: Job, warning: Json) -> None:

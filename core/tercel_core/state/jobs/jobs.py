@@ -47,15 +47,21 @@ def submit_dataset(
     database: Database, spec: JobSpec, kind: str, most_queued: int, upload_id: str | None = None
 ) -> Dataset:
     """Store a data set and queue its first check, which shares its id."""
-    parent_id = None if upload_id else spec.dataset.id
     with database.write() as session:
-        check = _new_job(session, spec, spec.as_json(), parent_id, kind == "dry_run")
-        check.id = check.dataset_id = upload_id or check.id
-        check.kind, check.devices, check.priority = kind, 1, 0
-        _enqueue(session, check, most_queued)
-        reading = datasets.reading(check.spec)
-        row = Dataset(id=check.id, name=check.name, parent_id=parent_id, check=check, **reading)
-        session.add(row)
+        return add_dataset(session, spec, kind, most_queued, upload_id)
+
+
+def add_dataset(
+    session: Session, spec: JobSpec, kind: str, most_queued: int | None, upload_id: str | None
+) -> Dataset:
+    parent_id = None if upload_id else spec.dataset.id
+    check = _new_job(session, spec, spec.as_json(), parent_id, kind == "dry_run")
+    check.id = check.dataset_id = upload_id or check.id
+    check.kind, check.devices, check.priority = kind, 1, 0
+    _enqueue(session, check, most_queued)
+    reading = datasets.reading(check.spec)
+    row = Dataset(id=check.id, name=check.name, parent_id=parent_id, check=check, **reading)
+    session.add(row)
     return row
 
 

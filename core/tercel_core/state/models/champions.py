@@ -4,21 +4,17 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from tercel_core.errors import Conflict
+from tercel_core.state.events import announce
 from tercel_core.state.tables import ChampionChange, Change, ModelVersion, NamedModel
 
 
 def promote(session: Session, model: NamedModel, version: int, how: Change, detail: str) -> None:
     """The caller holds the model's row locked."""
     if version != model.champion:
-        session.add(
-            ChampionChange(
-                name=model.name,
-                version=version,
-                previous=model.champion or None,
-                how=how,
-                detail=detail,
-            )
-        )
+        change = {"name": model.name, "version": version, "previous": model.champion or None}
+        change |= {"how": how, "detail": detail}
+        session.add(ChampionChange(**change))
+        announce(session, "model.promoted", change)
         model.champion = version
 
 

@@ -26,6 +26,18 @@ def upload_key(dataset_id: str) -> str:
     return f"{dataset_key(dataset_id)}/upload"
 
 
+def captured_key(dataset_id: str, digest: str) -> str:
+    return f"{dataset_key(dataset_id)}/captured/{digest}"
+
+
+def captured_answer_key(dataset_id: str, digest: str) -> str:
+    return f"{captured_key(dataset_id, digest)}.json"
+
+
+def queue_key(dataset_id: str, name: str) -> str:
+    return f"{dataset_key(dataset_id)}/queue/{name}"
+
+
 def key_within(folder: str, name: str) -> str:
     """A key by a name that a user gave, which must not lead out of its folder."""
     is_plain = name.isprintable() and len(name.encode()) <= LONGEST_NAME_BYTES

@@ -40,6 +40,17 @@ class Anomaly(Task[Part, AnomalySpec]):
         manifest = check_images(read_as(self.name, files, spec.dataset), context)
         return inspect_all(manifest, inspect, self.files_of, context)[0]
 
+    def read_added(
+        self, files: list[File], spec: AnomalySpec, known: Manifest[Part], context: Workspace
+    ) -> Manifest[Part]:
+        """Its good images are of the known good kind, whatever their folder is called."""
+        manifest = self.read(files, spec, context)
+        good = Part(known.classes[0])
+        samples = [
+            s if _is_faulty(s, manifest) else replace(s, target=good) for s in manifest.samples
+        ]
+        return replace(manifest, classes=[good.kind, *manifest.classes[1:]], samples=samples)
+
     def placed(self, manifest: Manifest[Part]) -> Manifest[Part]:
         """Faults teach nothing, so those that would be trained on are tested on."""
         samples = [
@@ -51,7 +62,7 @@ class Anomaly(Task[Part, AnomalySpec]):
     def correct(self, sample: Sample[Part], decision: Decision) -> Sample[Part] | None:
         if decision.action != "relabel":
             return None
-        if decision.label == sample.target.kind:
+        if sample.target and decision.label == sample.target.kind:
             return sample
         return replace(sample, target=Part(str(decision.label)), stratum=str(decision.label))
 

@@ -47,13 +47,17 @@ class Classification(PooledTask[str, ClassSpec]):
         self, model: AnyModel, files: list[File], spec: ClassSpec, context: Workspace
     ) -> Manifest[str]:
         read = partial(read_as, self.name, files, spec.dataset, model.classes)
-        known = labels.keep_classes(
-            or_one_class(read, files, model.classes),
-            model.classes,
-            "unknown_classes",
-            "Classes that the model lacks",
-        )
+        known = self.known_to(model, or_one_class(read, files, model.classes))
         return check_images(known, context)
+
+    def read_added(
+        self, files: list[File], spec: ClassSpec, known: Manifest[str], context: Workspace
+    ) -> Manifest[str]:
+        return check_images(read_as(self.name, files, spec.dataset), context)
+
+    def known_to(self, model: AnyModel, manifest: Manifest[str]) -> Manifest[str]:
+        what = "Classes that the model lacks"
+        return labels.keep_classes(manifest, model.classes, "unknown_classes", what)
 
     def correct(self, sample: Sample[str], decision: Decision) -> Sample[str] | None:
         if decision.action != "relabel":

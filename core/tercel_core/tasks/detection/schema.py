@@ -56,6 +56,6 @@ SCHEMA = TaskSchema(
     BoxSpec,
     BoxPrediction,
     metrics={"map": True, "map50": True},
-    corrections=("accept_box", "reject_box"),
+    corrections=("accept_box", "reject_box", "annotate"),
     recipes=RECIPES,
 )

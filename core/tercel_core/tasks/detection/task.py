@@ -3,10 +3,11 @@
 from collections import Counter
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import torch
 
-from tercel_core.analysis.corrected_samples import box_within, with_box_decided
+from tercel_core.analysis.corrected_samples import box_within, boxes_in, with_box_decided
 from tercel_core.context import Workspace
 from tercel_core.data.boxes import Box, Boxes, with_boxes
 from tercel_core.data.manifest import Manifest, Sample
@@ -14,6 +15,7 @@ from tercel_core.data.readers.choice import read_as
 from tercel_core.data.readers.spellings import spelled_alike
 from tercel_core.data.walk import File
 from tercel_core.files import fingerprint
+from tercel_core.spec.annotations import Annotation
 from tercel_core.spec.review import Decision
 from tercel_core.tasks.base import Setup, Task
 from tercel_core.tasks.detection import candidates, defaults
@@ -44,7 +46,9 @@ class Detection(Task[Boxes, BoxSpec]):
         self, model: AnyModel, files: list[File], spec: BoxSpec, context: Workspace
     ) -> Manifest[Boxes]:
         listed = spelled_alike(read_as(self.name, files, spec.dataset), model.classes)
-        manifest = checked(listed, context)
+        return self.known_to(model, checked(listed, context))
+
+    def known_to(self, model: AnyModel, manifest: Manifest[Boxes]) -> Manifest[Boxes]:
         return labels.keep_classes(manifest, model.classes, "Classes that the model lacks")
 
     def conditions(
@@ -65,6 +69,15 @@ class Detection(Task[Boxes, BoxSpec]):
         change = ["without", box] if decision.action == "reject_box" else box
         boxed = with_boxes(sample, boxes, are_relative=False)
         return replace(boxed, target_digest=fingerprint([sample.target_digest, change]))
+
+    def annotate(
+        self, sample: Sample[Any], annotation: Annotation, classes: list[str]
+    ) -> Sample[Boxes]:
+        old = sample.target or Boxes(())
+        drawn = map(Box._make, boxes_in(annotation, sample.shape[::-1]))
+        boxes = (*drawn, *(box for box in old.boxes if box.ignored))
+        digest = fingerprint([sample.target_digest, boxes])
+        return replace(sample, target=replace(old, boxes=boxes), target_digest=digest)
 
     def count_classes(
         self, manifest: Manifest[Boxes], samples: list[Sample[Boxes]]

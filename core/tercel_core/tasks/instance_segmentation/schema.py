@@ -36,6 +36,6 @@ SCHEMA = TaskSchema(
     InstanceSpec,
     InstancePrediction,
     metrics={"mask_map": True, "mask_map50": True},
-    corrections=("accept_box", "reject_box"),
+    corrections=("accept_box", "reject_box", "annotate"),
     dataset_fields=("mask_folder",),
 )

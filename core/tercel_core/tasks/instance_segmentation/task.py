@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from tercel_core.analysis.corrected_samples import with_instance_decided
+from tercel_core.analysis.corrected_samples import instances_in, with_instance_decided
 from tercel_core.context import Workspace
 from tercel_core.data.boxes import Boxes
 from tercel_core.data.check import Inspected, check_images, inspect_all
@@ -16,6 +16,7 @@ from tercel_core.data.readers.choice import read_as
 from tercel_core.data.readers.spellings import spelled_alike
 from tercel_core.data.walk import File
 from tercel_core.files import fingerprint
+from tercel_core.spec.annotations import Annotation
 from tercel_core.spec.instances import Instance
 from tercel_core.spec.review import Decision
 from tercel_core.tasks.base import Setup, Task
@@ -41,7 +42,16 @@ class InstanceSegmentation(Task[Boxes, InstanceSpec]):
     def read_for(
         self, model: AnyModel, files: list[File], spec: InstanceSpec, context: Workspace
     ) -> Manifest[Boxes]:
-        manifest = self._checked(files, spec, model.classes, context)
+        return self.known_to(model, self._checked(files, spec, model.classes, context))
+
+    def read_added(
+        self, files: list[File], spec: InstanceSpec, known: Manifest[Boxes], context: Workspace
+    ) -> Manifest[Boxes]:
+        manifest = super().read_added(files, spec, known, context)
+        is_unnamed = manifest.classes == [UNNAMED] and len(known.classes) == 1
+        return labels.renamed(manifest, {UNNAMED: known.classes[0]}) if is_unnamed else manifest
+
+    def known_to(self, model: AnyModel, manifest: Manifest[Boxes]) -> Manifest[Boxes]:
         return labels.keep_classes(manifest, model.classes, "Classes that the model lacks")
 
     def correct(self, sample: Sample[Boxes], decision: Decision) -> Sample[Boxes] | None:
@@ -49,6 +59,12 @@ class InstanceSegmentation(Task[Boxes, InstanceSpec]):
             return None
         objects = with_instance_decided(_instances(sample), decision, sample.shape)
         return None if objects is None else replace(sample, **_labelled(objects))
+
+    def annotate(
+        self, sample: Sample[Any], annotation: Annotation, classes: list[str]
+    ) -> Sample[Boxes]:
+        crowds = [each for each in _instances(sample) if each.ignored] if sample.target else []
+        return replace(sample, **_labelled(instances_in(annotation, sample.shape) + crowds))
 
     def count_classes(
         self, manifest: Manifest[Boxes], samples: list[Sample[Boxes]]

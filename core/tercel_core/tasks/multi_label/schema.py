@@ -20,5 +20,5 @@ SCHEMA = TaskSchema(
     PooledSpec,
     TagPrediction,
     metrics={"map": True, "macro_f1": True, "loss": False},
-    corrections=("add_tag", "remove_tag"),
+    corrections=("add_tag", "remove_tag", "annotate"),
 )

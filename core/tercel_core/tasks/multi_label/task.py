@@ -1,6 +1,7 @@
 """Multi-label classification, as the runs see it."""
 
 from collections import Counter
+from typing import Any
 
 from tercel_core.analysis.corrected_samples import with_tag_decided
 from tercel_core.context import Workspace
@@ -9,6 +10,7 @@ from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.data.readers.choice import read_as
 from tercel_core.data.walk import File
 from tercel_core.errors import InvalidInput, did_you_mean, listing
+from tercel_core.spec.annotations import Annotation
 from tercel_core.spec.review import TAG_ACTIONS, Decision
 from tercel_core.tasks.model import AnyModel
 from tercel_core.tasks.multi_label import labels
@@ -44,13 +46,20 @@ class MultiLabel(PooledTask[Tags, PooledSpec]):
     def read_for(
         self, model: AnyModel, files: list[File], spec: PooledSpec, context: Workspace
     ) -> Manifest[Tags]:
-        manifest = self._checked(files, spec, model.classes, context)
+        return self.known_to(model, self._checked(files, spec, model.classes, context))
+
+    def known_to(self, model: AnyModel, manifest: Manifest[Tags]) -> Manifest[Tags]:
         return labels.keep_tags(manifest, model.classes, "Tags that the model lacks")
 
     def correct(self, sample: Sample[Tags], decision: Decision) -> Sample[Tags] | None:
         if decision.action not in TAG_ACTIONS:
             return None
         return labels.with_tags(sample, with_tag_decided(sample.target, decision))
+
+    def annotate(
+        self, sample: Sample[Any], annotation: Annotation, classes: list[str]
+    ) -> Sample[Tags]:
+        return labels.with_tags(sample, annotation.labels)
 
     def count_classes(self, manifest: Manifest[Tags], samples: list[Sample[Tags]]) -> Counter[str]:
         return labels.tag_counts(samples)

@@ -110,7 +110,7 @@ class BoxScorer(Scorer[Boxes, Any, Detections]):
         for at in np.flatnonzero(taken[0] != EXCUSED):
             tally = tallies.setdefault(self._classes[found.labels[at]], ClassTally())
             if len(tally.found) < self.most_detections:
-                tally.found.append((round(float(found.scores[at]), 6), int(bits[at])))
+                tally.found.append((round(float(found.scores[at]), 9), int(bits[at])))
         return tallies
 
     def _matches(self) -> list[Matches]:

@@ -48,6 +48,11 @@ class Regression(PooledTask[float, PooledSpec]):
     ) -> Manifest[float]:
         return self._checked(files, spec, model.classes, context)
 
+    def read_added(
+        self, files: list[File], spec: PooledSpec, known: Manifest[float], context: Workspace
+    ) -> Manifest[float]:
+        return self._checked(files, spec, known.classes, context)
+
     def correct(self, sample: Sample[float], decision: Decision) -> Sample[float] | None:
         if decision.value is None:
             return None

@@ -27,13 +27,13 @@ def bound(
 
 
 def class_values(manifest: Manifest[Truth]) -> dict[str, int | str]:
-    codes = zip(manifest.classes, manifest.samples[0].target.coding.codes, strict=True)
+    codes = zip(manifest.classes, manifest.mask_codes, strict=True)
     return {name: value_of(code) for name, code in codes if code != NO_CODE}
 
 
 def note_guessed_colours(manifest: Manifest[Truth]) -> Manifest[Truth]:
     """For names that came without values. Indices and levels have an order; colours have none."""
-    foreground = manifest.samples[0].target.coding.codes[1:]
+    foreground = manifest.mask_codes[1:]
     if len(foreground) < 2 or max(foreground) < COLOUR:
         return manifest
     pairs = [f"{name} {value}" for name, value in class_values(manifest).items()]
@@ -47,7 +47,7 @@ def note_guessed_colours(manifest: Manifest[Truth]) -> Manifest[Truth]:
 
 def _require_held_values(manifest: Manifest[Truth]) -> Manifest[Truth]:
     """For values that were given. A JPEG's are only near them, so it is left to the decoding."""
-    census, given = total_census(manifest), manifest.samples[0].target.coding.codes
+    census, given = total_census(manifest), manifest.mask_codes
     others = [code for code, _ in census.pixels.most_common() if code != given[0]]
     if others and "lossy" not in census.storages and set(others).isdisjoint(given):
         kind = " Those are palette indices, so give numbers." * ("indices" in census.storages)

@@ -70,7 +70,7 @@ def resolve(
     )
     if is_small and augment.horizontal_flip and not (spec.max_latency_ms or spec.recipe):
         network = network.with_defaults(mirror_averaging=True)
-    values = [value_of(code) for code in manifest.samples[0].target.coding.codes]
+    values = [value_of(code) for code in manifest.mask_codes]
     dataset = spec.dataset.replace(mask_values=values)
     return spec.replace(dataset=dataset, network=network, train=train.replace(augment=augment))
 

@@ -48,7 +48,8 @@ def label(
     samples = [replace(s, target=replace(s.target, coding=coding)) for s in manifest.samples]
     strays = {s.target.pair.mask_name: set(_stray_codes(s.target)) - {ignored} for s in samples}
     values = sorted({code for codes in strays.values() for code in codes})
-    return replace(manifest, classes=names, samples=_stratified(samples)).noting(
+    manifest = replace(manifest, classes=names, mask_codes=coding.codes)
+    return replace(manifest, samples=_stratified(samples)).noting(
         "stray_mask_values",
         f"Masks have pixels of no class ({listing(map(value_of, values))}), which are ignored",
         [name for name, codes in strays.items() if codes],
@@ -88,10 +89,10 @@ def keep_known(manifest: Manifest[Truth], known: list[str]) -> Manifest[Truth]:
             f"None of the data set's classes ({listing(unknown)}) is one of the model's "
             f"({listing(known[1:])}). Classes are matched by name; rename them in dataset.json.",
         )
-    codes = zip(manifest.samples[0].target.coding.codes, manifest.classes, strict=True)
+    codes = zip(manifest.mask_codes, manifest.classes, strict=True)
     coding = MaskCoding(tuple(NO_CODE if name in unknown else code for code, name in codes))
     samples = [replace(s, target=replace(s.target, coding=coding)) for s in manifest.samples]
-    return replace(manifest, samples=samples).noting(
+    return replace(manifest, samples=samples, mask_codes=coding.codes).noting(
         "unknown_classes",
         "Classes that the model lacks are ignored",
         unknown,

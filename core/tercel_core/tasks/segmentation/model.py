@@ -114,6 +114,10 @@ class MaskModel(Model[Truth, Prepared, Segmented]):
         share = float(((labels > 0) & (labels != IGNORE)).mean())
         return traits | ({"object_size": share} if share else {})
 
+    def pixels(self, given: Prepared) -> np.ndarray:
+        stored = given.voxels.stored
+        return stored[:, stored.shape[1] // 2].transpose(1, 2, 0)
+
     def infer(self, inputs: Sequence[Prepared]) -> list[Segmented]:
         return [self._segment(given) for given in inputs]
 

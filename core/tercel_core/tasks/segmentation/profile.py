@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import fmean, median
 
@@ -75,20 +76,23 @@ class Profile:
     def thinnest_structure(self) -> float:
         """About how many pixels thick the finest class is: twice its area over its outline."""
         thicknesses = []
-        for code in self.samples[0].target.coding.codes[1:]:
-            censuses = [facts.census for facts in self.facts if facts.census.pixels[code]]
-            if censuses:
-                thicknesses.append(
-                    median(2 * c.pixels[code] / (c.pixels[code] - c.solid[code]) for c in censuses)
-                )
+        for coded in self._by_class():
+            counts = [(f.census.pixels[code], f.census.solid[code]) for f, code in coded]
+            if own := [2 * pixels / (pixels - solid) for pixels, solid in counts if pixels]:
+                thicknesses.append(median(own))
         return min(thicknesses, default=math.inf)
 
     def has_one_sided_classes(self) -> bool:
         """Mirroring would teach the wrong thing about a left kidney, or a liver."""
         if any(re.search(r"(?i)(?<![a-z])(left|right)(?![a-z])", name) for name in self.classes):
             return True
-        for code in self.samples[0].target.coding.codes[1:]:
-            sides = [facts.sides[code] for facts in self.facts if code in facts.sides]
+        for coded in self._by_class():
+            sides = [facts.sides[code] for facts, code in coded if code in facts.sides]
             if sides and abs(fmean(sides)) > max(OFF_CENTRE, 3 * np.std(sides) / len(sides) ** 0.5):
                 return True
         return False
+
+    def _by_class(self) -> Iterator[list[tuple[Facts, int]]]:
+        """For each class but the background, every sample's facts and its own code for it."""
+        for index in range(1, len(self.classes)):
+            yield [(s.target.facts, s.target.coding.codes[index]) for s in self.samples]

@@ -69,6 +69,7 @@ SCHEMA = TaskSchema(
     MaskSpec,
     MaskPrediction,
     metrics={"dice": True, "iou": True, "hd95": False, "loss": False},
+    corrections=("annotate",),
     normalisations=(*TaskSchema.normalisations, "zscore", "ct"),
     dataset_fields=("mask_folder", "mask_values"),
     recipes=RECIPES,

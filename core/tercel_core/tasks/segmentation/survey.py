@@ -69,13 +69,18 @@ def survey(manifest: Manifest[Pair], context: Workspace) -> Manifest[Truth]:
         for sample, found in zip(checked.samples, facts, strict=True)
     ]
     _require_one_kind(samples)
-    surveyed = Manifest(checked.format, [], samples, checked.findings)
-    return note_leaks(with_picture_facts(surveyed, [found.picture for found in facts])).noting(
+    whole = Manifest(checked.format, [], samples, checked.findings)
+    return note_leaks(with_picture_facts(whole, [found.picture for found in facts])).noting(
         "mask_geometry_differs",
         "Masks have another affine than their images, and are matched by voxel index",
         [sample.target.pair.mask_name for sample in samples if not sample.target.facts.is_aligned],
         "Check in a viewer that they overlay.",
     )
+
+
+def surveyed(sample: Sample[Pair]) -> Sample[Truth]:
+    fields, facts = _inspect(sample)
+    return Sample(**{**vars(sample), **fields, "target": Truth(sample.target, facts)})
 
 
 def _paths(sample: Sample[Pair]) -> tuple[Path, ...]:

@@ -18,7 +18,7 @@ from tercel_core.data.walk import File
 from tercel_core.errors import InvalidInput
 from tercel_core.tasks.base import Setup, Task
 from tercel_core.tasks.model import AnyModel
-from tercel_core.tasks.segmentation import as_read, binding, candidates, defaults, labels
+from tercel_core.tasks.segmentation import as_read, binding, candidates, defaults, labels, revised
 from tercel_core.tasks.segmentation.model import MaskModel
 from tercel_core.tasks.segmentation.profile import Profile
 from tercel_core.tasks.segmentation.pseudo_labels import labelled_by
@@ -37,6 +37,7 @@ class Segmentation(Task[Truth, MaskSpec]):
     resolve = staticmethod(defaults.resolve)
     propose = staticmethod(candidates.propose)
     review = staticmethod(labels.review_classes)
+    annotate, with_classes = staticmethod(revised.annotate), staticmethod(revised.with_classes)
 
     def read(self, files: list[File], spec: MaskSpec, context: Workspace) -> Manifest[Truth]:
         listed = read_as(self.name, files, spec.dataset, spec.classes)
@@ -71,6 +72,19 @@ class Segmentation(Task[Truth, MaskSpec]):
             coding = trained
         labelled = labels.label(manifest, model.classes, coding)
         return labelled if coding else binding.note_guessed_colours(labelled)
+
+    def read_added(
+        self, files: list[File], spec: MaskSpec, known: Manifest[Truth], context: Workspace
+    ) -> Manifest[Truth]:
+        """Masks that name no classes of their own are coded as the known ones are."""
+        listed = read_as(self.name, files, spec.dataset)
+        if _stated(listed, None) or read_legend(files).names:
+            return self.read(files, spec, context)
+        manifest = survey(listed, context)
+        coding = _coding(spec.dataset.mask_values or ()) or MaskCoding(known.mask_codes)
+        held = set(labels.total_census(manifest).pixels) - {coding.codes[0]}
+        is_coded_alike = not held or not held.isdisjoint(coding.codes)
+        return labels.label(manifest, known.classes, coding if is_coded_alike else None)
 
     def count_classes(
         self, manifest: Manifest[Truth], samples: list[Sample[Truth]]

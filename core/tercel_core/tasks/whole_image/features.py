@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import cache, partial
 from itertools import groupby
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from tercel_core.backbones.weights import state_digest
 from tercel_core.context import Workspace
+from tercel_core.data.decoding.signatures import Source
 from tercel_core.data.feature_store import FeatureStore
 from tercel_core.data.manifest import Sample
 from tercel_core.engine.memory import in_halves_if_needed
@@ -24,13 +25,25 @@ from tercel_core.spec.training import PrecisionName
 from tercel_core.tasks.augment.colour import blur, jitter_colours
 from tercel_core.tasks.augment.geometry import draw_transforms, to_unit_floats, warp
 from tercel_core.tasks.shared_fields import PooledTrain
-from tercel_core.tasks.whole_image.model import AnyPooledModel
-from tercel_core.tasks.whole_image.network import FeaturePart, PooledNetwork
+from tercel_core.tasks.whole_image.network import FeaturePart, PooledNetwork, PooledSettings
+from tercel_core.tasks.whole_image.records import SquareImage
 
 # A CPU is quickest on batches that stay in its cache.
 BATCH = {"cpu": 8, "cuda": 64}
 MAPS_AT_A_TIME = 64
 Samples = Sequence[Sample[Any]]
+
+
+class Featured(Protocol):
+    """What has a network, and reads files for it."""
+
+    @property
+    def network(self) -> PooledNetwork: ...
+    @property
+    def config(self) -> PooledSettings: ...
+    @property
+    def device(self) -> torch.device: ...
+    def read(self, source: Source) -> SquareImage: ...
 
 
 class StoredFeatures:
@@ -41,7 +54,7 @@ class StoredFeatures:
 
     def __init__(
         self,
-        model: AnyPooledModel,
+        model: Featured,
         size: int,
         train: PooledTrain,
         context: Workspace,
@@ -169,5 +182,5 @@ class StoredFeatures:
         return f"{sample.digest}-{precision}{drawn}{'-exact' * is_exact_map}"
 
 
-def _read(model: AnyPooledModel, store: FeatureStore, sample: Sample[Any]) -> np.ndarray:
+def _read(model: Featured, store: FeatureStore, sample: Sample[Any]) -> np.ndarray:
     return store.kept(sample.digest, lambda: model.read(sample.path).pixels).copy()

@@ -51,10 +51,7 @@ class PooledModel(Model[Target, SquareImage, Output]):
         return PooledGraph(self.network)
 
     def read(self, source: Source) -> SquareImage:
-        # Squashed, not cropped: what decides the answer may lie at the edge.
-        size = self.config.image_size
-        picture = read_picture(source, self.config.intensity, 2 * size, self.config.decoder)
-        return SquareImage(_squashed(picture.image, size), picture.height, picture.width)
+        return read_square(source, self.config)
 
     def working_pixels(self, given: SquareImage) -> np.ndarray:
         size = int(self.network.working_size)
@@ -78,6 +75,12 @@ class PooledModel(Model[Target, SquareImage, Output]):
 
 
 AnyPooledModel = PooledModel[Any, Any]
+
+
+def read_square(source: Source, config: PooledSettings) -> SquareImage:
+    """Squashed, not cropped: what decides the answer may lie at the edge."""
+    picture = read_picture(source, config.intensity, 2 * config.image_size, config.decoder)
+    return SquareImage(_squashed(picture.image, config.image_size), picture.height, picture.width)
 
 
 def _squashed(image: Image.Image, size: int) -> np.ndarray:

@@ -31,10 +31,8 @@ class Member(nn.Module):
         self._skipped = max(0, len(widths) - MAIN_STAGES) if not blocks else 0
         self._widths = widths[self._skipped :]
         tokens = self._widths * self.backbone.has_class_tokens
-        self.levels, self.width = (
-            len(self._widths + tokens),
-            POOLINGS * sum(self._widths) + sum(tokens),
-        )
+        self.pooled_widths = [w for w in self._widths for _ in range(POOLINGS)] + tokens
+        self.levels, self.width = len(self._widths + tokens), sum(self.pooled_widths)
         # Where the last map's mean and the last token lie among its features.
         last = POOLINGS * sum(self._widths[:-1])
         self.top = [(last, last + widths[-1])] + [(self.width - w, self.width) for w in tokens[-1:]]
@@ -84,6 +82,10 @@ class ProbeNetwork(LinearHeaded):
     @property
     def has_fixed_size(self) -> bool:
         return any(member.backbone.has_fixed_size for member in self._members)
+
+    @property
+    def pooled_widths(self) -> list[int]:
+        return [width for member in self._members for width in member.pooled_widths]
 
     def pool(self, levels: list[Tensor]) -> Tensor:
         starts = accumulate((member.levels for member in self._members), initial=0)

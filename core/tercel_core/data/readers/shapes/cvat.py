@@ -27,6 +27,7 @@ def parse_cvat(file: File, found: ShapeSet, _: str | None) -> None:
         with found.item(file, name, found.index.find(f"{subset}/{name}", file)) as item:
             item.state(image.get("height"), image.get("width"))
             item.split = split_named(subset)
+            item.is_edited = any(part.get("source") not in ("auto", "file") for part in image)
             for element in sorted(image, key=lambda element: int(element.get("z_order", 0))):
                 if element.tag == "tag":
                     item.tags.append(class_name(element.get("label")))

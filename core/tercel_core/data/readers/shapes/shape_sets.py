@@ -51,6 +51,8 @@ class Item:
     stated_shape: tuple[int, int] | None = None
     split: Split | None = None
     error: str = ""
+    # False where the tool shows no sign that a person has worked on it.
+    is_edited: bool = True
 
     def state(self, height: Any, width: Any) -> None:
         size = int(height or 0), int(width or 0)
