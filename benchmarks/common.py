@@ -32,6 +32,7 @@ class Stack:
     client: Client
     http: httpx.Client
     process: psutil.Process
+    home: Path
 
     def finish(self, spec: dict) -> dict:
         return succeeded(self.client.wait(self.client.submit(spec)["id"]))
@@ -50,10 +51,10 @@ def real_data(name: str) -> Path:
 
 
 @contextmanager
-def fresh_stack(*roots: Path, checkout: Path | None = None) -> Iterator[Stack]:
+def fresh_stack(*roots: Path, checkout: Path | None = None, **settings: str) -> Iterator[Stack]:
     """A service with an empty home, so with cold caches, that has finished starting."""
     packages = (str(checkout / name) for name in PACKAGES) if checkout else ()
-    env = OWN_STATE | ({"PYTHONPATH": os.pathsep.join(packages)} if checkout else {})
+    env = OWN_STATE | settings | ({"PYTHONPATH": os.pathsep.join(packages)} if checkout else {})
     with (
         scratch() as home,
         local_service(home, roots, env=env, stdout=subprocess.DEVNULL) as service,
@@ -62,7 +63,7 @@ def fresh_stack(*roots: Path, checkout: Path | None = None) -> Iterator[Stack]:
     ):
         process = psutil.Process(service.process.pid)
         _wait_until_idle(process)
-        yield Stack(client, http, process)
+        yield Stack(client, http, process, home)
 
 
 @contextmanager

@@ -48,6 +48,8 @@ class Library:
 
 
 def decision_for(target, number, classes):
+    if target == "heat_maps":
+        return {"action": "relabel", "label": classes[number % 6 == 0]}
     name, (top, left) = classes[-1 - number % 2 * bool(classes[1:])], (2 + number % 5, 3)
     inside = instance_of(name, np.ones((14, 20), bool), (top, left), SHAPE)
     box = {"label": name, "xmin": left, "ymin": top, "xmax": left + 20, "ymax": top + 14}

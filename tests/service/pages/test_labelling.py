@@ -2,6 +2,7 @@
 
 import io
 import json
+from functools import partial
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -79,7 +80,8 @@ def scenes(count):
 def test_a_zip_of_unlabelled_images_becomes_a_served_detector(tmp_path, root):
     files, boxes = scenes(14)
     (tmp_path / "squares.zip").write_bytes(zip_of(files))
-    with running_tercel(tmp_path / "home", root) as tercel, watched_page(tercel.url) as (page, _):
+    service = partial(running_tercel, tmp_path / "home", root, HF_HOME=str(tmp_path / "hub"))
+    with service() as tercel, watched_page(tercel.url) as (page, _):
         page.goto("/#/new")
         page.get_by_label("The images have no labels yet").check()
         page.get_by_label("What to label").select_option("detection")
@@ -111,7 +113,7 @@ def test_a_zip_of_unlabelled_images_becomes_a_served_detector(tmp_path, root):
         page.wait_for_url("**/jobs/*")
         assert tercel.wait(page.url.split("/")[-1])["status"] == "succeeded"
 
-    with running_tercel(tmp_path / "home", root) as tercel:
+    with service() as tercel:
         stored.tercel = tercel
         labelled = {n: s for n, s in stored.samples().items() if s["split"] != "unlabelled"}
         assert {n: [[b[c] for c in CORNERS] for b in s["boxes"]] for n, s in labelled.items()} == {
@@ -150,12 +152,12 @@ def test_a_mask_is_corrected_in_review_by_polygon_and_brush(tercel, root):
         page.keyboard.press("e")
         editor = Editor(page, expected.shape[::-1])
         assert editor.sample == name
-        editor.zoom_on((10, 10))
+        editor.zoom_on((1, 1))
         editor.click((4, 3), (20, 3), (20, 15), (4, 15))
         editor.press("Enter")
         expected[3:15, 4:20] = 1
         editor.press("b")
-        editor.drag((2, 20), (22, 20))
+        editor.drag((2, 17), (21, 17))
         editor.press("u", "e", *"[" * 4, "]", "]")
         editor.drag((8.5, 8.5), (14.5, 8.5))
         expected[np.hypot(columns - columns.clip(8.5, 14.5), rows - 8.5) <= 1.5] = 0
