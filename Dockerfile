@@ -5,6 +5,10 @@ RUN python -m venv /opt/tercel \
     && /opt/tercel/bin/pip install --no-cache-dir '/source[clearml,heic,postgres,s3]'
 
 FROM python:3.11-slim-bookworm
+# torch.compile builds its kernels' launchers with a C compiler, and CPU kernels with a C++ one.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends gcc g++ \
+    && rm -r /var/lib/apt/lists/*
 RUN useradd --uid 10001 --create-home --home-dir /var/lib/tercel tercel
 COPY --from=build /opt/tercel /opt/tercel
 ENV PATH=/opt/tercel/bin:$PATH TERCEL_HOME=/var/lib/tercel TERCEL_DATA_ROOTS=/data

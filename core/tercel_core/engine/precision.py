@@ -30,13 +30,12 @@ def cpu_has_native_bf16() -> bool:
 def resolve_precision(name: PrecisionName, device: torch.device) -> PrecisionName:
     if device.type != "cuda":
         return name if name != "auto" else "bf16" if cpu_has_native_bf16() else "fp32"
-    if name == "bf16" and not torch.cuda.is_bf16_supported():
+    has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
+    if name == "bf16" and not has_bf16:
         raise InvalidInput(
             "unsupported_precision", "train.precision: this GPU has no bf16; use auto."
         )
-    if name != "auto":
-        return name
-    return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    return name if name != "auto" else "bf16" if has_bf16 else "fp16"
 
 
 def autocast(precision: PrecisionName, device: torch.device) -> AbstractContextManager[None]:

@@ -13,6 +13,7 @@ from tercel_core.engine.optimizers import build_optimizer
 from tercel_core.engine.precision import autocast, quick_arithmetic
 from tercel_core.engine.process_group import SINGLE_PROCESS, ProcessGroup
 from tercel_core.engine.settings import LoopSettings
+from tercel_core.engine.statistics import RunningStatistics
 from tercel_core.engine.workload import Batch, Workload
 from tercel_core.spec.passes import twice_the_passes
 
@@ -29,12 +30,23 @@ class Objective(nn.Module):
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         if self.compiled:
             try:
-                return self.compiled(batch)
+                with _compiling_backward_too():
+                    return self.compiled(batch)
             except Exception as error:  # A fault of the network itself is raised again below.
                 if is_out_of_memory(error):
                     raise
-                self.compiled, self.compile_error = None, " ".join(str(error).split())[:200]
+                self.give_up_compiling(error)
         return self._workload.losses(batch)
+
+    def give_up_compiling(self, error: Exception) -> None:
+        self.compiled, self.compile_error = None, " ".join(str(error).split())[:200]
+
+
+def _compiling_backward_too() -> Any:
+    """By default that waits for the first backward pass, which ranks cannot take back."""
+    from torch._functorch import config
+
+    return config.patch(force_non_lazy_backward_lowering=True)
 
 
 class Stepper:
@@ -54,6 +66,7 @@ class Stepper:
         self.objective = Objective(workload)
         self._objective = group.joined(self.objective)
         self._trained = [p for p in workload.network.parameters() if p.requires_grad]
+        self._statistics = RunningStatistics(workload.network)
         self.passes = settings.accumulation
         self.optimizer = build_optimizer(self._trained, workload, settings)
         self.scaler = torch.amp.GradScaler(device.type, enabled=settings.precision == "fp16")
@@ -66,10 +79,12 @@ class Stepper:
         """`batch` is this rank's share. The values are means over the whole batch."""
         for group in self.optimizer.param_groups:
             group["lr"] = rate * group["share"]
+        self._statistics.remember()
         with quick_arithmetic():
-            values = self._group.mean(self._gradients_within_memory(batch))
+            values = self._group.mean(self._gradients(batch))
         self.scaler.unscale_(self.optimizer)
         norm = nn.utils.get_total_norm([p.grad for p in self._trained if p.grad is not None])
+        self._statistics.keep_only_if(norm.isfinite())
         if self._settings.clip_norm:
             nn.utils.clip_grads_with_norm_(self._trained, self._settings.clip_norm, norm)
         if not self.scaler.is_enabled():
@@ -98,16 +113,23 @@ class Stepper:
         self.average.load(state["average"])
         self.passes = max(self.passes, state["passes"])
 
-    def _gradients_within_memory(self, batch: Batch) -> dict[str, Tensor]:
+    def _gradients(self, batch: Batch) -> dict[str, Tensor]:
+        """Taken again in more passes if memory runs out, or uncompiled if compiled code fails."""
         while True:
             try:
                 return self._accumulate_gradients(batch)
             except Exception as error:
                 more = twice_the_passes(self.passes, self._settings.batch_size, 1)
                 # One rank cannot take a step back alone; all ranks are restarted instead.
-                if more is None or self._group.size > 1 or not is_out_of_memory(error):
+                if self._group.size > 1:
                     raise
-            self.passes = more
+                if is_out_of_memory(error) and more:
+                    self.passes = more
+                elif self.objective.compiled and not is_out_of_memory(error):
+                    self.objective.give_up_compiling(error)
+                else:
+                    raise
+            self._statistics.keep_only_if(torch.zeros((), dtype=torch.bool, device=self._device))
             self.optimizer.zero_grad()
             self._workload.network.train()
 

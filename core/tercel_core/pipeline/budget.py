@@ -74,8 +74,11 @@ def plan_closing(
     exports: bool,
     reference_samples: int,
     review_passes: float,
+    seconds_on_cpu: float = 0.0,
 ) -> ClosingPlan:
-    counts, budget, size = manifest.counts(), _seconds(max_minutes), (seconds_per_sample, weights)
+    """Exported graphs are checked on the CPU, so a GPU's job also gives a sample's time there."""
+    counts, budget = manifest.counts(), _seconds(max_minutes)
+    size = (max(seconds_per_sample, seconds_on_cpu), weights)
     scoring = seconds_per_sample * (counts["val"] + counts["test"] + reference_samples)
     required = scoring + SAVING.of(*size) + exports * EXPORT.of(*size)
     room = CLOSING_SHARE * budget - required

@@ -6,14 +6,12 @@ from tercel_core.context import Reporter
 from tercel_core.inference.bundle import Bundle, save_bundle
 from tercel_core.inference.latency import served_latency_ms, typical_sample
 from tercel_core.inference.predictor import infer_all
-from tercel_core.inference.scoring import score
-from tercel_core.pipeline.announce import announce_warnings
 from tercel_core.pipeline.licences import licences_of
 from tercel_core.pipeline.records import Fitted, Plan, Trained
 from tercel_core.pipeline.resume import data_revision
-from tercel_core.pipeline.seen import UnseenScorer, seen_digests, used_for
+from tercel_core.pipeline.seen import seen_digests
+from tercel_core.pipeline.testing import score_test_split
 from tercel_core.pipeline.verify import VerifiedModel
-from tercel_core.spec.events import Scored
 from tercel_core.spec.results import MODEL_FILE
 from tercel_core.spec.serving import Release
 
@@ -33,14 +31,10 @@ class Publisher:
 
 
 def package(plan: Plan, fitted: Fitted, verified: VerifiedModel, context: Reporter) -> Trained:
-    model, manifest, val, test = verified.model, plan.manifest, verified.scores, None
+    model, manifest, val = verified.model, plan.manifest, verified.scores
     model.learn_references(manifest, infer_all, context)
     model.references |= verified.references
-    if manifest.of("test"):
-        unseen = UnseenScorer(model, manifest, "test", used_for("train", plan))
-        tested = score(model, manifest, manifest.of("test"), context, also=[unseen.add])
-        context.emit(Scored(split="test", scores=(test := unseen.beside(tested.scores(), context))))
-        announce_warnings(tested, context)
+    test = score_test_split(model, plan, context)
     release = Release(
         data_revision=data_revision(manifest),
         metrics={"val": val, "test": test},

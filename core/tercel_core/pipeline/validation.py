@@ -13,6 +13,7 @@ from tercel_core.data.manifest import Manifest
 from tercel_core.engine.process_group import ProcessGroup
 from tercel_core.inference.bundle import Bundle, save_bundle
 from tercel_core.inference.bundle_file import Arrays
+from tercel_core.inference.latency import served_latency_ms, typical_sample
 from tercel_core.inference.predictor import infer_all
 from tercel_core.inference.scoring import draw_bad_cases, score
 from tercel_core.pipeline.budget import ClosingPlan, plan_closing
@@ -93,8 +94,17 @@ class SplitValidator:
                 self._context.exports,
                 model.reference_samples(manifest),
                 self._setup.analyser.passes(manifest),
+                self._on_cpu,
             )
         return self._closing
+
+    @cached_property
+    def _on_cpu(self) -> float:
+        """Seconds for one sample, where the device's own time does not tell."""
+        model, manifest = self._setup.model, self._manifest
+        if model.device.type == "cpu" or not self._spec.train.max_minutes:
+            return 0.0
+        return served_latency_ms(model, typical_sample(manifest), manifest, exports=False) / 1000
 
     @cached_property
     def _from_file(self) -> float:

@@ -31,6 +31,7 @@ from tercel_core.pipeline.read import (
 from tercel_core.pipeline.resolve import require_fit
 from tercel_core.pipeline.results import keep_results
 from tercel_core.pipeline.seen import UnseenScorer, sides_in
+from tercel_core.pipeline.testing import with_intervals
 from tercel_core.spec.dataset import DatasetSpec, Split, SplitSpec
 from tercel_core.spec.events import Scored
 from tercel_core.spec.job import JobSpec, parse_spec
@@ -62,7 +63,7 @@ def evaluate(
     unseen = UnseenScorer(model, manifest, split, BundleFile(bundle).digests("train"))
     scored = score_for_review(model, manifest, samples, context, also=[unseen.add])
     scorer = scored.scorer
-    scores = unseen.beside(scorer.scores(), context)
+    scores = unseen.beside(with_intervals(scorer, samples, spec.dataset), context)
     announce_warnings(scorer, context)
     for name, altered in task.conditions(spec, samples).items():
         scores.setdefault("conditions", {})[name] = score(
