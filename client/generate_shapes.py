@@ -9,6 +9,7 @@ Schema = dict[str, Any]
 SCHEMAS = """
     RunLengths Notice Finding Progress Neighbour BadCase CaseFilter LabelIssue WeakSlice
     ReviewSummary Candidate WeightsLicence
+    FoldScores SweepSummary TrialView
     SameTest Promotion JobModel JobView MetricRow SampleView DatasetView Decision CorrectionView
     Revised DecidedBox DecidedSample DecidedSamples
     VersionView ModelView Change ChangedSample Compared Prediction Predictions TaskView

@@ -57,8 +57,8 @@ class Deployment:
             time.sleep(0.25)
         return job
 
-    def items(self, path: str) -> list[dict]:
-        return self.call("GET", path, params={"limit": 10_000}).json()["items"]
+    def items(self, path: str, **query: str) -> list[dict]:
+        return self.call("GET", path, params={"limit": 10_000, **query}).json()["items"]
 
     def processes(self, module: str | None = None) -> list[psutil.Process]:
         """Those that it started, known by a mark in their environment, so orphans too."""

@@ -35,6 +35,7 @@ from tercel_api.routes import (
     samples,
     suggestions,
     tasks,
+    trials,
 )
 from tercel_api.serving.capturing import Capturer
 from tercel_api.serving.drift_monitor import DriftMonitor
@@ -92,6 +93,7 @@ def create_app(service: Service, exposed: bool = False) -> FastAPI:
         findings,
         jobs,
         job_outputs,
+        trials,
         review,
         corrections,
         decisions,

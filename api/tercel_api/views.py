@@ -21,6 +21,7 @@ from tercel_core.spec.results import (
 )
 from tercel_core.spec.review import ReviewSummary
 from tercel_core.spec.serving import RuntimeCheck, WeightsLicence
+from tercel_core.spec.sweep import FoldScores, SweepSummary
 from tercel_core.state.tables import Change, Status
 
 
@@ -81,6 +82,9 @@ class JobView(View):
     trackers: dict[str, TrackerState]
     warnings: list[Finding | Notice]
     error: Notice | None
+    parent_id: str | None = Field(description="Of a trial, a fold or a shard.")
+    sweep: SweepSummary | None
+    cross_validation: dict[str, FoldScores] | None = Field(description="By metric, with `folds`.")
     worker: str | None
     created_at: datetime
     started_at: datetime | None
@@ -160,5 +164,6 @@ class WorkerView(View):
     host: str
     gpus: list[str]
     devices: int = Field(description="The largest train.devices that it takes.", examples=[2])
+    is_idle: bool = Field(description="Whether it would take a job now.")
     jobs: list[RunningJob]
     seen_at: datetime

@@ -66,6 +66,9 @@ class Client(Connection):
     def metrics(self, job_id: str) -> list[shapes.MetricRow]:
         return list(self._each(route("jobs", job_id, "metrics")))
 
+    def trials(self, job_id: str) -> list[shapes.Trial]:
+        return list(self._each(route("jobs", job_id, "trials")))
+
     def logs(self, job_id: str) -> str:
         return self.fetch(route("jobs", job_id, "logs")).decode(errors="replace")
 

@@ -13,6 +13,7 @@ from tercel.tasks import caption, headline_scores, tally, task_of
 
 MISTAKES_SHOWN = 10
 LONGEST_ANSWER = 200
+TRAINING_KINDS = ("train", "sweep", "trial", "fold")
 
 
 def plain(text: object) -> str:
@@ -41,7 +42,7 @@ def scores(task: Task | None, values: Json | None, most: int | None = None) -> s
 
 def scored_splits(job: Job) -> dict[str, Json]:
     """With `unseen`, where an evaluation's samples include some that the model was trained on."""
-    splits = ("val", "test") if job["kind"] == "train" else ("train", "val", "test", "all")
+    splits = ("val", "test") if job["kind"] in TRAINING_KINDS else ("train", "val", "test", "all")
     found = {split: values for split in splits if (values := job["metrics"][split])}
     unseen = next((values.get("unseen") for values in found.values()), None)
     return found | {"unseen": unseen} if unseen else found
@@ -92,6 +93,13 @@ def show_job(client: Client, job: Job) -> None:
     for split, values in scored_splits(job).items():
         on = f"  on {values['samples']} samples" if "samples" in values else ""
         say(f"{split:>6}: {scores(task, values)}{on}")
+        if sentence := uncertainty(values):
+            say(f"{'':8}{sentence}")
+    if sentence := cross_validation(task, job):
+        say(sentence)
+    if sweep := job.get("sweep"):
+        say("")
+        show_trials(sweep, client.trials(job["id"]))
     if candidates := job.get("candidates"):  # An older service lists none.
         say("")
         show_candidates(task, candidates)
@@ -109,6 +117,40 @@ def show_job(client: Client, job: Job) -> None:
         say(f"\nModel {version} is {role}. {promotion['detail']}")
         reference = model["name"] if promotion["promoted"] else version
         say(f"Use it with: tercel predict {shlex.quote(reference)} FILE")
+
+
+def uncertainty(values: Json) -> str:
+    found = values.get("intervals", {}).items()
+    ranges = ", ".join(f"{name} {low:.4f} to {high:.4f}" for name, (low, high) in found)
+    groups = values.get("groups")
+    by_group = f", drawn from {groups} groups" if groups != values.get("samples") else ""
+    return ranges and f"95% interval{by_group}: {ranges}"
+
+
+def cross_validation(task: Task | None, job: Job) -> str:
+    if not (found := job.get("cross_validation")):
+        return ""
+    means = headline_scores(task, {name: each["mean"] for name, each in found.items()})
+    words = (f"{name} {mean:.4f} ± {found[name]['std'] or 0:.4f}" for name, mean in means.items())
+    return f"Over {job['spec']['folds']} folds (mean ± standard deviation): {'  '.join(words)}"
+
+
+def show_trials(sweep: shapes.SweepSummary, trials: list[shapes.Trial]) -> None:
+    rows = (
+        (
+            trial["number"],
+            "best" if trial["number"] == sweep["leader"] else trial["status"],
+            _figure(trial["value"]),
+            " ".join(f"{k}={json.dumps(v)}" for k, v in trial["params"].items()) or "the defaults",
+        )
+        for trial in trials
+    )
+    table(("trial", "status", sweep["metric"] or "value", "settings"), rows)
+    for trial in trials:
+        if trial["error"]:
+            say(f"Trial {trial['number']} failed: {trial['error']['detail']}")
+    if shares := [f"{name} {share:.0%}" for name, share in sweep["importance"].items()]:
+        say(f"What mattered: {', '.join(shares)}")
 
 
 def show_candidates(task: Task | None, candidates: list[shapes.Candidate]) -> None:

@@ -19,7 +19,7 @@ from tercel_core.state.service import Service
 Finding = tuple[Literal["ok", "warning", "failed"], str]
 LITTLE_ROOM_GB = 5
 TORCH_SECONDS = 120
-TORCH_PROBE = "import torch, torchvision; print(torch.__version__, torch.cuda.device_count())"
+TORCH_PROBE = "import torch, torchvision; print(torch.__version__)"
 
 
 def run_checks(service: Service) -> Iterator[tuple[str, Finding]]:
@@ -87,10 +87,11 @@ def _torch(service: Service) -> Finding:
     if asked.returncode:
         cause = asked.stderr.strip().rpartition("\n")[2] or f"exit code {asked.returncode}"
         return "failed", f"It does not load ({cause}). Install torch and torchvision again."
-    version, usable = asked.stdout.split()[-2:]
-    if int(usable) < len(gpu_ids()):
-        return "warning", (
-            f"{version} can use {usable} of {len(gpu_ids())} GPUs. Update the driver, or install "
-            "a build for its CUDA version."
-        )
-    return "ok", f"{version}, with {usable} GPUs and {cpu_count()} cores."
+    version, gpus = asked.stdout.split()[-1], len(gpu_ids())
+    if gpus:
+        command = [sys.executable, "-P", "-m", "tercel_core.engine.cuda_check"]
+        asked = subprocess.run(command, capture_output=True, text=True, timeout=TORCH_SECONDS)
+        if problem := asked.stdout.strip() or asked.returncode:
+            crashed = "It crashes as it starts CUDA. Update the NVIDIA driver."
+            return "warning", f"{crashed if asked.returncode else problem} Jobs use the CPU."
+    return "ok", f"{version}, with {gpus} GPUs and {cpu_count()} cores."

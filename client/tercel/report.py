@@ -8,7 +8,7 @@ from itertools import islice
 
 from tercel.client import Client
 from tercel.connection import ApiError
-from tercel.display import scored_splits, subject
+from tercel.display import cross_validation, scored_splits, subject, uncertainty
 from tercel.markup import Markup, table, tag
 from tercel.shapes import Job, Json, MetricRow, Task
 from tercel.tasks import caption, headline_scores, task_of
@@ -74,6 +74,11 @@ def _summary(task: Task | None, job: Job) -> Iterator[Markup]:
         names = [*headline_scores(task, first), "samples"]
         yield tag("h2", "Scores")
         yield table(["", *names], ([SPLIT_NAMES[s], *map(v.get, names)] for s, v in splits.items()))
+        for split, values in splits.items():
+            if sentence := uncertainty(values):
+                yield tag("p", f"{SPLIT_NAMES[split]}, {sentence}.")
+        if sentence := cross_validation(task, job):
+            yield tag("p", sentence)
         yield from _details(first, SPLIT_NAMES[next(iter(splits))].lower())
     if job["class_values"]:
         yield tag("h2", "Mask values")

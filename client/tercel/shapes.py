@@ -131,6 +131,30 @@ class WeightsLicence(TypedDict):
     licence: str | None
 
 
+class FoldScores(TypedDict):
+    mean: float | None
+    std: float | None
+    folds: list[float | None]
+
+
+class SweepSummary(TypedDict):
+    space: dict[str, Json] | None
+    metric: str | None
+    leader: int | None
+    importance: dict[str, float]
+    seconds: float
+
+
+class Trial(TypedDict):
+    number: int
+    job_id: str
+    params: Json
+    status: str
+    value: float | None
+    seconds: float | None
+    error: Notice | None
+
+
 class SameTest(TypedDict):
     metric: str
     samples: int
@@ -179,6 +203,9 @@ class Job(TypedDict):
     trackers: dict[str, Json]
     warnings: list[Finding | Notice]
     error: Notice | None
+    parent_id: str | None
+    sweep: SweepSummary | None
+    cross_validation: dict[str, FoldScores] | None
     worker: str | None
     created_at: str
     started_at: str | None

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from PIL import Image
 
@@ -31,6 +31,26 @@ class Library(Protocol):
     def copy_upload(self, dataset_id: str, target: Path) -> None: ...
 
     def corrections(self, dataset_id: str, revision: int) -> list[Correction]: ...
+
+
+class Rendezvous(NamedTuple):
+    """Where node 0 awaits the others, and a hash of the data that it has read."""
+
+    address: str
+    port: int
+    data: str
+
+
+class Nodes(Protocol):
+    """This worker's place among those that train one job."""
+
+    number: int
+    # The network interface on which they reach each other.
+    interface: str
+
+    def invite(self, rendezvous: Rendezvous) -> None: ...
+
+    def dismiss(self) -> None: ...
 
 
 class Reporter:
@@ -120,3 +140,4 @@ class RunContext(Workspace):
     holds: list[object] = field(default_factory=list, repr=False)
     # Of one of the library's data sets, up to a revision or else the latest.
     growth: Callable[[str, int | None], Growth] = lambda dataset_id, revision: Growth()
+    nodes: Nodes | None = None

@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 import torch
+from torch._dynamo.backends.common import aot_autograd
 
 from tercel_core.engine import stepper
 from testkit.tiny_jobs import tiny_specs
@@ -38,20 +39,50 @@ def test_the_losses_compile_as_one_graph_and_train_alike(task, tmp_path, monkeyp
     assert same_weights(eager.served_weights(), compiled.served_weights())
 
 
-def test_a_run_whose_compiler_fails_trains_without_it(colours, tmp_path, monkeypatch):
-    tries, compile_with = [], torch.compile
-
-    def broken(graph, inputs):
-        tries.append(graph)
+def failing(stage, tries):
+    def fail(*arguments):
+        tries.append(arguments)
         raise RuntimeError("there is no compiler")
 
-    monkeypatch.setattr(stepper.torch, "compile", lambda call: compile_with(call, backend=broken))
+    def as_traced(graph, inputs):
+        return graph.forward
+
+    return {
+        "compiling": fail,
+        "compiling the backward pass": aot_autograd(fw_compiler=as_traced, bw_compiler=fail),
+        "the backward pass": aot_autograd(fw_compiler=as_traced, bw_compiler=lambda *_: fail),
+    }[stage]
+
+
+@pytest.mark.parametrize("stage", ["compiling", "compiling the backward pass", "the backward pass"])
+def test_a_run_whose_compiler_fails_trains_without_it(colours, tmp_path, monkeypatch, stage):
+    backend = failing(stage, tries := [])
+    monkeypatch.setattr(stepper.torch, "compile", partial(torch.compile, backend=backend))
     eager, compiled = (
         Run(tmp_path / str(wanted)).train(
             quick_spec(colours, train={"epochs": 1, "compile": wanted})
         )
         for wanted in (False, True)
     )
-    assert len(tries) == 1
+    assert tries
     assert "compile_failed" in compiled.warnings()
-    assert same_weights(eager.served_weights(), compiled.served_weights())
+    ours, theirs = eager.served_weights(), compiled.served_weights()
+    assert all(ours[name].equal(theirs[name]) for name in ours if "num_batches" not in name)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_really_compiled_code_trains_alike(colours, tmp_path, monkeypatch, device):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "kernels"))
+    train = {"epochs": 2, "precision": "fp32", "optimizer": "sgd"}
+    eager, compiled = (
+        Run(tmp_path / str(wanted), device=device).train(
+            quick_spec(colours, train=train | {"compile": wanted})
+        )
+        for wanted in (False, True)
+    )
+    assert "compile_failed" not in compiled.warnings()
+    assert list((tmp_path / "kernels").rglob("*.so"))
+    torch.testing.assert_close(
+        eager.served_weights(), compiled.served_weights(), atol=1e-3, rtol=1e-2
+    )

@@ -7,7 +7,7 @@ from tercel_core.engine.meter import Meter
 from tercel_core.engine.precision import resolve_precision
 from tercel_core.engine.settings import LoopSettings
 from tercel_core.engine.stepper import Stepper
-from tercel_core.errors import RunFailed
+from tercel_core.errors import InvalidInput, RunFailed
 from tercel_core.spec.training import TrainSpec
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
@@ -139,3 +139,29 @@ def test_a_cpu_gets_bf16_only_where_it_is_native(monkeypatch, native, chosen):
     monkeypatch.setattr("tercel_core.engine.precision.cpu_has_native_bf16", lambda: native)
     assert resolve_precision("auto", torch.device("cpu")) == chosen
     assert resolve_precision("fp16", torch.device("cpu")) == "fp16"
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("precision", ["fp16", "fp32"])
+def test_a_skipped_step_leaves_no_trace_in_batch_norms_or_the_average(device, precision):
+    line = Line(device, precision=precision, ema_decay=0.5)
+    line.network.insert(1, norm := torch.nn.BatchNorm2d(8).to(device))
+    line.stepper = Stepper(line, line.settings, torch.device(device))
+    usual, line.x = line.x, line.x * torch.inf
+    assert not line.step().any()
+    assert norm.running_var.eq(1).all()
+    assert not norm.running_mean.any()
+    line.x, line.stepper.scaler = usual, torch.amp.GradScaler(device, init_scale=1)
+    assert line.step().any()
+    assert norm.running_mean.any()
+    with line.stepper.average.applied():
+        assert all(value.isfinite().all() for value in line.network.state_dict().values())
+
+
+def test_a_gpu_that_only_emulates_bf16_gets_fp16(monkeypatch):
+    monkeypatch.setattr(
+        torch.cuda, "is_bf16_supported", lambda including_emulation=True: including_emulation
+    )
+    assert resolve_precision("auto", torch.device("cuda")) == "fp16"
+    with pytest.raises(InvalidInput, match="no bf16"):
+        resolve_precision("bf16", torch.device("cuda"))

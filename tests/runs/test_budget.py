@@ -27,6 +27,15 @@ def test_only_required_work_takes_closing_beyond_a_fifth(minutes, seconds):
     assert plan.seconds <= max(12 * minutes, required + 0.15 * scoring + 2.4 * minutes) + 1e-6
 
 
+def test_a_gpus_job_budgets_its_exported_graphs_at_the_cpus_speed():
+    quick, slow = 0.001, 0.4
+    on_gpu = (quick, 30e6, sized(200, 100), 5, True, 0, 5000)
+    assert budget.plan_closing(*on_gpu, seconds_on_cpu=slow).seconds < 300 * slow
+    without_limit = (quick, 30e6, sized(200, 100), None, True, 0, 5000)
+    gained = [budget.plan_closing(*without_limit, cpu).seconds for cpu in (0, slow)]
+    assert gained[1] - gained[0] > 100 * slow
+
+
 def test_a_spent_budget_leaves_out_all_runtimes_but_the_first(colours, tmp_path, monkeypatch):
     def spend_it(run, event):
         if event.type == "metrics" and event.split == "train":

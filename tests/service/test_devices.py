@@ -2,6 +2,7 @@ import uuid
 
 import pytest
 
+from tercel import doctor
 from tests.support.data import quick_spec
 from tests.support.servers import eventually
 from tests.support.service import past, running_tercel
@@ -33,3 +34,17 @@ def test_gpus_are_leased_across_workers_and_a_job_that_none_can_take_says_so(
 
         tercel.post(f"/jobs/{first}/cancel")
         assert eventually(lambda: leases().get(third)) == held[first]
+        assert "gpu_unusable" in [warning["code"] for warning in tercel.job(second)["warnings"]]
+
+        tercel.post(f"/jobs/{second}/cancel")
+        error = tercel.run(quick_spec(colours, require_gpu=True))["error"]
+        assert error["code"] == "gpu_unusable"
+        assert "Update the NVIDIA driver" in error["detail"]
+
+
+@pytest.mark.long
+def test_the_doctor_gives_a_remedy_for_a_card_that_torch_cannot_use(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", f"GPU-{uuid.uuid4()}")
+    state, detail = doctor._torch(None)
+    assert state == "warning"
+    assert "Update the NVIDIA driver" in detail

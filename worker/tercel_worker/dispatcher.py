@@ -10,14 +10,17 @@ from contextlib import suppress
 from tercel_core.errors import Unavailable
 from tercel_core.hardware import cpu_count
 from tercel_core.state.broker import pace_polling
-from tercel_core.state.jobs.claims import claim, first_waiting
+from tercel_core.state.jobs.claims import Claim, ClaimLost, claim, first_waiting
+from tercel_core.state.jobs.scheduling import Scheduler, Taken
 from tercel_core.state.service import Service
 from tercel_core.state.tables import (
     DRAWING_KINDS,
     EMBEDDING_KINDS,
     RANKING_KINDS,
     READING_KINDS,
+    Job,
     Worker,
+    now,
 )
 from tercel_worker.gpus import Devices, Lease
 from tercel_worker.orders import Order
@@ -44,6 +47,9 @@ class Dispatcher:
         self.worker_id = f"{socket.gethostname()}-{os.getpid()}"
         self._devices, self._spawner, self._trackers = Devices(), Spawner(), TrackerProcesses()
         self._room = service.settings.jobs_per_worker or max(1, len(self._devices.gpus))
+        self._scheduler = Scheduler(
+            service.database, service.settings.lease_seconds, self._devices.lease
+        )
         self._running: dict[threading.Thread, Order] = {}
         self._woken = threading.Event()
         self._thread = threading.Thread(target=self._dispatch, name="dispatcher", daemon=True)
@@ -53,11 +59,14 @@ class Dispatcher:
         self._woken.set()
 
     def as_row(self) -> Worker:
+        reach = socket.gethostname() if self._service.settings.node_interface == "lo" else ""
         return Worker(
             id=self.worker_id,
             host=socket.gethostname(),
             gpus=self._devices.gpus,
             devices=self._devices.most_for_a_job,
+            pool=f"{'gpu' if self._devices.gpus else 'cpu'} {reach}",
+            is_idle=self._has_room(None) and not self._scheduler.is_offering,
             jobs=[{"id": o.job_id, "gpus": o.gpus} for o in list(self._running.values())],
         )
 
@@ -65,6 +74,9 @@ class Dispatcher:
         """Once `closing` is set: wait until every job has been handed back."""
         self.wake()
         self._thread.join()
+        with suppress(Unavailable, ClaimLost):
+            if taken := self._scheduler.withdraw(self.worker_id):
+                taken.held.finish("queued")
         for thread in list(self._running):
             thread.join()
         self._spawner.close()
@@ -93,27 +105,25 @@ class Dispatcher:
         return taken < (LIGHT_ROOM[kinds] if kinds else self._room) and not self._closing.is_set()
 
     def _take_one(self, kinds: Kinds) -> bool:
-        """The first job waits for its GPUs. If smaller ones passed it, it might never start."""
-        database, lease_seconds = self._service.database, self._service.settings.lease_seconds
-        is_light = kinds is not None
-        job = first_waiting(database, self._devices.most_for_a_job, is_light, kinds)
-        if (
-            job is None
-            or (lease := Lease() if is_light else self._devices.lease(job.devices)) is None
-        ):
+        if kinds is None:
+            taken = self._scheduler.take(self.as_row(), now())
+        elif job := first_waiting(self._service.database, 1, is_light=True, kinds=kinds):
+            lease_seconds = self._service.settings.lease_seconds
+            if not (held := claim(self._service.database, job.id, self.worker_id, lease_seconds)):
+                return True
+            taken = Taken(job, held, Lease())
+        else:
             return False
-        try:
-            held = claim(database, job.id, self.worker_id, lease_seconds)
-        except BaseException:
-            lease.release()
-            raise
-        if held is None:
-            lease.release()
-            return True
+        if taken:
+            self._start(taken.job, taken.held, taken.devices, is_light=kinds is not None)
+        return taken is not None
+
+    def _start(self, job: Job, held: Claim, lease: Lease, is_light: bool) -> None:
         threads = max(1, cpu_count() * job.devices // self._room) if self._room > 1 else None
         order = Order(
             job_id=job.id,
             attempt=held.attempt,
+            node=held.node,
             kind=job.kind,
             gpus=lease.gpus,
             threads=threads,
@@ -124,9 +134,8 @@ class Dispatcher:
         thread = threading.Thread(target=self._supervise, args=(supervisor, lease), daemon=True)
         self._running[thread] = order
         thread.start()
-        if not is_light:
+        if not (is_light or held.node):
             self._trackers.start(held, job.spec)
-        return True
 
     def _supervise(self, supervisor: Supervisor, lease: Lease) -> None:
         try:

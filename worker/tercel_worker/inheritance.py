@@ -3,18 +3,29 @@
 import shutil
 from contextlib import suppress
 
+from sqlalchemy import select
+
 from tercel_core.errors import NotFound
+from tercel_core.state.jobs import sweeps
 from tercel_core.state.jobs.claims import Claim
+from tercel_core.state.service import Service
 from tercel_core.state.storage.keys import attempt_key
-from tercel_core.state.storage.store import Store
+from tercel_core.state.tables import Job
 
 RESUMABLE = ("checkpoints/last.pt", "checkpoints/previous.pt")
 
 
-def inherit_files(store: Store, held: Claim) -> None:
-    """From the latest attempt with a checkpoint. The folder appears whole or not at all."""
-    for attempt in range(held.attempt - 1, 0, -1):
-        earlier = attempt_key(held.job_id, attempt)
+def inherit_files(service: Service, held: Claim) -> None:
+    """From the latest attempt with a checkpoint; for a sweep, else from its winner.
+
+    The folder appears whole or not at all.
+    """
+    store, folders = service.store, [attempt_key(held.job_id, n) for n in range(1, held.attempt)]
+    with service.database.read() as session:
+        job = session.scalar(select(Job).filter_by(id=held.job_id, kind="sweep"))
+        if winner := job and sweeps.winner_of(session, job):
+            folders.insert(0, attempt_key(winner.id, winner.attempt))
+    for earlier in reversed(folders):
         if any(name in RESUMABLE for name in store.sizes(earlier)):
             break
     else:

@@ -16,6 +16,7 @@ class Order(BaseModel):
     attempt: int
     gpus: list[str]
     kind: str = "train"
+    node: int = 0
     threads: int | None = None
     # A check gets no GPU, but must resolve a spec as a job on this worker would.
     is_light: bool = False

@@ -12,7 +12,6 @@ from tercel_core.spec import events
 from tercel_core.spec.results import Candidate, scalars
 from tercel_core.state.jobs.claims import Claim, ClaimLost
 from tercel_core.state.jobs.recording import record
-from tercel_core.state.storage.keys import log_key
 from tercel_core.state.storage.store import Store
 from tercel_worker.retries import retry_outages
 
@@ -23,7 +22,7 @@ class Recorder:
     def __init__(self, held: Claim, store: Store, on_claim_lost: Callable[[], object]) -> None:
         self._held, self._store, self._on_claim_lost = held, store, on_claim_lost
         self._send_files = store.sender(held.folder)
-        self._log_key, self._log_sent = log_key(held.job_id, held.attempt), 0
+        self._log_key, self._log_sent = held.log_key, 0
         # None stands for no event: it has only the files sent.
         self._waiting: queue.Queue[events.Event | None] = queue.Queue()
         self._unrecorded: deque[events.Measured] = deque()

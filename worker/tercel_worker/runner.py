@@ -17,13 +17,13 @@ from tercel_core.hardware import lower_priority
 from tercel_core.state.jobs.claims import Claim, ClaimLost
 from tercel_core.state.logs import SecretFree
 from tercel_core.state.service import Service
-from tercel_core.state.storage.keys import log_key
 from tercel_core.state.tables import EMBEDDING_KINDS
 from tercel_core.watchdog import start_heartbeat
 from tercel_worker.failures import explain
 from tercel_worker.inheritance import inherit_files
 from tercel_worker.kinds import Attempt, run_job
 from tercel_worker.library import StoredDatasets
+from tercel_worker.nodes import StoredNodes
 from tercel_worker.orders import (
     HAND_BACK_SIGNAL,
     RANK_LOST,
@@ -45,7 +45,7 @@ def run(order: Order) -> int:
     """Returns the exit code."""
     _take_place(order)
     service = Service.connect()
-    held = Claim(service.database, order.job_id, order.attempt)
+    held = Claim(service.database, order.job_id, order.attempt, order.node)
     recorder = Recorder(held, service.store, on_claim_lost=partial(os._exit, 0))
     context = _context(service, held, recorder)
     signal.signal(HAND_BACK_SIGNAL, lambda *_: context.interrupt.set())
@@ -53,10 +53,11 @@ def run(order: Order) -> int:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {HAND_BACK_SIGNAL, STOP_SIGNAL})
     with suppress(ClaimLost):
         try:
-            _log_to(service.store.path(log_key(held.job_id, held.attempt)))
+            _log_to(service.store.path(held.log_key))
             log.info("attempt %d", held.attempt)
-            retry_outages(partial(inherit_files, service.store, held))
-            run_job(Attempt(service, held, context, recorder), order.has_gpus)
+            if not held.node:
+                retry_outages(partial(inherit_files, service, held))
+            run_job(Attempt(service, held, context, recorder), order)
         except (Interrupted, Unavailable) as error:
             log.info("the job goes back to the queue: %s", str(error) or "it was interrupted")
             recorder.flush()
@@ -94,7 +95,7 @@ def _context(service: Service, held: Claim, recorder: Recorder) -> RunContext:
     settings, library = service.settings, StoredDatasets(service, held.job_id)
     return RunContext(
         output=service.store.path(held.folder),
-        listener=recorder,
+        listener=(lambda event: None) if held.node else recorder,
         unrecorded=recorder.unrecorded,
         cache=settings.home / "cache",
         cache_limit_bytes=int(settings.cache_gb * 2**30),
@@ -105,6 +106,7 @@ def _context(service: Service, held: Claim, recorder: Recorder) -> RunContext:
         largest_dataset_bytes=int(settings.max_dataset_gb * 2**30),
         checkpoint_seconds=settings.checkpoint_seconds,
         silence_seconds=settings.lease_seconds,
+        nodes=StoredNodes(held, recorder, settings.node_interface),
     )
 
 

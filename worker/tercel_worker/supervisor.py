@@ -11,7 +11,6 @@ from tercel_core.errors import TercelError, Unavailable
 from tercel_core.hardware import memory_kills
 from tercel_core.state.jobs.claims import Claim, ClaimLost
 from tercel_core.state.service import Service
-from tercel_core.state.storage.keys import log_key
 from tercel_worker.endings import Ending, log_tail
 from tercel_worker.orders import HAND_BACK_SIGNAL, STOP_SIGNAL
 from tercel_worker.processes import JobProcess
@@ -30,7 +29,7 @@ class Supervisor:
         self, service: Service, held: Claim, process: JobProcess, closing: threading.Event
     ) -> None:
         self._service, self._held, self._process, self._closing = service, held, process, closing
-        self._log_key = log_key(held.job_id, held.attempt)
+        self._log_key = held.log_key
 
     def run(self) -> None:
         store, ids = (

@@ -59,13 +59,15 @@ def list_jobs(
     service: TheService,
     paging: Paged,
     status: Status | None = None,
-    kind: Literal["train", "evaluate", "predict"] | None = None,
+    kind: Literal["train", "evaluate", "predict", "sweep"] | None = None,
     model: Annotated[str | None, Query(description="A name: jobs that made or ran it.")] = None,
     dataset: Annotated[str | None, Query(description="An id: jobs on it, or on its path.")] = None,
+    parent: Annotated[str | None, Query(description="A job's id: its children.")] = None,
 ) -> Page[JobView]:
-    """The newest first."""
+    """The newest first. Trials, folds and shards are listed only under their `parent`."""
     with service.database.read() as session:
-        wanted = [Job.kind == kind] if kind else []
+        wanted = [Job.parent_id == (jobs.get(session, parent).id if parent else None)]
+        wanted += [Job.kind == kind] if kind else []
         if model:
             wanted.append(subjects.is_of_model(registry.named(session, model).name))
         if dataset:
@@ -81,11 +83,12 @@ def get_job(job: TheJob, service: TheService) -> JobView:
 
 @router.delete("/{job_id}", status_code=204)
 def delete_job(job_id: str, service: TheService) -> None:
-    """Remove a finished job and its files. A model version that it added stays."""
+    """Remove a finished job, its children and their files. A model version that it added stays."""
     service.store.require_reachable()  # Or the files would outlive the row that leads to them.
     with service.database.write() as session:
-        jobs.remove(session, job_id)
-    service.store.remove(job_key(job_id))
+        removed = jobs.remove(session, job_id)
+    for each in removed:
+        service.store.remove(job_key(each))
 
 
 @router.post("/{job_id}/cancel", status_code=202)

@@ -12,8 +12,11 @@ from tercel_api.views import JobView
 from tercel_core.errors import Conflict
 from tercel_core.spec.base import SpecPart
 from tercel_core.spec.job import model_name
+from tercel_core.spec.sweep import with_params
 from tercel_core.state.datasets import datasets
-from tercel_core.state.tables import Dataset, Job, Json
+from tercel_core.state.jobs import sweeps
+from tercel_core.state.service import Service
+from tercel_core.state.tables import PUBLISHING_KINDS, Dataset, Job, Json
 
 LEFT_OUT = ("classes_not_listed", "unknown_classes")
 
@@ -36,15 +39,28 @@ def retrain(
     idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
 ) -> JobView:
     """Resolve this job's request again on its corrected data, and compare with the champion."""
-    if job.kind != "train":
+    if job.kind not in PUBLISHING_KINDS:
         raise Conflict(
             "job_not_training", f"This is a job of kind {job.kind}. Name one that trained."
         )
     request = _retrain_request(job, dataset_of_job(service, job), changes or Retraining())
+    if job.kind == "sweep":
+        request = _as_its_winner(request, job, service, changes or Retraining())
     new = submit_job(service, request, idempotency_key)
     afterwards.add_task(service.broker.publish, new.id)
     response.headers["Location"] = f"/jobs/{new.id}"
     return job_viewer(service)(new)
+
+
+def _as_its_winner(request: Json, job: Job, service: Service, changes: Retraining) -> Json:
+    """One training job with the settings that won, as a second search would take another night."""
+    with service.database.read() as session:
+        if not (winner := sweeps.winner_of(session, job)):
+            raise Conflict("no_checkpoint", "No trial of this sweep has ended. Wait, or resume it.")
+        won = {name: winner.request[name] for name in ("network", "train")}
+    fields = {name: value for name, value in request.items() if name not in ("kind", "search")}
+    minutes = {"train.max_minutes": changes.max_minutes} if changes.max_minutes else {}
+    return with_params(fields | won, minutes)
 
 
 def _retrain_request(job: Job, dataset: Dataset, changes: Retraining) -> Json:

@@ -26,9 +26,12 @@ export function metricsOf(name, scores) {
   return listed.toSorted((a, b) => found.includes(b) - found.includes(a));
 }
 
+export const trains = ({ kind }) => ["train", "sweep", "trial", "fold"].includes(kind);
+export const publishes = ({ kind }) => ["train", "sweep"].includes(kind);
+
 /** The split that a job's mistakes are from, with its scores and the names of its metrics. */
 export function reviewedSplit(job) {
-  const split = job.kind === "train" ? "val" : (job.spec.split ?? "all");
+  const split = trains(job) ? "val" : (job.spec.split ?? "all");
   return { split, scores: job.metrics[split], metrics: metricsOf(job.task, job.metrics[split]) };
 }
 

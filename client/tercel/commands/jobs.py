@@ -10,7 +10,7 @@ import typer
 from tercel import display
 from tercel.client import Client
 from tercel.commands.options import AsJson, JobId, Minutes, Reference, print_as
-from tercel.commands.specs import assign, read_spec, set_field
+from tercel.commands.specs import build_spec, set_field
 from tercel.connection import ApiError
 from tercel.exits import Exit
 from tercel.following import follow, note, progress_bar
@@ -20,6 +20,14 @@ from tercel_core.errors import NotFound
 app = typer.Typer()
 Folder = Annotated[Path, typer.Argument(help="A folder or an archive, here or on the service.")]
 Upload = Annotated[bool, typer.Option("--upload", help="Even if the service has such a path.")]
+FolderOrSpec = Annotated[
+    Path, typer.Argument(help="A folder, an archive, or a spec in a .json file.")
+]
+Name = Annotated[str | None, typer.Option(help="By default, the folder's name.")]
+TaskName = Annotated[str | None, typer.Option(help="By default, inferred from the layout.")]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", help="Any field of the spec, as in train.epochs=5.")
+]
 # Long enough for `tercel up` to start beside this command.
 STARTING_SECONDS = 15
 PATH_ERRORS = ("path_outside_data_roots", "dataset_not_found")
@@ -27,8 +35,8 @@ PATH_ERRORS = ("path_outside_data_roots", "dataset_not_found")
 
 @app.command()
 def train(
-    path: Annotated[Path, typer.Argument(help="A folder, an archive, or a spec in a .json file.")],
-    name: Annotated[str | None, typer.Option(help="By default, the folder's name.")] = None,
+    path: FolderOrSpec,
+    name: Name = None,
     max_minutes: Minutes = None,
     upload: Upload = False,
     as_json: AsJson = False,
@@ -39,29 +47,40 @@ def train(
     unlabelled: Annotated[
         Path | None, typer.Option(help="Further images to distil on; a folder or an archive.")
     ] = None,
-    task: Annotated[str | None, typer.Option(help="By default, inferred from the layout.")] = None,
+    task: TaskName = None,
     require: Annotated[
         list[str] | None, typer.Option(help="A floor for a validation score, as in accuracy=0.9.")
     ] = None,
-    settings: Annotated[
-        list[str] | None, typer.Option("--set", help="Any field of the spec, as in train.epochs=5.")
-    ] = None,
+    settings: Settings = None,
+    folds: Annotated[int | None, typer.Option(help="Also cross-validate.")] = None,
 ) -> None:
     """Train a model and follow the job. Ctrl-C leaves the job running."""
-    is_spec = path.suffix.lower() == ".json" and not path.is_dir()
-    spec = read_spec(path) if is_spec else {"name": name, "train": {"max_minutes": max_minutes}}
     flags = {"name": name, "task": task, "teacher": teacher, "max_latency_ms": max_latency_ms}
-    for field, value in (flags | {"train.max_minutes": max_minutes}).items():
-        if value is not None:
-            set_field(spec, field, value)
-    for assignment in [*(f"require.{each}" for each in require or ()), *(settings or ())]:
-        assign(spec, assignment)
+    flags |= {"folds": folds, "train.max_minutes": max_minutes}
+    assignments = [*(f"require.{each}" for each in require or ()), *(settings or ())]
+    spec = build_spec(path, flags, assignments)
     if unlabelled and not (spec.get("teacher") or spec.get("max_latency_ms")):  # Before an upload.
         raise typer.BadParameter("--unlabelled needs --teacher or --max-latency-ms")
-    for field, folder in {"dataset": None if is_spec else path, "unlabelled": unlabelled}.items():
-        if folder:
-            set_field(spec, f"{field}.path", str(folder))
+    if unlabelled:
+        set_field(spec, "unlabelled.path", str(unlabelled))
     _run(spec, upload, as_json)
+
+
+@app.command()
+def sweep(
+    path: FolderOrSpec,
+    name: Name = None,
+    max_minutes: Annotated[float | None, typer.Option(help="For all trials together.")] = None,
+    trials: Annotated[int | None, typer.Option(help="By default, as many as fit, or 12.")] = None,
+    task: TaskName = None,
+    settings: Settings = None,
+    upload: Upload = False,
+    as_json: AsJson = False,
+) -> None:
+    """Search for better settings than the defaults, and publish the best trial's model."""
+    flags = {"kind": "sweep", "name": name, "task": task}
+    search = {"search.max_minutes": max_minutes, "search.trials": trials}
+    _run(build_spec(path, flags | search, settings or []), upload, as_json)
 
 
 @app.command()

@@ -9,6 +9,20 @@ import typer
 from tercel.shapes import Json
 
 
+def build_spec(path: Path, flags: Json, assignments: list[str]) -> Json:
+    """Flags that are None were not given."""
+    is_spec = path.suffix.lower() == ".json" and not path.is_dir()
+    spec = read_spec(path) if is_spec else {}
+    for field, value in flags.items():
+        if value is not None:
+            set_field(spec, field, value)
+    for assignment in assignments:
+        assign(spec, assignment)
+    if not is_spec:
+        set_field(spec, "dataset.path", str(path))
+    return spec
+
+
 def read_spec(path: Path) -> Json:
     try:
         spec = json.loads(path.read_bytes())

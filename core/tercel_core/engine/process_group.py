@@ -8,7 +8,10 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, distributed, nn
+from torch.distributed import FileStore, TCPStore  # type: ignore[attr-defined]
 from torch.nn.parallel import DistributedDataParallel
+
+from tercel_core.context import Rendezvous
 
 Value = TypeVar("Value")
 # Ranks wait while rank 0 caches or fits. Whoever launched them notices one that is dead.
@@ -59,13 +62,22 @@ SINGLE_PROCESS = ProcessGroup()
 class DistributedGroup(ProcessGroup):
     """Tensors go by NCCL on GPUs. Decisions go by gloo, so that they never wait for a GPU."""
 
-    def __init__(self, rank: int, size: int, device: torch.device, rendezvous_file: Path) -> None:
+    def __init__(
+        self, rank: int, size: int, device: torch.device, rendezvous: Path | Rendezvous
+    ) -> None:
+        """The ranks of one host meet through a file."""
         self.rank, self.size = rank, size
         if device.type == "cuda":
             torch.cuda.set_device(device)
+        store = (
+            FileStore(str(rendezvous), size)
+            if isinstance(rendezvous, Path)
+            else TCPStore(rendezvous.address, rendezvous.port, timeout=TIMEOUT)
+        )
+        store.set_timeout(TIMEOUT)
         distributed.init_process_group(
             "nccl" if device.type == "cuda" else "gloo",
-            init_method=f"file://{rendezvous_file}",
+            store=store,
             rank=rank,
             world_size=size,
             timeout=TIMEOUT,

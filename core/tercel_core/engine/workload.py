@@ -1,7 +1,8 @@
 """All that the loop knows of a task."""
 
 from abc import ABC, abstractmethod
-from typing import NoReturn, Protocol
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, NoReturn, Protocol
 
 import numpy as np
 from PIL import Image
@@ -11,6 +12,21 @@ from tercel_core.spec.events import Improved
 from tercel_core.spec.results import Best, Scores
 
 Batch = dict[str, Tensor]
+
+
+class ArrayStore(Protocol):
+    def __contains__(self, name: str) -> bool: ...
+
+    def get(self, name: str) -> np.ndarray | None: ...
+
+    def put(self, name: str, array: np.ndarray) -> None: ...
+
+
+class FeaturePass(NamedTuple):
+    """A little work that any rank can do, and the names under which it stores its results."""
+
+    compute: Callable[[], object]
+    entries: Sequence[tuple[ArrayStore, str]]
 
 
 class Workload(ABC):
@@ -27,6 +43,10 @@ class Workload(ABC):
     draws: np.ndarray
     # Set by a `fit_first` that leaves nothing to train: its loss, and any other training values.
     final_values: dict[str, float] | None = None
+
+    def feature_passes(self) -> list[FeaturePass]:
+        """Those that `fit_first` would begin with. Several ranks share them out before it."""
+        return []
 
     def fit_first(self) -> bool:
         """Fit what can be fitted before the first step. True if that gives a model to publish."""

@@ -13,6 +13,7 @@ from tercel_core.inference.bundle import load_bundle
 from tercel_core.inference.scoring import score
 from tercel_core.pipeline.records import Fitted, Plan
 from tercel_core.pipeline.seen import seen_digests
+from tercel_core.pipeline.shared_features import share_passes
 from tercel_core.pipeline.unlabelled import read_unlabelled
 from tercel_core.pipeline.validation import SplitValidator
 from tercel_core.pipeline.verify import resume_loads, trained_parameters, weights_moved
@@ -52,8 +53,11 @@ def fit(
     validator.first_step = standing.first_step
     parts = (setup.workload, validator, LoopSettings.of(spec.train), context, plan.identity)
     trainer = Trainer(*parts, group, standing)
-    state = _state_to_resume(plan, device, context)
-    best = trainer.run(without_stop(state) if state and not plan.stays_stopped else state)
+    # Only node 0 has the checkpoint.
+    state = group.broadcast(_state_to_resume(plan, device, context) if group.is_main else None)
+    if group.size > 1 and not (state and state["ended"]):
+        share_passes(setup.workload.feature_passes(), group, context)
+    best = trainer.run(state)
     if not group.is_main:
         return None
     low, high = standing.fractions
@@ -84,4 +88,5 @@ def _state_to_resume(plan: Plan, device: torch.device, context: Reporter) -> Sta
         samples = plan.manifest.of("val")
         best.scores = score(model, plan.manifest, samples, context, "validating").scores()
         best.best.value = best.scores[ranking.monitor]
-    return state | {"ranking": ranking.model_dump_json()}
+    state |= {"ranking": ranking.model_dump_json()}
+    return state if plan.stays_stopped else without_stop(state)

@@ -19,7 +19,7 @@ from tercel_core.spec.events import Resumed
 from tercel_core.spec.job import JobSpec, parse_spec
 
 # These follow the machine. The rest of `network` and `train` stays as the run began.
-MACHINE_FIELDS = {"precision", "compile", "loader_workers", "devices", "accumulation"}
+MACHINE_FIELDS = {"precision", "compile", "loader_workers", "devices", "nodes", "accumulation"}
 
 
 def plan_run(

@@ -30,10 +30,8 @@ def score_test_split(model: AnyModel, plan: Plan, context: Reporter) -> Scores |
 
 def with_intervals(scorer: AnyScorer, samples: list[Sample[Any]], dataset: DatasetSpec) -> Scores:
     """Related samples are drawn together, as ten photos of one leaf are not ten trials."""
-    clusters, scores = (
-        clusters_of(samples, (dataset.split or SplitSpec()).auto_group),
-        scorer.scores(),
-    )
+    clusters = clusters_of(samples, (dataset.split or SplitSpec()).auto_group)
+    scores = scorer.scores()
     found = intervals_of(scorer.results(), clusters).items()
     intervals = {metric: list(ends) for metric, ends in found if scores.get(metric) is not None}
     return scores | {"intervals": intervals, "groups": len(set(clusters.values()))}

@@ -1,10 +1,11 @@
 """A prediction run: a model over every image of an unlabelled data set, into files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from tercel_core.context import RunContext
+from tercel_core.data.decoding.cases import Case
 from tercel_core.data.decoding.volumes import without_data_files
 from tercel_core.data.sources.opening import open_source
 from tercel_core.data.walk import File
@@ -35,23 +36,45 @@ def predict_all(spec: JobSpec | dict[str, Any], bundle: Path, context: RunContex
     spec = parse_spec(spec)
     files = files_to_predict(spec, context)
     predictor = Predictor(bundle, str(choose_device(context.device)))
-    failures: dict[str, str] = {}
-    cases = predictor.model.cases([(file.name, file.path) for file in files])
+    answers = answers_for(cases_of(files, predictor), spec, predictor, context)
+    model, runtime = predictor.model, predictor.runtime(spec.mode or "exact").name
+    return write_output(answers, model.task, model.classes, runtime, context)
+
+
+def cases_of(files: list[File], predictor: Predictor) -> list[Case]:
+    return predictor.model.cases([(file.name, file.path) for file in files])
+
+
+def answers_for(
+    cases: list[Case], spec: JobSpec, predictor: Predictor, context: RunContext
+) -> Iterator[ImageAnswer | FailedPrediction]:
     size = min(FILES_AT_ONCE, predictor.model.batch_size)
     chunks = [cases[start : start + size] for start in range(0, len(cases), size)]
+    for chunk in context.track("predicting", chunks, len(chunks)):
+        yield from predictor.predict_cases(chunk, spec.min_score, spec.mode or "exact")
 
-    def answers() -> Iterator[ImageAnswer]:
-        for chunk in context.track("predicting", chunks, len(chunks)):
-            for answer in predictor.predict_cases(chunk, spec.min_score, spec.mode or "exact"):
-                if isinstance(answer, FailedPrediction):
-                    failures[answer.filename] = answer.error.detail
-                else:
-                    yield answer
 
-    target = schema_of(predictor.model.task).target
-    written = write_answers(answers(), target, predictor.model.classes, context.output)
+def write_output(
+    answers: Iterable[ImageAnswer | FailedPrediction],
+    task: str,
+    classes: list[str],
+    runtime: str,
+    context: RunContext,
+) -> BatchOutput:
+    failures, predicted = dict[str, str](), 0
+
+    def readable() -> Iterator[ImageAnswer]:
+        nonlocal predicted
+        for answer in answers:
+            if isinstance(answer, FailedPrediction):
+                failures[answer.filename] = answer.error.detail
+            else:
+                predicted += 1
+                yield answer
+
+    written = write_answers(readable(), schema_of(task).target, classes, context.output)
     reasons = listing(failures.values(), most=3)
-    if len(failures) == len(cases):
+    if not predicted:
         for name in written:
             (context.output / name).unlink()
         raise InvalidInput("empty_dataset", f"No file of the data set can be read. {reasons}")
@@ -60,9 +83,4 @@ def predict_all(spec: JobSpec | dict[str, Any], bundle: Path, context: RunContex
         context.emit(
             Warned(warning=Finding.about("unreadable_files", what, list(failures), reasons))
         )
-    return BatchOutput(
-        files=written,
-        predicted=len(cases) - len(failures),
-        failed=len(failures),
-        runtime=predictor.runtime(spec.mode or "exact").name,
-    )
+    return BatchOutput(files=written, predicted=predicted, failed=len(failures), runtime=runtime)

@@ -12,7 +12,7 @@ from tercel_core.data.sources.opening import open_source
 from tercel_core.data.split import SplitMemory, require_trainable
 from tercel_core.engine.checkpoints import Checkpoints
 from tercel_core.engine.precision import choose_device
-from tercel_core.errors import RunFailed
+from tercel_core.errors import InvalidInput, RunFailed
 from tercel_core.hardware import cpu_count
 from tercel_core.pipeline.analyse import review
 from tercel_core.pipeline.announce import announce_findings, announce_plan
@@ -33,6 +33,7 @@ from tercel_core.pipeline.validation import forget_bests
 from tercel_core.pipeline.verify import VerifiedModel, verify
 from tercel_core.pipeline.warm_start import inherit_settings
 from tercel_core.spec.job import JobSpec, parse_spec
+from tercel_core.spec.results import Candidate
 from tercel_core.tasks.base import AnyTask
 from tercel_core.tasks.registry import task_named
 
@@ -50,18 +51,12 @@ def train(
     `earlier_model` is a bundle whose weights the run starts from, and `teacher` one to distil from.
     """
     device, publisher = choose_device(context.device), publisher or Publisher()
-    torch.set_num_threads(min(torch.get_num_threads(), cpu_count()))
-    spec, task, manifest = read_for_training(parse_spec(spec), context, memory)
-    competition, first = _competition(spec, task, manifest, device, context, earlier_model, teacher)
-    if competition and first:
-        _begin(first, manifest, competition.is_fitted, publisher, context)
-        plan, fitted = competition.run()
-        tried = competition.candidates()
-    else:
-        plan = replace(_plan(spec, task, manifest, device, context, earlier_model), teacher=teacher)
-        _begin(plan.spec, manifest, plan.is_fitted, publisher, context)
-        fitted, only = fit_single(plan, device, context)
-        tried = [only]
+    if (spec := parse_spec(spec)).kind == "sweep" or spec.folds:
+        raise InvalidInput(
+            "invalid_spec", "Sweeps and folds are several jobs. Post it to a service."
+        )
+    read = read_for_training(spec, context, memory)
+    plan, fitted, tried = fit_best(*read, context, earlier_model, teacher, publisher)
     verified = verify(plan, fitted, device, context)
     publisher.publish(trained := package(plan, fitted, verified, context))
     deadline = deadline_after_publishing(plan.spec.train.max_minutes, context)
@@ -79,6 +74,31 @@ def train(
     Checkpoints(context.output).previous.unlink(missing_ok=True)
     warn_of_overrun(plan.spec.train.max_minutes, context)
     return trained
+
+
+def fit_best(
+    spec: JobSpec,
+    task: AnyTask,
+    manifest: Manifest[Any],
+    context: RunContext,
+    earlier_model: Path | None,
+    teacher: Path | None,
+    publisher: Publisher,
+) -> tuple[Plan, Fitted, list[Candidate]]:
+    """The spec's network, or the best of the task's candidates."""
+    device = choose_device(context.device)
+    torch.set_num_threads(min(torch.get_num_threads(), cpu_count()))
+    competition, first = _competition(spec, task, manifest, device, context, earlier_model, teacher)
+    if competition and first:
+        _begin(first, manifest, competition.is_fitted, publisher, context)
+        plan, fitted = competition.run()
+        tried = competition.candidates()
+    else:
+        plan = replace(_plan(spec, task, manifest, device, context, earlier_model), teacher=teacher)
+        _begin(plan.spec, manifest, plan.is_fitted, publisher, context)
+        fitted, only = fit_single(plan, device, context)
+        tried = [only]
+    return plan, fitted, tried
 
 
 def plan_training(

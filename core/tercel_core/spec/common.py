@@ -10,6 +10,7 @@ from tercel_core.spec.base import SpecPart, Text
 from tercel_core.spec.class_values import split_class_map
 from tercel_core.spec.dataset import DatasetSpec
 from tercel_core.spec.serving import Mode
+from tercel_core.spec.sweep import SearchSpec
 from tercel_core.spec.trackers import TrackersSpec
 from tercel_core.spec.training import NetworkSpec, Share, TrainSpec
 
@@ -23,7 +24,7 @@ FOR_ANY_CANDIDATE = {
 
 
 class OnlyFor:
-    """Marks a field that only these kinds of job take."""
+    """Marks a field that only these kinds of job take. A sweep takes those of training too."""
 
     def __init__(self, *kinds: str) -> None:
         self.kinds = kinds
@@ -48,7 +49,7 @@ def name_from_folder(folder: str) -> str:
 
 
 class CommonSpec(SpecPart):
-    kind: Literal["train", "evaluate", "predict"] = "train"
+    kind: Literal["train", "evaluate", "predict", "sweep"] = "train"
     name: Annotated[str, AfterValidator(model_name)] | None = Field(
         None, description="The model that the job adds a version to."
     )
@@ -83,7 +84,12 @@ class CommonSpec(SpecPart):
     require: Annotated[dict[str, float], OnlyFor("train", "evaluate")] = Field(
         {}, description="Floors for validation scores; ceilings where lower is better."
     )
+    folds: Annotated[int | None, OnlyFor("train")] = Field(
+        None, ge=2, le=20, description="Also cross-validate, with a further job for each fold."
+    )
+    search: Annotated[SearchSpec | None, OnlyFor("sweep")] = None
     trackers: TrackersSpec = TrackersSpec()
+    require_gpu: bool | None = Field(None, description="Wait for a worker that has a GPU.")
     priority: int = Field(0, ge=-1000, le=1000, description="Among queued jobs, higher goes first.")
     model: Annotated[Text | None, OnlyFor("evaluate", "predict")] = Field(
         None, description="What to run: name, name@3 or a job's id."
@@ -111,7 +117,9 @@ class CommonSpec(SpecPart):
             if getattr(self, field) != type(self).model_fields[field].default:
                 named = " or ".join(map(repr, kinds))
                 raise ValueError(f"{field}: only for jobs of kind {named}; set kind or drop it")
-        if self.kind != "train" and self.model is None:
+        if self.folds and self.kind == "sweep":
+            raise ValueError("folds: a sweep ranks trials on validation; cross-validate its winner")
+        if not self.trains and self.model is None:
             raise ValueError(
                 f"model: name the model to {self.kind} with: name, name@3 or a job's id"
             )
@@ -119,7 +127,7 @@ class CommonSpec(SpecPart):
             raise ValueError(
                 "unlabelled: only distillation uses it; set teacher or max_latency_ms, or drop it"
             )
-        if self.dataset.labelled is False and self.kind == "train" and not self.task:
+        if self.dataset.labelled is False and self.trains and not self.task:
             raise ValueError("task: images without labels do not show it; give task and classes")
         if self.network.weights and self.init_from:
             raise ValueError("network.weights: init_from gives the weights too; drop one of them")
@@ -127,7 +135,7 @@ class CommonSpec(SpecPart):
             raise ValueError("classes: an evaluation takes only a map of mask values; drop it")
         if self.classes and len(set(self.classes)) < len(self.classes):
             raise ValueError("classes: a name appears twice; list each class once")
-        if self.train.batch_size and self.train.batch_size < self.train.devices:
+        if self.train.batch_size and self.train.batch_size < self.train.ranks:
             raise ValueError(
                 "train.batch_size: it is divided among the devices; give each a sample"
             )
@@ -136,11 +144,17 @@ class CommonSpec(SpecPart):
         return self
 
     @property
+    def trains(self) -> bool:
+        return self.kind in ("train", "sweep")
+
+    @property
     def leaves_network_open(self) -> bool:
         """Whether candidates compete. Most fields presuppose one network that trains by steps."""
-        given = self.train.model_dump(exclude_defaults=True).keys()
+        given = self.train.model_dump(exclude_defaults=True).keys() - {"nodes"}
         names_one = self.network.model_dump(exclude_none=True) or self.recipe or self.init_from
-        return not (names_one or self.teacher) and given <= FOR_ANY_CANDIDATE
+        return (
+            not (names_one or self.teacher or self.train.ranks > 1) and given <= FOR_ANY_CANDIDATE
+        )
 
     def as_json(self) -> dict[str, Any]:
         """The fields that have a value and apply to this kind of job."""
@@ -154,4 +168,5 @@ class CommonSpec(SpecPart):
             if isinstance(mark, OnlyFor)
         }
         marked |= dict.fromkeys(("network", "train"), ("train",))  # Each task declares these anew.
-        return {name: kinds for name, kinds in marked.items() if self.kind not in kinds}
+        own = {self.kind, "train"} if self.trains else {self.kind}
+        return {name: kinds for name, kinds in marked.items() if own.isdisjoint(kinds)}

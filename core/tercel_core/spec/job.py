@@ -10,6 +10,7 @@ from tercel_core.spec.base import describe_errors
 from tercel_core.spec.common import JOB_ID, MODEL_NAME, CommonSpec, model_name, name_from_folder
 from tercel_core.spec.metrics import HIGHER_IS_BETTER
 from tercel_core.spec.recipes import apply_recipe
+from tercel_core.spec.sweep import with_params
 from tercel_core.spec.tasks import architecture_modules, schemas
 
 __all__ = [
@@ -74,6 +75,21 @@ class JobSpec(AllTasks):
         known = [name for task in tasks for name in architecture_modules(task)]
         _require_known("network.architecture: there is no", self.network.architecture, known)
         return self
+
+    @model_validator(mode="after")
+    def _space_fits(self) -> Self:
+        for name, dimension in ((self.search and self.search.space) or {}).items():
+            for value in dimension.extremes:
+                try:
+                    self.trial({name: value})
+                except InvalidInput as error:
+                    raise ValueError(f"search.space: with {name} at {value!r}, {error}") from None
+        return self
+
+    def trial(self, params: dict[str, Any]) -> "JobSpec":
+        """The training job that this sweep runs with these values."""
+        fields = self.as_json() | {"kind": "train", "search": None}
+        return parse_spec(with_params(fields, params))
 
 
 def _require_known(problem: str, name: str | None, known: Iterable[str]) -> None:

@@ -46,7 +46,7 @@ ClassValues = Annotated[
 Phase = Literal[
     "queued", "starting", "downloading", "unpacking", "checking", "caching", "fitting_head",
     "training", "validating", "verifying", "exporting", "scoring", "reviewing", "predicting",
-    "done",
+    "searching", "cross_validating", "done",
 ]  # fmt: skip
 
 

@@ -12,6 +12,7 @@ from tercel_core.plugins import registered
 from tercel_core.spec.base import dotted
 from tercel_core.spec.common import CommonSpec
 from tercel_core.spec.predictions import ImageAnswer
+from tercel_core.spec.spaces import DefaultSpace, trained_by_steps
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class TaskSchema:
     # The fields of `dataset` that mean nothing to other tasks.
     dataset_fields: tuple[str, ...] = ()
     recipes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    # What a sweep varies by default, from the resolved spec of its first trial.
+    space: DefaultSpace = trained_by_steps
 
     @property
     def main_metric(self) -> str:

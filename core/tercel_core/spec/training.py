@@ -86,6 +86,7 @@ class TrainSpec(SpecPart):
     seed: int = Field(0, ge=0, lt=2**32)
     precision: PrecisionName = "auto"
     devices: int = Field(1, ge=1, le=64, description="GPUs, or CPU processes, of one machine.")
+    nodes: int | None = Field(None, ge=1, le=64, description="Workers, each with `devices`.")
     compile: bool | None = Field(None, description="Left out: for long runs on a GPU.")
     loader_workers: int | None = Field(None, ge=0, le=64, description="Threads that fetch batches.")
 
@@ -116,3 +117,7 @@ class TrainSpec(SpecPart):
     good_enough: float | None = Field(
         None, ge=0, le=1e6, description="From this score on, end at a validation with no gain."
     )
+
+    @property
+    def ranks(self) -> int:
+        return self.devices * (self.nodes or 1)

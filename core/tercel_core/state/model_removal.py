@@ -11,6 +11,7 @@ from tercel_core.state.models.versions import VersionFiles
 from tercel_core.state.service import Service
 from tercel_core.state.tables import (
     FINISHED,
+    PUBLISHING_KINDS,
     Capture,
     ChampionChange,
     DriftWindow,
@@ -47,7 +48,7 @@ def delete_model(service: Service, name: str, champion: int | None) -> None:
                 f"Version {model.champion} answers for {model.name!r}. To delete it with all the "
                 f"others, give {model.champion} as the expected champion.",
             )
-        training = select(Job).filter_by(kind="train", name=model.name)
+        training = select(Job).where(Job.kind.in_(PUBLISHING_KINDS), Job.name == model.name)
         _require_ended(model.name, list(session.scalars(training.where(~Job.status.in_(FINISHED)))))
         folders = [_drop(session, version) for version in registry.versions(session, model.name)]
         session.execute(delete(ChampionChange).filter_by(name=model.name))
@@ -69,7 +70,7 @@ def _drop(session: Session, version: ModelVersion) -> str:
         job.warnings = [*job.warnings, notice.model_dump()]
         if job.id == version.job_id:
             job.model = None
-        elif job.kind != "train" and job.model:
+        elif job.kind not in PUBLISHING_KINDS and job.model:
             job.model = job.model | {"version": None}
         if job.status != "succeeded":  # It can be resumed, from the same weights or not at all.
             job.spec = job.spec | {

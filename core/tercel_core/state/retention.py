@@ -5,23 +5,27 @@ import time
 from contextlib import suppress
 from datetime import timedelta
 
-from sqlalchemy import select, update
+from sqlalchemy import exists, select, update
+from sqlalchemy.orm import aliased
 
 from tercel_core.state.service import Service
 from tercel_core.state.storage.keys import attempt_key
-from tercel_core.state.tables import CLAIMED, Job, now
+from tercel_core.state.tables import CLAIMED, FINISHED, Job, now
 
 JOBS_PER_ROUND = 200
 ABANDONED_SECONDS = 3600
-ATTEMPT = re.compile(r"jobs/(\w+)/(?:logs/)?\.?attempt-(\d+)(?:\.txt)?")
+ATTEMPT = re.compile(r"jobs/(\w+)/(?:logs/)?\.?attempt-(\d+)(?:-node-\d+)?(?:\.txt)?")
 
 
 def drop_old_checkpoints(service: Service) -> None:
-    """Only those of succeeded jobs: any other can still be resumed."""
-    due = now() - timedelta(days=service.settings.keep_checkpoints_days)
-    old = select(Job.id, Job.attempt).where(
-        Job.status == "succeeded", Job.finished_at <= due, ~Job.is_pruned
+    """Of succeeded jobs, as any other can be resumed. A child's go once its parent needs none."""
+    due, parent = now() - timedelta(days=service.settings.keep_checkpoints_days), aliased(Job)
+    is_old = (Job.status == "succeeded") & (Job.finished_at <= due) & Job.parent_id.is_(None)
+    is_spent = Job.status.in_(FINISHED) & (
+        Job.child["is_spent"].as_boolean()
+        | exists().where(parent.id == Job.parent_id, parent.status == "succeeded")
     )
+    old = select(Job.id, Job.attempt).where(is_old | is_spent, ~Job.is_pruned)
     with service.database.read() as session:
         rows = session.execute(old.limit(JOBS_PER_ROUND)).all()
     for job_id, attempt in rows:

@@ -54,6 +54,8 @@ class Settings(BaseSettings):
     checkpoint_seconds: float = Field(60, gt=0)
     stall_minutes: float = Field(60, gt=0)
     keep_checkpoints_days: float = Field(30, ge=0, le=100_000)
+    node_interface: str = "lo"
+    shard_images: int = Field(2000, ge=1)
     jobs_per_worker: int | None = Field(None, ge=1)
     tracker_timeout_seconds: float = Field(90, gt=0)
     default_model: str | None = None

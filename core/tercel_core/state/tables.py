@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any, ClassVar, Literal
 
-from sqlalchemy import JSON, DateTime, Dialect, Double, Index, String, TypeDecorator, false
+from sqlalchemy import JSON, DateTime, Dialect, Double, Index, String, TypeDecorator, desc, false
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 Status = Literal["queued", "running", "cancelling", "succeeded", "failed", "cancelled"]
@@ -16,6 +16,8 @@ DRAWING_KINDS = ("pictures", "contact_sheet")
 READING_KINDS = ("check", "refresh", "dry_run", "index", "export", "queue_export", "label_import")
 EMBEDDING_KINDS, RANKING_KINDS = ("embed",), ("rank",)
 LIGHT_KINDS = (*READING_KINDS, *DRAWING_KINDS, *EMBEDDING_KINDS, *RANKING_KINDS)
+# A sweep's trials, a cross-validation's folds and a large prediction's shards are jobs too.
+TRAINING_KINDS, PUBLISHING_KINDS = ("train", "sweep", "trial", "fold"), ("train", "sweep")
 Json = dict[str, Any]
 
 
@@ -52,7 +54,10 @@ class Job(Base):
     """JSON columns are replaced whole: a change in place would not be saved."""
 
     __tablename__ = "jobs"
-    __table_args__ = (Index("jobs_by_status", "status", "number"),)
+    __table_args__ = (
+        Index("jobs_by_status", "status", "number"),
+        Index("jobs_by_urgency", "status", desc("priority"), "number"),
+    )
 
     number: Mapped[int] = mapped_column(primary_key=True)
     id: Mapped[str] = mapped_column(unique=True)
@@ -64,9 +69,19 @@ class Job(Base):
     spec: Mapped[Json]
     priority: Mapped[int] = mapped_column(default=0)
     devices: Mapped[int] = mapped_column(default=1)
+    nodes: Mapped[int] = mapped_column(default=1, server_default="1")
+    needs_gpu: Mapped[bool] = mapped_column(default=False, server_default=false())
     idempotency_key: Mapped[str | None] = mapped_column(unique=True)
     request_hash: Mapped[str | None]  # Only in rows from database revision 0001.
     dataset_id: Mapped[str | None]
+
+    parent_id: Mapped[str | None] = mapped_column(index=True)
+    child: Mapped[Json | None]  # Its `number` among its siblings, and what its kind adds.
+    # While this holds, no worker has the job or can take it.
+    awaits_children: Mapped[bool] = mapped_column(default=False, server_default=false())
+    sweep: Mapped[Json | None]
+    cross_validation: Mapped[Json | None]
+    rendezvous: Mapped[Json | None]  # Where this attempt's nodes meet.
 
     attempt: Mapped[int] = mapped_column(default=0)
     crashes: Mapped[int] = mapped_column(default=0)
@@ -95,8 +110,21 @@ class Job(Base):
     error: Mapped[Json | None]
 
     created_at: Mapped[datetime] = mapped_column(default=now)
+    queued_at: Mapped[datetime | None]
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
+
+
+class Node(Base):
+    """A worker's offer to a job of several nodes. With a `number`, it has been taken up."""
+
+    __tablename__ = "nodes"
+
+    job_id: Mapped[str] = mapped_column(primary_key=True)
+    worker: Mapped[str] = mapped_column(primary_key=True)
+    pool: Mapped[str]
+    number: Mapped[int | None]
+    lease_until: Mapped[datetime]
 
 
 class JobEvent(Base):
@@ -302,6 +330,9 @@ class Worker(Base):
     host: Mapped[str]
     gpus: Mapped[list[str]]
     devices: Mapped[int]
+    # Workers of one pool can train together: they reach each other, and all or none have GPUs.
+    pool: Mapped[str] = mapped_column(default="", server_default="")
+    is_idle: Mapped[bool] = mapped_column(default=False, server_default=false())
     jobs: Mapped[list[Json]]
     seen_at: Mapped[datetime]
 

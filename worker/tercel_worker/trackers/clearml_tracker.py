@@ -21,7 +21,7 @@ class ClearMLTracker:
         self._task = (earlier and earlier[0]) or Task.create(
             project_name=job.spec["trackers"]["clearml"]["project"],
             task_name=f"{job.name}-{job.id[:6]}",
-            task_type="training" if job.spec["kind"] == "train" else "testing",
+            task_type="training" if job.spec["kind"] in ("train", "sweep") else "testing",
             add_task_init_call=False,
             detect_repository=False,
         )

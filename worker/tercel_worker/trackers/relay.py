@@ -11,7 +11,7 @@ from tercel_core.state.jobs.claims import Claim
 from tercel_core.state.jobs.recording import key_of_url
 from tercel_core.state.models import registry
 from tercel_core.state.storage.store import Store
-from tercel_core.state.tables import CLAIMED, JobEvent, Json
+from tercel_core.state.tables import CLAIMED, PUBLISHING_KINDS, JobEvent, Json
 from tercel_worker.retries import retry_outages
 from tercel_worker.trackers.base import Tracker
 
@@ -95,7 +95,7 @@ class Relay:
     def _hand_over_model(self, tracker: Tracker) -> None:
         with self._held.database.read() as session:
             job = jobs.get(session, self._held.job_id)
-            if job.kind != "train":
+            if job.kind not in PUBLISHING_KINDS:
                 return
             bundle = registry.resolve(session, job.id).bundle
         tracker.keep_model(self._store.fetch(bundle))

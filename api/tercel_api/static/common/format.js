@@ -5,7 +5,7 @@ const WORDS = {
   mask_map: "mask mAP", mask_map50: "mask mAP50", mae: "mean error", rmse: "RMSE", spearman: "rank correlation",
   auroc: "AUROC", pixel_auroc: "pixel AUROC", planted_auroc: "AUROC on planted faults",
   macro_f1: "macro F1", top5: "top-5 accuracy", val: "validation", train: "training", lr: "learning rate",
-  evaluate: "evaluation", predict: "prediction", voc: "VOC", coco: "COCO", yolo: "YOLO", cvat: "CVAT", label_studio: "Label Studio",
+  cross_validating: "cross-validating", evaluate: "evaluation", predict: "prediction", voc: "VOC", coco: "COCO", yolo: "YOLO", cvat: "CVAT", label_studio: "Label Studio",
 };
 const FITTING = ["caching", "fitting_head", "training", "validating"];
 export const UNFINISHED = ["queued", "running", "cancelling"];

@@ -7,6 +7,7 @@ import { bar, card, heading, link, note } from "../common/parts.js";
 import { writeButton } from "../common/writes.js";
 import { correctionsOffer } from "../review/bar.js";
 import { mistakesTab, suspectsTab } from "../review/gallery.js";
+import { trains } from "../tasks.js";
 import { overviewTab } from "./job_overview.js";
 import { badges, dataName, modelLink } from "./job_words.js";
 
@@ -62,20 +63,21 @@ function header(page, job) {
   // A resume would only score the same model again.
   const isFinal = job.ended_early?.code !== "stopped" && job.verification?.checks.some((check) => check.name === "meets_require" && !check.passed);
   const actions = [
-    job.status === "running" && job.kind === "train" && !job.stop_requested && control("Stop and keep", "stop"),
+    job.status === "running" && trains(job) && !(job.spec.folds && !job.cross_validation) && !job.stop_requested && control("Stop and keep", "stop"),
     ["queued", "running"].includes(job.status) && control("Cancel", "cancel"),
-    ["failed", "cancelled"].includes(job.status) && control("Resume", "resume", isFinal ? "" : "primary"),
+    ["failed", "cancelled"].includes(job.status) && !job.parent_id && control("Resume", "resume", isFinal ? "" : "primary"),
     job.model?.version && h("a.button.for-writers", { href: path`#/models/${job.model.name}?try=${job.model.version}` }, "Try the model"),
-    !UNFINISHED.includes(job.status) && remove,
+    !UNFINISHED.includes(job.status) && !job.parent_id && remove,
   ];
   const report = job.splits ? `#${address}/data` : job.dataset_id && path`#/datasets/${job.dataset_id}`;
   const data = report ? link(report, dataName(job)) : dataName(job);
   const facts = [
     [title(job.kind), job.model && [" of ", modelLink(job)], " on ", data],
+    job.parent_id && link(path`#/jobs/${job.parent_id}`, `part of job ${job.parent_id.slice(0, 6)}`),
     job.spec.dataset.path,
     job.task && title(job.task),
     when(job.created_at),
-    job.finished_at && job.attempt === 1 && `took ${duration((new Date(job.finished_at) - new Date(job.started_at)) / 1000)}`,
+    job.finished_at && job.started_at && job.attempt <= 1 && `took ${duration((new Date(job.finished_at) - new Date(job.started_at)) / 1000)}`,
     job.attempt > 1 && `attempt ${job.attempt}`,
   ];
   const ending = job.ended_early?.detail ?? (job.stop_requested && job.status === "running" && "Training is stopping. The best model so far will be checked and kept.");
@@ -92,7 +94,7 @@ function progressOf(status, progress, candidates, warning) {
 
 function tabBar(address, current, kind, review) {
   const counts = { mistakes: review?.mistakes, labels: review?.labels_checked ? review.label_issues : null };
-  const names = kind === "predict" ? ["overview", "log"] : Object.keys(TABS);
+  const names = ["predict", "shard", "trial", "fold"].includes(kind) ? ["overview", "log"] : Object.keys(TABS);
   const tab = (name) =>
     h("a", { href: `#${address}/${name}`, "aria-current": name === current && "page" }, TABS[name][0], counts[name] != null && [" ", h("span.badge", count(counts[name]))]);
   return h("nav.tabs", { "aria-label": "Parts of the job" }, names.map(tab));

@@ -1,14 +1,16 @@
 // A job's scores, curves, confusions, weak slices and warnings.
 
-import { path, withQuery } from "../common/api.js";
+import { everything, path, withQuery } from "../common/api.js";
 import { curves, history } from "../common/chart.js";
 import { h, slot } from "../common/dom.js";
 import { UNFINISHED, count, percent, score, title, words } from "../common/format.js";
 import { card, figure, link, note, table } from "../common/parts.js";
-import { curveOf, metricsOf, reviewedSplit, targetOf, taskOf } from "../tasks.js";
+import { curveOf, metricsOf, reviewedSplit, targetOf, taskOf, trains } from "../tasks.js";
 import { candidatesCard } from "./candidates.js";
 import { classValues } from "./class_values.js";
 import { confusion } from "./confusion.js";
+import { foldsCard } from "./folds.js";
+import { trialsCard } from "./trials.js";
 
 const MOST_CLASSES = 200;
 const COUNTS = ["support", "cases", "misses"];
@@ -20,6 +22,8 @@ export function overviewTab(page, opened) {
     promotion: slot(promotion),
     figures: slot(figures),
     slices: slot((slices) => weakSlices(slices, mistakes)),
+    trials: slot(trialsCard),
+    folds: slot(foldsCard),
     candidates: slot(candidatesCard),
     curves: slot((run) => run && curves([run])),
     classes: slot((task, scores) => scores && h("div.columns", errorsOf(scores, mistakes), byClass(task, scores, mistakes))),
@@ -30,13 +34,15 @@ export function overviewTab(page, opened) {
   };
   const update = async (job) => {
     const { id, task, kind, spec, review, best, metrics, candidates } = job;
-    const rows = kind === "train" ? await rowsOf(job) : [];
+    const rows = trains(job) ? await rowsOf(job) : [];
     const reviewed = reviewedSplit(job);
     parts.promotion.show(job.model);
-    parts.figures.show({ id, task, kind, spec, review, best, chosen: candidates.length > 1 && candidates.findIndex((each) => each.chosen) + 1, metrics: kind === "train" ? { val: metrics.val, test: metrics.test } : metrics });
+    parts.figures.show({ id, task, kind, spec, review, best, chosen: candidates.length > 1 && candidates.findIndex((each) => each.chosen) + 1, metrics: trains(job) ? { val: metrics.val, test: metrics.test } : metrics });
     parts.slices.show(review?.weak_slices ?? []);
+    parts.trials.show(job.sweep, job.sweep && (await everything(path`/jobs/${id}/trials`)), job.status);
+    parts.folds.show(task, job.cross_validation, spec.folds && (await everything("/jobs", { parent: id })).reverse().map(({ id, status }) => ({ id, status })));
     parts.candidates.show(candidates, reviewed.metrics[0], spec.max_latency_ms, job.status);
-    parts.curves.show(kind === "train" && (rows.length > 0 || UNFINISHED.includes(job.status)) && { ...curveOf(job), rows });
+    parts.curves.show(trains(job) && (rows.length > 0 || (UNFINISHED.includes(job.status) && !job.sweep)) && { ...curveOf(job), rows });
     parts.classes.show(task, reviewed.scores);
     parts.values.show(job.class_values);
     parts.output.show(job.output);
@@ -59,20 +65,25 @@ function figures(job) {
   if (!scores) return null;
   const target = targetOf(job.task);
   const [metric, ...others] = metrics.slice(0, target.metricsShown).filter((name, at) => !at || scores[name] != null);
-  const test = job.kind === "train" && job.metrics.test;
+  const test = trains(job) && job.metrics.test;
   const [tested] = metricsOf(job.task, test);
   const epoch = job.chosen ? `; by candidate ${job.chosen}` : job.best && (job.best.epoch ? `; best at epoch ${job.best.epoch}` : "; best before fine-tuning");
   const tab = (name) => path`#/jobs/${job.id}/${name}`;
   return h(
     "div.figures",
-    figure(split === "all" ? title(metric) : `${title(split)} ${words(metric)}`, score(scores[metric]), [`On ${count(scores.samples, "sample")}`, epoch]),
+    figure(split === "all" ? title(metric) : `${title(split)} ${words(metric)}`, score(scores[metric]), [`On ${count(scores.samples, "sample")}`, epoch, interval(scores, metric)]),
     scores.seen_samples > 0 && figure(`${title(metric)} on unseen samples`, score(scores.unseen?.[metric]), `Without the ${count(scores.seen_samples)} that it was trained on`),
-    test && figure(`Test ${words(tested)}`, score(test[tested]), `On ${count(test.samples, "sample")}`),
+    test && figure(`Test ${words(tested)}`, score(test[tested]), [`On ${count(test.samples, "sample")}`, interval(test, tested)]),
     test?.recall != null && figure("Faults found in test", percent(test.recall), test.false_alarm_rate != null && `With ${percent(test.false_alarm_rate)} false alarms`),
     others.map((name) => figure(title(name), score(scores[name]), split === "all" ? "" : `On the ${words(split)} split`)),
     job.review && figure(target.mistakesTitle, count(job.review.mistakes), `Of ${count(job.review.samples, "sample")}`, tab("mistakes")),
     job.review?.labels_checked > 0 && figure("Suspect labels", count(job.review.label_issues), `In ${count(job.review.labels_checked, "sample")}`, tab("labels")),
   );
+}
+
+function interval({ intervals, groups, samples }, metric) {
+  const [low, high] = intervals?.[metric] ?? [];
+  return low != null && `${groups < samples ? ` in ${count(groups, "group")}` : ""}; 95% interval ${score(low)} to ${score(high)}`;
 }
 
 function weakSlices(slices, mistakes) {

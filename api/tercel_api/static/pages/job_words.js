@@ -4,12 +4,12 @@ import { path } from "../common/api.js";
 import { h } from "../common/dom.js";
 import { count, score, stage, words } from "../common/format.js";
 import { badge, bar, link } from "../common/parts.js";
-import { reviewedSplit } from "../tasks.js";
+import { reviewedSplit, trains } from "../tasks.js";
 
 /** The version that the job added or ran. A name's champion is not known until the job starts. */
 export function modelName({ id, kind, name, model }) {
   if (model?.version) return `${model.name}@${model.version}`;
-  if (kind === "train") return `${name} ${id.slice(0, 6)}`;
+  if (trains({ kind })) return `${name} ${id.slice(0, 6)}`;
   return model?.job_id ? `${model.name} ${model.job_id.slice(0, 6)}` : (model?.name ?? name);
 }
 
@@ -38,7 +38,7 @@ export const SCORE_COLUMN = [
   (job) => {
     const { split, scores, metrics: [metric] } = reviewedSplit(job);
     if (!scores) return "–";
-    const samples = scores.samples && h("span.wide-only", ` on ${count(scores.samples, job.kind === "train" ? `${words(split)} sample` : "sample")}`);
+    const samples = scores.samples && h("span.wide-only", ` on ${count(scores.samples, trains(job) ? `${words(split)} sample` : "sample")}`);
     const unseen = scores.unseen ? `${score(scores.unseen[metric])} on the ${count(scores.unseen.samples)} unseen` : "All were trained on";
     return [h("strong", score(scores[metric])), h("div.soft.small", words(metric), samples), scores.seen_samples > 0 && h("div.small.bad", unseen)];
   },

@@ -4,6 +4,7 @@ import { get, path, poll, withQuery } from "../common/api.js";
 import { h, slot } from "../common/dom.js";
 import { title, when } from "../common/format.js";
 import { action, card, heading, link, state, table } from "../common/parts.js";
+import { trains } from "../tasks.js";
 import { SCORE_COLUMN, STATUS_COLUMN, dataName, modelName } from "./job_words.js";
 
 const PAGE = 50;
@@ -22,12 +23,12 @@ export async function jobsPage(page) {
   const tick = (job) => {
     const onchange = ({ target }) => allow(target.checked ? chosen.add(job.id) : chosen.delete(job.id));
     const attributes = { type: "checkbox", checked: chosen.has(job.id), onchange, "data-key": job.id };
-    return job.kind === "train" && h("input", { ...attributes, "aria-label": `Overlay ${modelName(job)}` });
+    return trains(job) && h("input", { ...attributes, "aria-label": `Overlay ${modelName(job)}` });
   };
   const list = slot(({ items, next }) => {
     for (const id of chosen) if (!items.some((job) => job.id === id)) chosen.delete(id);
     allow();
-    overlay.hidden = items.filter((job) => job.kind === "train").length < 2;
+    overlay.hidden = items.filter(trains).length < 2;
     if (!items.length) {
       const start = h("a.button.primary.for-writers", { href: "#/new" }, "Train a model");
       return state("No jobs yet", "Give Tercel a folder of labelled images. It trains a model, serves it, and shows where it is wrong.", start);

@@ -3,6 +3,7 @@
 import { h } from "../common/dom.js";
 import { score } from "../common/format.js";
 import { pair, picture } from "../common/parts.js";
+import { trains } from "../tasks.js";
 
 const HEADING = "The nearest training images";
 
@@ -10,7 +11,7 @@ const HEADING = "The nearest training images";
 export function nearestImages(job, item, show, marksOf) {
   const mistake = item.mistake ?? item;
   // An evaluation's corrections go to the data that it scored, where the same name may be another image.
-  const isReadOnly = job.kind !== "train";
+  const isReadOnly = !trains(job);
   const button = ({ sample, label, similarity, image_url: url }) => {
     const advice = isReadOnly && h("span.soft", "It is in the training data, so correct it from the training job.");
     const caption = () => [pair(["Training image, labelled", label], [`Similarity to ${mistake.sample}`, score(similarity)]), advice];

@@ -5,6 +5,7 @@ import { h, slot } from "../common/dom.js";
 import { count } from "../common/format.js";
 import { link, toast } from "../common/parts.js";
 import { writeButton } from "../common/writes.js";
+import { publishes } from "../tasks.js";
 
 const start = async (address, body) => (location.hash = path`#/jobs/${(await post(address, body)).id}`);
 
@@ -20,7 +21,7 @@ export function reviewBar(page, decisions) {
     const actions = [
       lastAction && writeButton("Undo last action", undo, "quiet", { "aria-keyshortcuts": "u" }),
       h("a.button.wide-only", { href: path`/datasets/${datasetId}/decisions?format=csv` }, "Export corrections"),
-      job.kind === "train" && revision !== own && writeButton("Retrain and compare", () => start(path`/jobs/${job.id}/retrain`, { revision }), "primary"),
+      publishes(job) && revision !== own && writeButton("Retrain and compare", () => start(path`/jobs/${job.id}/retrain`, { revision }), "primary"),
     ];
     return h("div.card.row.apart.review-bar", words, h("div.row", actions));
   });

@@ -1,4 +1,4 @@
-"""One of the processes that `launch` starts. Its arguments are FOLDER SIZE RANK."""
+"""One of the processes that `launch` starts. Its arguments are FOLDER RANK."""
 
 import faulthandler
 import os
@@ -26,7 +26,7 @@ class Launcher:
         self._is_main = rank == 0
         self._connection = Client(str(folder / "socket"))
         self._answers: queue.Queue[Any] = queue.Queue()
-        self.plan, self.device_type, fields = self._connection.recv()
+        self.plan, self.device_type, fields, self.rendezvous = self._connection.recv()
         callbacks: dict[str, Any] = {"listener": self.send, "unrecorded": self._ask}
         self.context = RunContext(**fields, **(callbacks if self._is_main else {}))
         threading.Thread(target=self._listen, daemon=True).start()
@@ -50,7 +50,7 @@ class Launcher:
             os._exit(1)
 
 
-def main(folder: Path, size: int, rank: int) -> None:
+def main(folder: Path, rank: int) -> None:
     subprocesses.die_with_parent()
     lower_priority(0)  # Apply the inherited niceness to this rank's own session.
     start_heartbeat()
@@ -64,9 +64,12 @@ def main(folder: Path, size: int, rank: int) -> None:
     from tercel_core.pipeline.fit import fit
 
     launcher = Launcher(folder, rank)
-    device = torch.device("cuda", rank) if launcher.device_type == "cuda" else torch.device("cpu")
+    train, is_gpu = launcher.plan.spec.train, launcher.device_type == "cuda"
+    device = torch.device("cuda", rank % train.devices) if is_gpu else torch.device("cpu")
     try:
-        group = DistributedGroup(rank, size, device, folder / "meeting")
+        group = DistributedGroup(
+            rank, train.ranks, device, launcher.rendezvous or folder / "meeting"
+        )
         if fitted := fit(launcher.plan, device, launcher.context, group):
             launcher.send(replace(fitted, analyser=None))
     except (Interrupted, TercelError, OSError) as error:
@@ -80,4 +83,4 @@ def main(folder: Path, size: int, rank: int) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]))
+    main(Path(sys.argv[1]), int(sys.argv[2]))

@@ -20,7 +20,7 @@ def fit_single(plan: Plan, device: torch.device, context: RunContext) -> tuple[F
     context.emit(Compared(candidates=[candidate]))
     if candidate.is_too_slow:
         raise none_fits([candidate], plan.spec.max_latency_ms)
-    fitted = (fit_on_ranks if plan.spec.train.devices > 1 else fit)(plan, device, context)
+    fitted = (fit_on_ranks if plan.spec.train.ranks > 1 else fit)(plan, device, context)
     assert fitted, "rank 0's result is what comes back"
     found = {"val": scalars(fitted.best.scores), "seconds": context.elapsed(), "chosen": True}
     context.emit(Compared(candidates=[candidate := candidate.model_copy(update=found)]))

@@ -66,7 +66,7 @@ def with_stored_choices(
     options = options_of(row.source)
     if reads_labels and row.report:
         options["added_classes"] = row.report.get("added_classes") or None
-    if options.get("labelled") is False and spec.kind == "train":
+    if options.get("labelled") is False and spec.trains:
         spec = spec.with_defaults(task=row.task)
     spec = spec.replace(dataset=spec.dataset.with_defaults(**options))
     if reads_labels:  # Pinned now, as corrections may be added before the job starts.
@@ -77,7 +77,7 @@ def with_stored_choices(
         return (
             spec.with_defaults(classes=row.classes) if spec.dataset.mask_values == values else spec
         )
-    if spec.kind != "train":
+    if not spec.trains:
         return spec
     return spec.with_defaults(name=row.name, task=row.task, classes=row.classes)
 

@@ -22,7 +22,7 @@ def corrected_elsewhere(session: Session, source: Json, own_id: str | None) -> D
 def warning_for(session: Session, job: Job) -> Notice | None:
     source = job.spec["dataset"]
     own_id = job.dataset_id if job.kind in ("check", "refresh") else source.get("id")
-    if job.kind in ("predict", "embed", "rank") or not (
+    if job.kind in ("predict", "shard", "embed", "rank") or not (
         row := corrected_elsewhere(session, source, own_id)
     ):
         return None

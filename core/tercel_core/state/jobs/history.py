@@ -5,10 +5,16 @@ from sqlalchemy.orm import Session
 
 from tercel_core.spec.results import scalars
 from tercel_core.state.events import announce
-from tercel_core.state.tables import FINISHED, LIGHT_KINDS, Job, JobEvent, Json, Status, now
+from tercel_core.state.tables import FINISHED, LIGHT_KINDS, Job, JobEvent, Json, Node, Status, now
 
 # Beside findings, the warnings about the data or the machine. Others say what has happened.
-FOUND_ANEW = ("corrections_ignored", "cache_too_small", "compile_failed", "budget_exceeded")
+FOUND_ANEW = (
+    "corrections_ignored",
+    "cache_too_small",
+    "compile_failed",
+    "budget_exceeded",
+    "gpu_unusable",
+)
 ANNOUNCED = ("id", "kind", "name", "task", "status", "error", "model")
 
 
@@ -25,7 +31,10 @@ def set_status(session: Session, job: Job, status: Status, error: Json | None = 
     job.status, job.error = status, error
     job.finished_at = now() if status in FINISHED else None
     if status == "queued" or status in FINISHED:
-        job.lease_until = None
+        job.lease_until = job.rendezvous = None
+        job.queued_at = now() if status == "queued" else job.queued_at
+        if job.nodes > 1:
+            session.execute(delete(Node).filter_by(job_id=job.id))
         phase = "queued" if status == "queued" else "done"
         done = {"fraction": 1.0} if status == "succeeded" else {}
         idle = {"phase": phase, "phase_fraction": None, "eta_seconds": None}
@@ -33,7 +42,7 @@ def set_status(session: Session, job: Job, status: Status, error: Json | None = 
     append(
         session, job, {"type": "status", "status": status, "attempt": job.attempt, "error": error}
     )
-    if status in FINISHED and job.kind not in LIGHT_KINDS:
+    if status in FINISHED and job.kind not in LIGHT_KINDS and not job.parent_id:
         facts = {name: getattr(job, name) for name in ANNOUNCED}
         scores = {split: scalars(found) for split, found in job.metrics.items() if found}
         announce(session, "job.ended", facts | {"metrics": scores})

@@ -8,13 +8,23 @@ from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
 from tercel_core.errors import Conflict, InvalidInput, NotFound, TooMany
-from tercel_core.spec.job import JOB_ID, JobSpec, name_from_folder
+from tercel_core.spec.job import JOB_ID, JobSpec, name_from_folder, parse_spec
 from tercel_core.state.database import Database
 from tercel_core.state.datasets import datasets
-from tercel_core.state.jobs import history
+from tercel_core.state.jobs import children, history, sweeps
+from tercel_core.state.jobs.claims import IS_WAITING
 from tercel_core.state.jobs.idempotency import earlier_job
 from tercel_core.state.models import registry
-from tercel_core.state.tables import FINISHED, LIGHT_KINDS, Dataset, Job, JobEvent, Json, Status
+from tercel_core.state.tables import (
+    FINISHED,
+    LIGHT_KINDS,
+    TRAINING_KINDS,
+    Dataset,
+    Job,
+    JobEvent,
+    Json,
+    Status,
+)
 
 IS_SHOWN = Job.kind.not_in(LIGHT_KINDS)
 
@@ -35,12 +45,22 @@ def submit(
                 return earlier
             job = _new_job(session, spec, sent, spec.dataset.id, spec.kind != "predict")
             job.idempotency_key = key
-            return _enqueue(session, job, most_queued)
+            _enqueue(session, job, most_queued)
+            _add_children(session, job, parse_spec(job.spec))
+            return job
 
     try:
         return attempt()
     except IntegrityError:  # The same key came twice at once, and the other request won.
         return attempt()
+
+
+def _add_children(session: Session, job: Job, spec: JobSpec) -> None:
+    if spec.kind == "sweep":
+        sweeps.begin(session, job, spec)
+    for number in range(spec.folds or 0):
+        fold = spec.replace(folds=None, require={})
+        children.add(session, job, "fold", fold, number=number, count=spec.folds)
 
 
 def submit_dataset(
@@ -57,7 +77,8 @@ def add_dataset(
     parent_id = None if upload_id else spec.dataset.id
     check = _new_job(session, spec, spec.as_json(), parent_id, kind == "dry_run")
     check.id = check.dataset_id = upload_id or check.id
-    check.kind, check.devices, check.priority = kind, 1, 0
+    check.kind, check.priority, check.needs_gpu = kind, 0, False
+    check.devices = check.nodes = 1
     _enqueue(session, check, most_queued)
     reading = datasets.reading(check.spec)
     row = Dataset(id=check.id, name=check.name, parent_id=parent_id, check=check, **reading)
@@ -106,6 +127,8 @@ def _new_job(
         spec=spec.as_json(),
         priority=spec.priority,
         devices=spec.train.devices,
+        nodes=spec.train.nodes or 1,
+        needs_gpu=bool(spec.require_gpu),
         dataset_id=dataset_id,
     )
 
@@ -156,21 +179,28 @@ def count_by_status(session: Session) -> dict[Status, int]:
 
 
 def oldest_queued(session: Session) -> datetime | None:
-    return session.scalar(select(func.min(Job.created_at)).where(Job.status == "queued", IS_SHOWN))
+    return session.scalar(select(func.min(Job.created_at)).where(IS_WAITING, IS_SHOWN))
 
 
 def cancel(session: Session, job_id: str) -> Job:
     job = get(session, job_id, lock=True)
     if job.status in ("succeeded", "failed"):
         raise Conflict("job_finished", f"The job has already {job.status}.")
-    if job.status in ("queued", "running"):
+    if job.awaits_children:
+        children.cancel_all(session, job)
+    elif job.status in ("queued", "running"):
         history.set_status(session, job, "cancelled" if job.status == "queued" else "cancelling")
     return job
 
 
 def stop(session: Session, job_id: str) -> Job:
     job = get(session, job_id, lock=True)
-    if job.status != "running" or job.kind != "train":
+    if job.awaits_children and job.kind == "train":
+        detail = (
+            "Its folds are running, and a part of them says nothing. Cancel it, or stop a fold."
+        )
+        raise Conflict("job_not_training", detail)
+    if job.status != "running" or job.kind not in TRAINING_KINDS:
         raise Conflict(
             "job_not_training",
             f"Only a running training job can be stopped; this {job.kind} job is {job.status}. "
@@ -181,7 +211,7 @@ def stop(session: Session, job_id: str) -> Job:
 
 
 def resume(session: Session, job_id: str) -> Job:
-    job = get(session, job_id, lock=True)
+    job = _without_parent(get(session, job_id, lock=True))
     if job.status not in ("failed", "cancelled"):
         raise Conflict(
             "job_not_resumable",
@@ -190,13 +220,25 @@ def resume(session: Session, job_id: str) -> Job:
     job.crashes, job.stop_requested, job.verification = 0, False, None
     if job.kind == "evaluate":  # It starts over, perhaps with a name's new champion.
         job.metrics, job.bad_cases, job.review = {}, [], None
+    if job.awaits_children:
+        children.resume_all(session, job)
     history.set_status(session, job, "queued")
     return job
 
 
-def remove(session: Session, job_id: str) -> None:
-    job = get(session, job_id, lock=True)
-    if job.status not in FINISHED:
-        raise Conflict("job_not_finished", f"The job is {job.status}. Cancel it first.")
-    session.execute(delete(JobEvent).filter_by(job_id=job.id))
-    session.delete(job)
+def remove(session: Session, job_id: str) -> list[str]:
+    """With its children. Returns the ids of all."""
+    family = [_without_parent(get(session, job_id, lock=True)), *children.of(session, job_id)]
+    for job in family:
+        if job.status not in FINISHED:
+            raise Conflict("job_not_finished", f"The job is {job.status}. Cancel it first.")
+        session.execute(delete(JobEvent).filter_by(job_id=job.id))
+        session.delete(job)
+    return [job.id for job in family]
+
+
+def _without_parent(job: Job) -> Job:
+    if job.parent_id:
+        detail = f"It is a {job.kind} of job {job.parent_id}. Do this to that job."
+        raise Conflict("job_has_parent", detail)
+    return job

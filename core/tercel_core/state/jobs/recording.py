@@ -5,6 +5,7 @@ from urllib.parse import quote
 from sqlalchemy.orm import Session
 
 from tercel_core.spec import events
+from tercel_core.spec.metrics import merit
 from tercel_core.spec.results import SAMPLES_FILE, BadCase
 from tercel_core.spec.review import REVIEW_FILE
 from tercel_core.state.datasets import datasets
@@ -14,6 +15,9 @@ from tercel_core.state.storage.keys import attempt_key, job_key
 from tercel_core.state.tables import Job, Json
 
 METRIC_SLOTS = {"train": "train", "val": "latest_val"}
+CURVE_MARKS = 4
+# The run of a parent job is that of plain training, which knows none of these.
+OF_A_PARENT = ("kind", "search", "folds")
 POSITION = ("epoch", "epochs", "step", "steps", "fraction")
 
 
@@ -28,7 +32,8 @@ def record(session: Session, job: Job, event: events.Event) -> None:
             job.spec = {**job.spec, "dataset": event.dataset.model_dump(exclude_none=True)}
             datasets.update_from_check(session, job)
         case events.Resolved():
-            job.spec, job.classes, job.splits = event.spec, event.classes, event.splits
+            own = {name: job.spec[name] for name in OF_A_PARENT if name in job.spec}
+            job.spec, job.classes, job.splits = event.spec | own, event.classes, event.splits
             job.review = None
             job.task, job.samples = event.spec["task"], f"{folder}/{SAMPLES_FILE}"
         case events.Resumed() if not has_published(job):  # Else the history is final.
@@ -38,6 +43,7 @@ def record(session: Session, job: Job, event: events.Event) -> None:
             job.candidates, step = data["candidates"], 0  # Forgotten only if the run starts over.
         case events.Progressed():
             job.progress = data["progress"] = _with_position(job, data["progress"])
+            _note_curve(job)
         case events.Measured():
             # A checkpoint replays rows that were in doubt, as does a commit that seemed to fail.
             if history.has_measured(session, job, event.step, event.split):
@@ -90,6 +96,16 @@ def _with_position(job: Job, progress: Json) -> Json:
     if progress["steps"] is not None or job.progress.get("steps") is None:
         return progress
     return progress | {name: job.progress[name] for name in POSITION}
+
+
+def _note_curve(job: Job) -> None:
+    """Trials take different numbers of steps, so they are compared at shares of their schedules."""
+    if job.kind != "trial" or not (job.child and job.best and job.best["value"] is not None):
+        return
+    mark, curve = int(job.progress["fraction"] * CURVE_MARKS), job.child.get("curve", {})
+    if 0 < mark < CURVE_MARKS and str(mark) not in curve:
+        value = merit(job.best["metric"], job.best["value"])
+        job.child = job.child | {"curve": curve | {str(mark): value}}
 
 
 def _note_progress(job: Job, step: int) -> None:

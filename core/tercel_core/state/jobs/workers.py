@@ -1,6 +1,7 @@
 """The workers that have been heard from lately."""
 
-from datetime import timedelta
+from collections import Counter
+from datetime import datetime, timedelta
 
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
@@ -22,24 +23,40 @@ def check_out(session: Session, worker_id: str) -> None:
     session.execute(delete(Worker).where((Worker.id == worker_id) | long_gone))
 
 
-def alive(session: Session, lease_seconds: float) -> list[Worker]:
-    lately = Worker.seen_at > now() - timedelta(seconds=max(lease_seconds, 5))
+def alive(session: Session, lease_seconds: float, at: datetime | None = None) -> list[Worker]:
+    lately = Worker.seen_at > (at or now()) - timedelta(seconds=max(lease_seconds, 5))
     return list(session.scalars(select(Worker).where(lately).order_by(Worker.id)))
+
+
+def places_for(job: Job, live: list[Worker]) -> int:
+    """How many such jobs could run at once."""
+    able = [w for w in live if w.devices >= job.devices and (w.gpus or not job.needs_gpu)]
+    return sum(max(1, len(w.gpus) // job.devices) for w in able) // job.nodes
 
 
 def why_it_waits(job: Job, live: list[Worker]) -> Notice | None:
     """Worked out whenever a job is read, so that it is never out of date."""
-    most = max((worker.devices for worker in live), default=0)
-    if job.status != "queued" or job.devices <= most:
+    if job.status != "queued":
         return None
-    if live:
-        detail = (
-            f"The job needs {job.devices} devices, and no live worker has more than {most}. It "
-            "waits for one that does; or cancel it, and post it with a lower train.devices."
+    if not live:
+        detail = "No worker is alive. Run `tercel up` or `tercel worker`."
+        is_early = now() - job.created_at < STARTING_TIME
+        return None if is_early else Notice(code="no_worker", detail=detail)
+    able = [worker for worker in live if worker.gpus or not job.needs_gpu]
+    most = max((worker.devices for worker in able), default=0)
+    pools = Counter(worker.pool for worker in able if worker.devices >= job.devices)
+    if not able:
+        lack, change = "a GPU, and no live worker has one", "without require_gpu"
+    elif not pools:
+        lack = f"{job.devices} devices, and no live worker has more than {most}"
+        change = "with a lower train.devices"
+    elif (together := max(pools.values())) < job.nodes:
+        lack = (
+            f"{job.nodes} workers, and only {together} can train together. Those on other hosts "
+            "need TERCEL_NODE_INTERFACE, and all or none must have GPUs"
         )
-        return Notice(code="no_capable_worker", detail=detail)
-    if now() - job.created_at < STARTING_TIME:
+        change = "with a lower train.nodes"
+    else:
         return None
-    return Notice(
-        code="no_worker", detail="No worker is alive. Run `tercel up` or `tercel worker`."
-    )
+    detail = f"The job needs {lack}. It waits for that; or cancel it, and post it {change}."
+    return Notice(code="no_capable_worker", detail=detail)

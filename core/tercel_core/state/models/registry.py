@@ -12,7 +12,7 @@ from tercel_core.spec.job import JOB_ID, MODEL_NAME, JobSpec
 from tercel_core.spec.results import Promotion
 from tercel_core.spec.serving import Release
 from tercel_core.state.models import champions
-from tercel_core.state.tables import FINISHED, Job, ModelVersion, NamedModel
+from tercel_core.state.tables import FINISHED, TRAINING_KINDS, Job, ModelVersion, NamedModel
 
 VERSIONED = re.compile(r"(.+)@([0-9]{1,9})")
 OF_THE_RELEASE = {"data_revision", "metrics", "runtimes", "latency_ms", "licences"}
@@ -155,6 +155,6 @@ def _best_of_job(session: Session, job_id: str) -> ModelSource:
         raise NotFound("model_not_found", f"There is no job {job_id}. GET /jobs lists them.")
     if job.bundle and job.task:
         return ModelSource(job.name, None, job.id, job.task, job.bundle)
-    hopeless = job.kind != "train" or job.status in FINISHED
+    hopeless = job.kind not in TRAINING_KINDS or job.status in FINISHED
     remedy = "Name a model that was trained." if hopeless else "Try again once `best` is set."
     raise Conflict("no_checkpoint", f"Job {job_id} ({job.status}) has no checkpoint. {remedy}")

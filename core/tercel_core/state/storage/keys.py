@@ -14,8 +14,8 @@ def attempt_key(job_id: str, attempt: int) -> str:
     return f"{job_key(job_id)}/attempt-{attempt}"
 
 
-def log_key(job_id: str, attempt: int) -> str:
-    return f"{job_key(job_id)}/logs/attempt-{attempt}.txt"
+def log_key(job_id: str, attempt: int, node: int = 0) -> str:
+    return f"{job_key(job_id)}/logs/attempt-{attempt}{f'-node-{node}' * bool(node)}.txt"
 
 
 def dataset_key(dataset_id: str) -> str:

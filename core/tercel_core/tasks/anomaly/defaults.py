@@ -68,7 +68,7 @@ def resolve(
     settings = {"memory_size": size} | (network.settings or {})
     network = network.replace(frozen_stages=MAIN_STAGES, settings=settings)
     # No step is taken, but the loop's settings are stated as for any job.
-    train = train.with_defaults(epochs=1, batch_size=train.devices, eval_interval=1)
+    train = train.with_defaults(epochs=1, batch_size=train.ranks, eval_interval=1)
     train = with_optimiser(train.replace(monitor=_monitor(spec, manifest)), network, 1e-3)
     spec = spec.replace(network=network, train=train).with_defaults(
         false_alarm_rate=FALSE_ALARM_RATE

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from tercel_core.spec.common import CommonSpec, OnlyFor
 from tercel_core.spec.predictions import ImageAnswer
+from tercel_core.spec.spaces import image_sizes
 from tercel_core.spec.tasks import TaskSchema
 
 
@@ -29,4 +30,5 @@ SCHEMA = TaskSchema(
     AnomalyPrediction,
     metrics={"auroc": True, "pixel_auroc": True, "planted_auroc": True},
     corrections=("relabel",),
+    space=image_sizes,
 )

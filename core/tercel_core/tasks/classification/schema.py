@@ -9,6 +9,7 @@ from tercel_core.spec.predictions import ClassScore, ImageAnswer
 from tercel_core.spec.tasks import TaskSchema
 from tercel_core.tasks.classification.recipes import RECIPES
 from tercel_core.tasks.shared_fields import PooledSpec, PooledTrain
+from tercel_core.tasks.whole_image.space import default_space
 
 
 class ClassTrain(PooledTrain):
@@ -36,4 +37,5 @@ SCHEMA = TaskSchema(
     metrics={"accuracy": True, "macro_f1": True, "top5": True, "loss": False},
     corrections=("relabel",),
     recipes=RECIPES,
+    space=default_space,
 )

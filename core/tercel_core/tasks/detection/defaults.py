@@ -122,7 +122,7 @@ def _with_sizes(
 
 def _with_length(train: BoxTrain, images: int, hardware: str) -> BoxTrain:
     usual = min(4 if hardware == "cpu" else 16, max(2, images // 2))
-    train = train.with_defaults(batch_size=max(usual, train.devices))
+    train = train.with_defaults(batch_size=max(usual, train.ranks))
     steps = steps_per_epoch(train, images)
     epochs = min(max(math.ceil(STEPS[hardware] / steps), 3), MOST_EPOCHS)
     return with_epochs(train, steps, epochs, STEPS_BETWEEN_VALIDATIONS)

@@ -11,7 +11,7 @@ from torch import Tensor
 from tercel_core.data.boxes import Boxes
 from tercel_core.data.manifest import Manifest, Sample
 from tercel_core.engine.precision import exact_inference
-from tercel_core.engine.workload import Batch
+from tercel_core.engine.workload import Batch, FeaturePass
 from tercel_core.tasks.analyser import Analyser, AnalysisInput
 from tercel_core.tasks.detection.canvas import GREY
 from tercel_core.tasks.detection.stored_maps import StoredMaps
@@ -33,6 +33,14 @@ class FrozenWorkload(BoxWorkload):
     def maps(self) -> StoredMaps:
         """Opened late, as `init_from` replaces the weights after the workload is built."""
         return StoredMaps(self._model, self._train, self._context)
+
+    def feature_passes(self) -> list[FeaturePass]:
+        """Under a budget, only `fit_first` can tell how many further views there is time for."""
+        return [
+            FeaturePass(partial(self._view, item, number), [self.maps.entry(sample, number)])
+            for number in range(1 if self._train.max_minutes else self._train.stored_views or 1)
+            for item, sample in enumerate(self._samples)
+        ]
 
     def fit_first(self) -> bool:
         """Computes the maps now, so that the schedule's steps are of even length."""

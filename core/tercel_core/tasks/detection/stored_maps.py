@@ -42,6 +42,9 @@ class StoredMaps:
     def has(self, sample: Sample[Boxes], number: int) -> bool:
         return self._name(sample, number) in self._store
 
+    def entry(self, sample: Sample[Boxes], number: int) -> tuple[FeatureStore, str]:
+        return self._store, self._name(sample, number)
+
     def added_to(self, given: Resized, sample: Sample[Boxes]) -> Resized:
         """A photo that is served in tiles has no maps as a whole."""
         if isinstance(given, Levels) and given.finer:

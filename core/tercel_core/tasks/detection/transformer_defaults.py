@@ -77,7 +77,7 @@ def not_storable() -> InvalidInput:
 
 
 def _for_a_head(train: BoxTrain, images: int) -> BoxTrain:
-    train = train.with_defaults(batch_size=max(BATCH, train.devices), ema_decay=0.995)
+    train = train.with_defaults(batch_size=max(BATCH, train.ranks), ema_decay=0.995)
     if train.optimizer != "sgd":
         train = train.with_defaults(
             optimizer="muon", lr=HEAD_RATE, warmup=0.05, schedule="polynomial"

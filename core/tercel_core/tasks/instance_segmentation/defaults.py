@@ -136,9 +136,7 @@ def _with_length(
 ) -> InstanceTrain:
     is_small = math.prod(train.patch_size or ()) <= 2 * CANVAS["cpu"][0] ** 2
     usual = 16 if hardware == "gpu" else 8 if is_small else 4
-    train = train.with_defaults(
-        batch_size=max(min(usual, max(2, len(samples) // 2)), train.devices)
-    )
+    train = train.with_defaults(batch_size=max(min(usual, max(2, len(samples) // 2)), train.ranks))
     steps = steps_per_epoch(train, len(samples))
     epochs = min(max(math.ceil(STEPS[hardware] / steps), 3), MOST_EPOCHS)
     return with_epochs(train, steps, epochs, STEPS_BETWEEN_VALIDATIONS)

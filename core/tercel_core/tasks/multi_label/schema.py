@@ -5,6 +5,7 @@ from pydantic import Field
 from tercel_core.spec.predictions import ClassScore, ImageAnswer
 from tercel_core.spec.tasks import TaskSchema
 from tercel_core.tasks.shared_fields import PooledSpec
+from tercel_core.tasks.whole_image.space import default_space
 
 
 class TagPrediction(ImageAnswer):
@@ -21,4 +22,5 @@ SCHEMA = TaskSchema(
     TagPrediction,
     metrics={"map": True, "macro_f1": True, "loss": False},
     corrections=("add_tag", "remove_tag", "annotate"),
+    space=default_space,
 )

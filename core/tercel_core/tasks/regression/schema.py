@@ -5,6 +5,7 @@ from pydantic import Field
 from tercel_core.spec.predictions import ImageAnswer
 from tercel_core.spec.tasks import TaskSchema
 from tercel_core.tasks.shared_fields import PooledSpec
+from tercel_core.tasks.whole_image.space import default_space
 
 
 class ValuePrediction(ImageAnswer):
@@ -18,4 +19,5 @@ SCHEMA = TaskSchema(
     ValuePrediction,
     metrics={"mae": False, "spearman": True, "rmse": False},
     corrections=("set_value",),
+    space=default_space,
 )

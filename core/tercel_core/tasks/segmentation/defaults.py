@@ -154,7 +154,7 @@ def _with_length(train: MaskTrain, profile: Profile, hardware: str) -> MaskTrain
     patches = _patch_count(train, profile)
     affordable = PIXELS_PER_BATCH[hardware] / math.prod(train.patch_size)
     batch = round(min(max(min(affordable, patches / 20), 4), 32))
-    train = train.with_defaults(batch_size=max(batch, train.devices))
+    train = train.with_defaults(batch_size=max(batch, train.ranks))
     steps = steps_per_epoch(train, patches)
     if not train.max_steps_per_epoch and not train.epochs and steps > STEPS[hardware] / 2:
         # One pass over large scans would be longer than the whole run should be.

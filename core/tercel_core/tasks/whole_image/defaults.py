@@ -140,7 +140,7 @@ def _with_length(train: PooledTrain, images: int, pretrained: bool, on_cpu: bool
     batch = min(32, max(4, images // 4))
     while not on_cpu and batch < LARGEST_BATCH and images >= 2 * batch * FEWEST_STEPS_PER_EPOCH:
         batch *= 2
-    train = train.with_defaults(epochs=epochs, batch_size=max(batch, train.devices))
+    train = train.with_defaults(epochs=epochs, batch_size=max(batch, train.ranks))
     assert train.epochs
     # Each validation also writes a checkpoint, which would outweigh epochs of a few steps.
     return train.with_defaults(eval_interval=max(1, min(500 // images, train.epochs // 10)))

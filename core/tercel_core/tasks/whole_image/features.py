@@ -17,6 +17,7 @@ from tercel_core.data.feature_store import FeatureStore
 from tercel_core.data.manifest import Sample
 from tercel_core.engine.memory import in_halves_if_needed
 from tercel_core.engine.precision import autocast, exact_inference
+from tercel_core.engine.workload import FeaturePass
 from tercel_core.files import fingerprint
 from tercel_core.hardware import cpu_count
 from tercel_core.parallel import map_ahead
@@ -98,6 +99,16 @@ class StoredFeatures:
             np.stack([np.concatenate(row) for row in known.values()]) if known else np.zeros((0, 1))
         )
         return [samples[at] for at in known], torch.from_numpy(whole).float()
+
+    def passes(self, samples: Samples, view: int) -> list[FeaturePass]:
+        parts = (samples[at : at + MAPS_AT_A_TIME] for at in range(0, len(samples), MAPS_AT_A_TIME))
+        return [
+            FeaturePass(
+                partial(self.of, part, view=view),
+                [(store, self._name(sample, view)) for sample in part for store in self._stores],
+            )
+            for part in parts
+        ]
 
     def summaries(
         self,

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from tercel_core.context import Workspace
-from tercel_core.engine.workload import Batch, Workload
+from tercel_core.engine.workload import Batch, FeaturePass, Workload
 from tercel_core.tasks.whole_image.features import StoredFeatures
-from tercel_core.tasks.whole_image.head import Head
+from tercel_core.tasks.whole_image.head import Head, by_turns
 from tercel_core.tasks.whole_image.network import PooledNetwork
 from tercel_core.tasks.whole_image.records import Pooled
 
@@ -48,6 +48,14 @@ class FrozenWorkload(Workload):
         for start in range(0, len(samples), ROWS_AT_A_TIME):
             part = samples[start : start + ROWS_AT_A_TIME]
             yield from map(Pooled, self.features.of(part, "validating")[1].numpy())
+
+    def feature_passes(self) -> list[FeaturePass]:
+        """Under a budget, only `fit_first` can tell how many further views there is time for."""
+        train, passes = self._train, self.features.passes
+        samples = by_turns(self._samples, self._head.kind_of)[: train.head_images]
+        views = range(1 if train.max_minutes else train.stored_views or 1)
+        training = [each for view in views for each in passes(samples, view)]
+        return training + passes(self._head.manifest.of("val"), 0)
 
     @torch.no_grad()
     def fit_first(self) -> bool:
