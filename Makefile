@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-ACCEPTANCE := defaults more_tasks patchcore candidates classification cases installs hippocampus synapse cutouts large_inputs bccd aquarium fog faults load cancel datasets near_duplicates data_scale data_limits serving fidelity pressure honesty unfamiliar labels paging epoch_scale capacity labelling drift monitoring queue_scale
+ACCEPTANCE := defaults more_tasks patchcore candidates classification cases installs hippocampus synapse cutouts large_inputs bccd aquarium fog faults load cancel datasets near_duplicates data_scale data_limits serving fidelity pressure honesty unfamiliar labels paging epoch_scale capacity labelling drift monitoring queue_scale sweeps sweep_workers scheduling
 module = $(subst /,.,$(basename $(or $(wildcard benchmarks/*/$1.py),$(error There is no benchmark named $1))))
 # Passed through the environment, so that a folder's name is never read as shell code.
 export DATA

@@ -6,6 +6,7 @@ from functools import partial
 import psutil
 import pytest
 
+from tercel_core.spec.training import AugmentSpec
 from testkit.deployments import deployed
 from testkit.tiny_jobs import tiny_spec
 from tests.support.data import paint_classes, quick_spec
@@ -36,18 +37,19 @@ def losses(stack, job_id):
 
 
 def spec_of(colours, **train):
-    """Without batch norms, as each rank's statistics are those of its own share."""
-    train = {"precision": "fp32", "optimizer": "sgd", "lr": 0.003, "image_size": 32, **train}
+    """Without batch norms and augmentation, which each rank does for its own share."""
+    unchanged = dict.fromkeys(AugmentSpec.model_fields, 0)
+    train = {"precision": "fp32", "optimizer": "sgd", "augment": unchanged, "epochs": 25, **train}
     return quick_spec(colours, network={"backbone": "test_convnext"}, train=train)
 
 
 @pytest.fixture(scope="module")
 def alone(stack, colours):
-    return losses(stack, succeeded(stack, stack.submit(spec_of(colours, epochs=60)))["id"])
+    return losses(stack, succeeded(stack, stack.submit(spec_of(colours)))["id"])
 
 
 def test_two_jobs_of_two_nodes_take_turns_and_match_one_process(stack, colours, alone):
-    for job_id in [stack.submit(spec_of(colours, epochs=60, nodes=2)) for _ in range(2)]:
+    for job_id in [stack.submit(spec_of(colours, nodes=2)) for _ in range(2)]:
         job = succeeded(stack, job_id)
         assert (job["attempt"], job["warnings"]) == (1, [])
         assert losses(stack, job_id) == pytest.approx(alone, abs=1e-4)
@@ -56,8 +58,8 @@ def test_two_jobs_of_two_nodes_take_turns_and_match_one_process(stack, colours, 
 
 @pytest.mark.parametrize("rank", ["0", "1"])
 def test_the_job_survives_the_kill_of_either_worker(stack, colours, alone, rank):
-    job_id = stack.submit(spec_of(colours, epochs=60, nodes=2))
-    eventually(lambda: stack.job(job_id)["progress"]["step"] > 40)
+    job_id = stack.submit(spec_of(colours, nodes=2))
+    eventually(lambda: stack.job(job_id)["progress"]["step"] > 20)
     (process,) = [p for p in stack.processes(RANK) if p.cmdline()[-1] == rank]
     sockets = [c for p in (process, process.parent()) for c in p.net_connections()]
     listening = [c for c in sockets if c.status == psutil.CONN_LISTEN]

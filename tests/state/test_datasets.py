@@ -1,5 +1,7 @@
 """Data sets and their checks, on both databases."""
 
+from types import SimpleNamespace
+
 import pytest
 from sqlalchemy import select
 
@@ -7,6 +9,7 @@ from tercel_core.errors import Conflict
 from tercel_core.spec.dataset import DatasetSpec
 from tercel_core.spec.events import Pinned
 from tercel_core.spec.job import parse_spec
+from tercel_core.state import queues
 from tercel_core.state.datasets import datasets
 from tercel_core.state.jobs import jobs
 from tercel_core.state.jobs.claims import claim
@@ -50,3 +53,10 @@ def test_a_data_set_outlives_a_check_and_is_removed_with_all_of_them(database):
         assert datasets.remove(session, row.id) == {row.id, later.id, dry_run.id}
     with database.read() as session:
         assert not any(session.scalar(select(table)) for table in (Dataset, Job, JobEvent))
+
+
+def test_a_queue_whose_data_set_was_just_deleted_needs_nothing(database):
+    published = []
+    service = SimpleNamespace(database=database, broker=SimpleNamespace(publish=published.append))
+    queues.keep_current(service, "0" * 32)
+    assert published == []

@@ -1,11 +1,13 @@
 """Keeps each data set's labelling queue up to date, and shares it out among labellers."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import timedelta
 
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
+from tercel_core.errors import NotFound
 from tercel_core.state.datasets import datasets
 from tercel_core.state.jobs.dataset_orders import check_folder, enqueue, listing_check
 from tercel_core.state.models import registry
@@ -76,6 +78,12 @@ def due_kinds(session: Session, row: Dataset) -> list[str]:
 
 
 def keep_current(service: Service, dataset_id: str) -> None:
+    """It runs after a request's answer, so the data set may have been deleted since."""
+    with suppress(NotFound):
+        _queue_due_jobs(service, dataset_id)
+
+
+def _queue_due_jobs(service: Service, dataset_id: str) -> None:
     with service.database.read() as session:  # Mostly nothing is due, so spare the write lock.
         row = datasets.get(session, dataset_id)
         if not (row.samples and due_kinds(session, row)):
