@@ -27,6 +27,7 @@ OTHERS = {f"docs/{page.name}" for page in (REPOSITORY / "docs").glob("*.md")} - 
 # By their first words. The `installs` script runs the first; the compose tests run the next two's,
 # and the tests of published weights the last.
 RUN_ELSEWHERE = ("make ", "for name in POSTGRES", "export TERCEL_DATABASE_URL", "tercel weights")
+STOPPABLE = ("training", "searching")
 PRELUDE = """
 curl() { command curl --silent --show-error --fail-with-body "$@"; }
 """
@@ -75,7 +76,7 @@ class User:
         while not done.wait(0.3):
             with suppress(ApiError):
                 for job in self.client.jobs()["items"]:
-                    if job["status"] == "running" and job["progress"]["phase"] == "training":
+                    if job["status"] == "running" and job["progress"]["phase"] in STOPPABLE:
                         self.client.control(job["id"], "stop")
 
     def settle(self):

@@ -38,9 +38,9 @@ def losses(stack, job_id):
 
 def spec_of(colours, **train):
     """Without batch norms and augmentation, which each rank does for its own share."""
-    unchanged = dict.fromkeys(AugmentSpec.model_fields, 0)
+    unchanged = dict.fromkeys([*AugmentSpec.model_fields, "warp", "quarter_turn"], 0)
     train = {"precision": "fp32", "optimizer": "sgd", "augment": unchanged, "epochs": 25, **train}
-    return quick_spec(colours, network={"backbone": "test_convnext"}, train=train)
+    return quick_spec(colours, network={"backbone": "test_convnext", "head": "plain"}, train=train)
 
 
 @pytest.fixture(scope="module")
