@@ -5,6 +5,7 @@ labels in ten go to validation and test. The rest fit the default job's frozen c
 """
 
 import random
+import time
 from pathlib import Path
 from statistics import fmean
 
@@ -71,7 +72,12 @@ def labelled(
         if at_random:
             names = shuffled[len(found) : len(found) + PAGE]
         else:
-            names = [item["sample"] for item in client.queue(dataset, PAGE, wait=60)["items"]]
+            page = client.queue(dataset, PAGE, wait=60)
+            known = page["with_features"] + page["near_twins"] + len(found)
+            if not page["is_current"] or known < len(shuffled):
+                time.sleep(5)  # Or the result would depend on the machine's speed.
+                continue
+            names = [item["sample"] for item in page["items"]]
         decisions = [
             {"sample": n, "action": "relabel", "label": n.partition("/")[0]} for n in names
         ]
