@@ -2,7 +2,7 @@
 FROM python:3.11-slim-bookworm AS build
 COPY . /source
 RUN python -m venv /opt/tercel \
-    && /opt/tercel/bin/pip install --no-cache-dir '/source[clearml,heic,postgres,s3]'
+    && /opt/tercel/bin/pip install --no-cache-dir '/source[clearml,heic,postgres,s3,video]'
 
 FROM python:3.11-slim-bookworm
 # torch.compile builds its kernels' launchers with a C compiler, and CPU kernels with a C++ one.

@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-ACCEPTANCE := defaults more_tasks patchcore candidates classification cases installs hippocampus synapse cutouts large_inputs bccd aquarium fog faults load cancel datasets near_duplicates data_scale data_limits serving fidelity pressure honesty unfamiliar labels paging epoch_scale capacity labelling drift monitoring queue_scale sweeps sweep_workers scheduling
+ACCEPTANCE := defaults more_tasks patchcore candidates classification cases installs hippocampus synapse cutouts large_inputs bccd aquarium fog faults load cancel datasets near_duplicates data_scale data_limits serving fidelity pressure honesty unfamiliar labels paging epoch_scale capacity labelling drift monitoring queue_scale sweeps sweep_workers scheduling video
 module = $(subst /,.,$(basename $(or $(wildcard benchmarks/*/$1.py),$(error There is no benchmark named $1))))
 # Passed through the environment, so that a folder's name is never read as shell code.
 export DATA
@@ -11,7 +11,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --editable '.[dev,clearml,detr,heic,postgres,s3]'
+	$(BIN)/pip install --editable '.[dev,clearml,detr,heic,postgres,s3,video]'
 	touch $@
 
 # What the production stack's tests need and Debian lacks.
@@ -42,9 +42,9 @@ test-lowest:
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(LOWEST)/bin/pip install uv
 	$(LOWEST)/bin/uv pip compile --python $(LOWEST) --resolution lowest-direct --no-deps --quiet \
-		$(addprefix --extra ,clearml detr heic postgres s3) --output-file $(LOWEST)/floors.txt pyproject.toml
+		$(addprefix --extra ,clearml detr heic postgres s3 video) --output-file $(LOWEST)/floors.txt pyproject.toml
 	$(LOWEST)/bin/uv pip install --python $(LOWEST) --constraints $(LOWEST)/floors.txt \
-		--editable '.[dev,clearml,detr,heic,postgres,s3]'
+		--editable '.[dev,clearml,detr,heic,postgres,s3,video]'
 	OMP_NUM_THREADS=1 $(LOWEST)/bin/$(PYTEST)
 
 # Rewrites the client's types from the API's schema.

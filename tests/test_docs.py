@@ -24,6 +24,7 @@ REPOSITORY = Path(__file__).parent.parent
 # Later pages use what earlier ones made, and the last closes the service with a token.
 FIRST, LAST = ["README.md", "docs/review.md", "docs/models.md"], ["docs/running.md"]
 OTHERS = {f"docs/{page.name}" for page in (REPOSITORY / "docs").glob("*.md")} - {*FIRST, *LAST}
+PAGES = [*FIRST, *sorted(OTHERS), *LAST]
 # By their first words. The `installs` script runs the first; the compose tests run the next two's,
 # and the tests of published weights the last.
 RUN_ELSEWHERE = ("make ", "for name in POSTGRES", "export TERCEL_DATABASE_URL", "tercel weights")
@@ -55,7 +56,7 @@ class User:
         )
         block = block.replace("tercel up &", f"tercel up --port {self.port} &\n{started}")
         if "/datasets/ID" in block:
-            block = block.replace("ID", self.client.add_dataset({"path": "leaves"})["id"])
+            block = block.replace("ID", self.checked_dataset())
         block = block.replace("revoke ID", "revoke $(tercel token list | awk 'NR == 2 {print $1}')")
         if language == "python" and not re.search('"(network|kind|recipe|teacher)"', block):
             block = block.replace('"dataset": {', f'"network": {TINY}, "dataset": {{')
@@ -70,6 +71,9 @@ class User:
             self.groups.append(process.pid)
             assert process.wait() == 0, f"{block}\n{log.read_text()}"
         return log.read_text()
+
+    def checked_dataset(self):
+        return self.client.dataset(self.client.add_dataset({"path": "leaves"})["id"], True)["id"]
 
     def hurry(self, done):
         """Stops each training after a few steps, as an impatient user may."""
@@ -115,15 +119,21 @@ def _group_of(process):
         return os.getpgid(process.pid)
 
 
-@pytest.mark.parametrize("page", [*FIRST, *sorted(OTHERS), *LAST])
-def test_a_pages_commands_work_and_its_links_lead_somewhere(user, page):
+@pytest.mark.parametrize("page", PAGES)
+def test_a_pages_links_lead_somewhere(page):
     text = (REPOSITORY / page).read_text()
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
         linked = (REPOSITORY / page).parent / (target or Path(page).name)
         assert linked.exists()
         headings = re.findall("^#+ (.*)", linked.read_text(), re.M) if anchor else [""]
         assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
-    blocks = re.findall(r"```(sh|python)\n(.*?)```", text, re.S)
+
+
+@pytest.mark.parametrize(
+    "page", [PAGES[0], *(pytest.param(page, marks=pytest.mark.long) for page in PAGES[1:])]
+)
+def test_a_pages_commands_work(user, page):
+    blocks = re.findall(r"```(sh|python)\n(.*?)```", (REPOSITORY / page).read_text(), re.S)
     outputs = [user.run(*block) for block in blocks if not block[1].startswith(RUN_ELSEWHERE)]
     if page == "README.md":
         assert re.search(r"leaf\.jpg +(healthy|rust|spot) \(", outputs[0])

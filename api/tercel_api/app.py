@@ -36,6 +36,7 @@ from tercel_api.routes import (
     suggestions,
     tasks,
     trials,
+    versions,
 )
 from tercel_api.serving.capturing import Capturer
 from tercel_api.serving.drift_monitor import DriftMonitor
@@ -94,6 +95,7 @@ def create_app(service: Service, exposed: bool = False) -> FastAPI:
         jobs,
         job_outputs,
         trials,
+        versions,
         review,
         corrections,
         decisions,

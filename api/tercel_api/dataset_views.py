@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 from sqlalchemy.orm import Session
 
+from tercel_api.notes import NotedView
 from tercel_core.analysis.corrections import SampleState
 from tercel_core.errors import InvalidInput
 from tercel_core.spec.base import Text, describe_errors
@@ -91,7 +92,7 @@ def job_for(given: dict[str, Any]) -> JobSpec:
         raise InvalidInput("invalid_spec", describe_errors(error.errors())) from None
 
 
-class DatasetView(BaseModel):
+class DatasetView(NotedView):
     id: str = Field(examples=["9b1e0c2f8e6d7b4c3aa1e09b6a4f1d2c"])
     name: str = Field(examples=["leaves"])
     status: Literal["checking", "ready", "failed"]
@@ -108,7 +109,7 @@ class DatasetView(BaseModel):
     splits: dict[str, int] | None = Field(None, description="With `unlabelled`, if any were.")
     class_counts: dict[str, dict[str, int]] | None = None
     sizes: Sizes | None = None
-    findings: list[Finding] = []
+    findings: list[Finding] = Field([])
     spec: dict[str, Any] | None = Field(description="For a dry run that took long: its result.")
     warnings: list[Notice] = Field(description="What concerns the check, and not the data.")
     error: Notice | None
@@ -122,7 +123,8 @@ class DatasetView(BaseModel):
         if session and report.get("splits", {}).get(UNLABELLED):
             report = _with_first_labels(report, corrections.of_unlabelled(session, row))
         ended = "ready" if check.status == "succeeded" else "failed"
-        fields = {name: getattr(row, name) for name in ("id", "name", "source", "revision")} | {
+        own = ("id", "name", "source", "revision", "notes", "tags")
+        fields = {name: getattr(row, name) for name in own} | {
             "status": ended if check.status in FINISHED else "checking",
             "progress": check.progress,
             "error": check.error,

@@ -67,7 +67,7 @@ def dataset_of_job(service: Service, job: Job) -> Dataset:
         spec = spec.replace(dataset=spec.dataset.replace(mask_values=None))
     row = row or start_check(service, JobSpec(dataset=spec.dataset, task=spec.task), "check")
     with service.database.write() as session:
-        own = jobs.get(session, job.id, lock=True)
+        own = jobs.get(session, job.id, lock=True, also_deleted=job.is_deleted)
         own.dataset_id = own.dataset_id or row.id
         return datasets.get(session, own.dataset_id)
 

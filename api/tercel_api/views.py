@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from tercel_api.notes import NotedView
 from tercel_core.spec.dataset import Split
 from tercel_core.spec.predictions import BatchOutput
 from tercel_core.spec.results import (
@@ -54,7 +55,7 @@ class TrackerState(View):
     location: str | None = Field(description="A URL, or a folder on the worker's machine.")
 
 
-class JobView(View):
+class JobView(NotedView, View):
     id: str = Field(examples=["5f0c2f8e6d7b4c3aa1e09b6a4f1d2c77"])
     kind: str = Field(examples=["train"])
     name: str = Field(examples=["leaves"])
@@ -85,6 +86,7 @@ class JobView(View):
     parent_id: str | None = Field(description="Of a trial, a fold or a shard.")
     sweep: SweepSummary | None
     cross_validation: dict[str, FoldScores] | None = Field(description="By metric, with `folds`.")
+    is_deleted: bool = Field(description="Only where its model version has led to it.")
     worker: str | None
     created_at: datetime
     started_at: datetime | None
@@ -111,7 +113,7 @@ class Artifact(View):
     url: str
 
 
-class VersionView(View):
+class VersionView(NotedView, View):
     version: int = Field(examples=[3])
     job_id: str = Field(description="For an imported version, an id of no job.")
     is_imported: bool

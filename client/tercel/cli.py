@@ -11,6 +11,7 @@ from tercel.commands import (
     jobs,
     labelling,
     models,
+    notes,
     review,
     service,
     token,
@@ -28,7 +29,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for group in (service, datasets, jobs, models, review, labelling, upkeep, demo):
+for group in (service, datasets, jobs, models, notes, review, labelling, upkeep, demo):
     app.add_typer(group.app)
 app.add_typer(token.app, name="token")
 app.add_typer(weights.app, name="weights")

@@ -35,10 +35,15 @@ class Client(Connection):
         return cast(shapes.Job, self._call("GET", route("jobs", job_id), timeout=POLL_TIMEOUT))
 
     def jobs(
-        self, kind: str | None = None, model: str | None = None, dataset: str | None = None
+        self,
+        kind: str | None = None,
+        model: str | None = None,
+        dataset: str | None = None,
+        search: str | None = None,
+        tags: Sequence[str] = (),
     ) -> shapes.Page[shapes.Job]:
         """The newest hundred; of a kind, of a model's name, or on a data set's id."""
-        wanted = {"kind": kind, "model": model, "dataset": dataset}
+        wanted = {"kind": kind, "model": model, "dataset": dataset, "q": search, "tag": list(tags)}
         return cast(shapes.Page[shapes.Job], self._call("GET", "/jobs", params=wanted))
 
     def watch(
@@ -247,8 +252,36 @@ class Client(Connection):
     def model(self, name: str) -> shapes.Model:
         return cast(shapes.Model, self._call("GET", route("models", name)))
 
-    def models(self) -> shapes.Page[shapes.Model]:
-        return {"items": list(self._each("/models")), "next": None}
+    def models(
+        self, search: str | None = None, tags: Sequence[str] = ()
+    ) -> shapes.Page[shapes.Model]:
+        return {"items": list(self._each("/models", q=search, tag=list(tags))), "next": None}
+
+    def rename(self, name: str, new_name: str) -> shapes.Model:
+        body = {"name": new_name}
+        return cast(shapes.Model, self._call("PATCH", route("models", name), json=body))
+
+    def note(
+        self, address: str, notes: str | None = None, tags: Sequence[str] | None = None
+    ) -> Json:
+        """`address` is a job's, a data set's or a version's, as in "/models/leaves/versions/3"."""
+        body = {"notes": notes, "tags": None if tags is None else list(tags)}
+        return cast(Json, self._call("PATCH", address, json=body))
+
+    def version_job(self, name: str, version: int) -> shapes.Job:
+        """Also if it is deleted, as do the next two."""
+        return cast(
+            shapes.Job, self._call("GET", route("models", name, "versions", version, "job"))
+        )
+
+    def version_metrics(self, name: str, version: int) -> list[shapes.MetricRow]:
+        return list(self._each(route("models", name, "versions", version, "metrics")))
+
+    def retrain_version(
+        self, name: str, version: int, max_minutes: float | None = None
+    ) -> shapes.Job:
+        address = route("models", name, "versions", version, "retrain")
+        return self._queue(address, {"max_minutes": max_minutes}, 0)
 
     def compare(
         self, name: str, a: int | None = None, b: int | None = None, on: str | None = None

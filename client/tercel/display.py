@@ -3,8 +3,8 @@
 import json
 import re
 import shlex
-from collections.abc import Iterable, Sequence
-from typing import Final
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Final
 
 from tercel import shapes
 from tercel.client import Client
@@ -84,6 +84,7 @@ def show_job(client: Client, job: Job) -> None:
     task = task_of(client, job["task"])
     say(f"Job {job['id']} ({job['kind']} {job['name']}): {job['status']}")
     say(f"Model and data: {subject(job)}")
+    show_notes(job)
     if values := job["class_values"]:
         say(f"Mask values: {', '.join(f'{name} {value}' for name, value in values.items())}")
     if job["ended_early"]:
@@ -97,6 +98,8 @@ def show_job(client: Client, job: Job) -> None:
             say(f"{'':8}{sentence}")
     if sentence := cross_validation(task, job):
         say(sentence)
+    for url in job["output"]["files"] if job["output"] else ():
+        say(f"Predictions: {client.url}{url}")
     if sweep := job.get("sweep"):
         say("")
         show_trials(sweep, client.trials(job["id"]))
@@ -117,6 +120,13 @@ def show_job(client: Client, job: Job) -> None:
         say(f"\nModel {version} is {role}. {promotion['detail']}")
         reference = model["name"] if promotion["promoted"] else version
         say(f"Use it with: tercel predict {shlex.quote(reference)} FILE")
+
+
+def show_notes(noted: Mapping[str, Any]) -> None:
+    if noted.get("tags"):
+        say(f"Tags: {', '.join(noted['tags'])}")
+    if noted.get("notes"):
+        say(f"Notes: {noted['notes']}")
 
 
 def uncertainty(values: Json) -> str:

@@ -15,6 +15,9 @@ DATA_SUFFIXES = {
     ".nii", ".gz", ".npz", ".h5", ".parquet", ".zip", ".tar",
 }  # fmt: skip
 IMAGE_SUFFIXES = DATA_SUFFIXES - {".parquet", ".zip", ".tar"} | {".dcm", ".nrrd", ".mha", ""}
+VIDEO_SUFFIXES = {
+    ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".mpg", ".mpeg", ".mts", ".m2ts",
+}  # fmt: skip
 LEAST_SHARE = 0.2
 
 
@@ -43,7 +46,7 @@ def packed(
     name = utf8_name(path.resolve())
     with tempfile.TemporaryDirectory(prefix="tercel-upload-") as scratch:
         try:
-            if path.is_dir():
+            if path.is_dir() or path.suffix.lower() in VIDEO_SUFFIXES:
                 _zip(path, path := Path(scratch, "upload.zip"))
                 name += ".zip"
             file = ProgressReader(path, on_progress)
@@ -59,8 +62,11 @@ def packed(
 
 def _zip(folder: Path, target: Path) -> None:
     """Without compression, as images are compressed already."""
-    files = list(_files(folder, frozenset({folder.resolve()})))
-    images = sum(file.suffix.lower() in DATA_SUFFIXES for file in files)
+    if folder.is_dir():
+        files = list(_files(folder, frozenset({folder.resolve()})))
+    else:
+        files, folder = [folder], folder.parent
+    images = sum(file.suffix.lower() in DATA_SUFFIXES | VIDEO_SUFFIXES for file in files)
     if not images or images < LEAST_SHARE * len(files):  # Do not upload a mistyped path.
         raise InvalidInput(
             "cannot_upload",

@@ -50,11 +50,19 @@ def report_page(client: Client, job: Job) -> str:
         tag("title", f"{job['name']} · Tercel"),
         tag("style", Markup(STYLE)),
     )
-    task, history = task_of(client, job["task"]), client.metrics(job["id"])
-    body = [*_summary(task, job), *_curves(job, history), *_review(client, task, job)]
+    task, version = task_of(client, job["task"]), kept_by(job)
+    history = client.version_metrics(*version) if version else client.metrics(job["id"])
+    body = [*_summary(task, job), *_curves(job, history)]
+    body += [] if version else _review(client, task, job)
     spec = tag("pre", json.dumps(job["spec"], indent=2, ensure_ascii=False))
     body += [tag("h2", "How it was run"), tag("details", tag("summary", "The job's spec"), spec)]
     return f"<!doctype html>{tag('html', tag('head', *head), tag('body', *body), lang='en')}"
+
+
+def kept_by(job: Job) -> tuple[str, int] | None:
+    """The name and the version through which a deleted job is still reached."""
+    model = job["model"] if job.get("is_deleted") else None
+    return (model["name"], model["version"]) if model and model["version"] else None
 
 
 def _summary(task: Task | None, job: Job) -> Iterator[Markup]:

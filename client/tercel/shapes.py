@@ -176,6 +176,8 @@ class JobModel(TypedDict):
 
 
 class Job(TypedDict):
+    notes: str
+    tags: list[str]
     id: str
     kind: str
     name: str
@@ -206,6 +208,7 @@ class Job(TypedDict):
     parent_id: str | None
     sweep: SweepSummary | None
     cross_validation: dict[str, FoldScores] | None
+    is_deleted: bool
     worker: str | None
     created_at: str
     started_at: str | None
@@ -227,6 +230,8 @@ class Sample(TypedDict):
 
 
 class Dataset(TypedDict):
+    notes: str
+    tags: list[str]
     id: str
     name: str
     status: Literal["checking", "ready", "failed"]
@@ -305,6 +310,8 @@ class DecidedSamples(TypedDict):
 
 
 class Version(TypedDict):
+    notes: str
+    tags: list[str]
     version: int
     job_id: str
     is_imported: bool

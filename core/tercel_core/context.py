@@ -92,7 +92,7 @@ class Reporter:
             if self.interrupt.is_set():
                 raise Interrupted
             yield item
-            self.report(phase, phase_fraction=done / total)
+            self.report(phase, phase_fraction=min(1.0, done / total))
 
 
 class Workspace(Reporter):

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tercel_core.errors import InvalidInput, listing
-from tercel_core.spec.dataset import PACKED
+from tercel_core.spec.dataset import PACKED, VIDEO
 
 
 def is_inside(path: Path, roots: list[Path] | None) -> bool:
@@ -31,7 +31,8 @@ def locate(path: str, roots: list[Path] | None, field: str = "dataset.path") -> 
 
 
 def require_dataset(folder: Path, field: str = "dataset.path") -> Path:
-    if not folder.is_dir() and not (folder.is_file() and PACKED.search(folder.name)):
+    is_known = PACKED.search(folder.name) or VIDEO.search(folder.name)
+    if not folder.is_dir() and not (folder.is_file() and is_known):
         problem = "is no zip, tar or parquet file" if folder.exists() else "does not exist"
         raise InvalidInput(
             "dataset_not_found", f"{field}: {folder} {problem}. Name the data set's folder."

@@ -95,6 +95,7 @@ def test_from_a_zip_through_a_review_to_a_prediction(tercel, tmp_path):
     assert {row["sample"]: row["label"] for row in corrections} == MISLABELLED
 
 
+@pytest.mark.long
 def test_boxes_and_masks_have_their_own_captions_and_overlays(tercel, root):
     boxes, masks, brief = root / "drawn boxes", root / "drawn masks", {"epochs": 1}
     draw_boxes(boxes, "yolo", train=8)
@@ -137,6 +138,7 @@ def test_an_unknown_kind_of_target_is_shown_plainly(tercel, colours, job, is_lis
         expect(page.get_by_role("row", name="abstain false")).to_be_visible()
 
 
+@pytest.mark.long
 def test_with_a_token_on_a_narrow_screen(tercel, job):
     """This and the next come last, as a token closes the service for good."""
     token = tercel.command("token", "create", "--scope", "write").stdout.strip()
@@ -166,6 +168,7 @@ def test_with_a_token_on_a_narrow_screen(tercel, job):
     )
 
 
+@pytest.mark.long
 def test_a_reader_sees_nothing_that_writes_and_is_signed_out_truthfully(tercel, job):
     token = tercel.command("token", "create", "--scope", "read").stdout.strip()
     with watched_page(tercel.url) as (page, complaints):

@@ -156,6 +156,7 @@ def test_a_missing_clearml_set_and_refused_keys_are_told_apart(clearml, monkeypa
     assert refusal(ON_CLEARML).code == "source_refused"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("fault", "code"),
     [("rate limit", "source_rate_limited"), ("broken download", "download_failed")],

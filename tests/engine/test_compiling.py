@@ -19,6 +19,7 @@ def nothing_compiled_yet():
     torch.compiler.reset()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("task", ["classification", "segmentation", "detection"])
 def test_the_losses_compile_as_one_graph_and_train_alike(task, tmp_path, monkeypatch):
     graphs = []

@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw
 from playwright.sync_api import expect
 
 from tercel_core.inference.backends import onnxruntime_session
+from tercel_core.spec.results import scalars
 from tests.support.browser import watched_page
 from tests.support.data import quick_spec
 from tests.support.datasets import pixels, ready
@@ -83,7 +84,9 @@ def test_its_samples_are_listed_and_drawn(tercel, dots):
 def test_its_model_is_evaluated_and_run_over_a_folder(tercel, job):
     on = {"model": job["name"], "dataset": job["spec"]["dataset"]}
     evaluation = tercel.succeed({"kind": "evaluate", "split": "test", **on})
-    assert evaluation["metrics"]["test"] == pytest.approx(job["metrics"]["test"], abs=1e-4)
+    assert scalars(evaluation["metrics"]["test"]) == pytest.approx(
+        scalars(job["metrics"]["test"]), abs=1e-4
+    )
     (url,) = tercel.succeed({"kind": "predict", **on})["output"]["files"]
     rows = [json.loads(line) for line in tercel.get(url).text.splitlines()]
     assert (len(rows), rows[0].keys()) == (80, {"filename", "width", "height", "x", "y"})
@@ -98,6 +101,7 @@ def test_the_dashboard_shows_its_bad_cases(tercel, job):
         page.wait_for_function("() => document.querySelector('main img')?.naturalWidth > 0")
 
 
+@pytest.mark.long
 def test_an_architecture_joins_one_of_tercels_tasks(tercel, colours):
     job = tercel.succeed(quick_spec(colours, in_the_manual("mlp")["network"], name="mlp"))
     assert job["spec"]["network"]["settings"] == {"hidden": 64, "gamma": 2}
@@ -134,6 +138,7 @@ def test_the_manual_quotes_the_example_as_it_is():
     assert [block for block in quoted if not any(block in source for source in sources)] == []
 
 
+@pytest.mark.long
 class TestAfterPublishing:
     def hanging(self, tercel, colours, stage, name):
         network = {"architecture": "hanging", "settings": {"stage": stage}}

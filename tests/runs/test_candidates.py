@@ -61,6 +61,7 @@ def test_each_better_candidate_is_published_and_the_best_is_served(compete):
     assert run.result.spec.network.backbone == "test_vit"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("moment", ["between", "preparing", "within", "closing"])
 def test_a_killed_search_ends_as_an_undisturbed_one(compete, moment):
     killed = []

@@ -18,6 +18,7 @@ def specs(tmp_path_factory):
     return tiny_specs(tmp_path_factory.mktemp("data"), 30, devices=2, precision="bf16")
 
 
+@pytest.mark.long
 @pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(

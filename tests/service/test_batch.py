@@ -32,6 +32,7 @@ def test_classes_come_as_a_csv_in_which_names_stay_text(tercel, trained, colours
     assert (job["output"]["failed"], job["warnings"][0]["samples"]) == (1, ["broken.png"])
 
 
+@pytest.mark.long
 def test_boxes_come_as_coco_and_masks_as_files(tercel, root):
     specs = tiny_specs(root / "batch", 20)
     boxes, masks = (tercel.succeed(specs[task])["id"] for task in ("detection", "segmentation"))

@@ -15,6 +15,7 @@ from tercel.local import free_port
 from tests.support.data import paint_classes, quick_spec
 
 
+@pytest.mark.long
 def test_train_evaluate_and_predict(tercel, colours):
     trained = tercel.command(
         "train", colours, "--name", "by command", "--max-minutes", 0.1, "--json"

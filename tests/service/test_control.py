@@ -51,6 +51,7 @@ def test_a_job_that_was_stopped_and_missed_require_trains_on_when_resumed(tercel
     assert stopped_past(step + 1)["progress"]["step"] > step + 1
 
 
+@pytest.mark.long
 def test_a_job_that_ended_and_missed_require_says_so_and_keeps_its_progress(tercel, colours):
     train = {"epochs": 10**4, "patience": 1}
     first = tercel.run(quick_spec(colours, train=train, require={"accuracy": 1}))
@@ -62,7 +63,11 @@ def test_a_job_that_ended_and_missed_require_says_so_and_keeps_its_progress(terc
     assert second["progress"]["step"] == first["progress"]["step"] > 0
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "kill"])
+@pytest.mark.parametrize(
+    "ending",
+    [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.long)],
+    ids=["Ctrl-C", "kill"],
+)
 def test_ending_the_service_ends_every_process_and_hands_the_job_back(
     tmp_path, root, endless, ending
 ):

@@ -13,6 +13,8 @@ from tests.support.browser import watched_page
 from tests.support.data import MARKUP, paint_awkward_classes, paint_classes, quick_spec
 from tests.support.datasets import ready
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def page(tercel):

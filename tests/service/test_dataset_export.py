@@ -154,6 +154,7 @@ def test_outlines_become_masks_even_if_their_images_are_named_like_masks(tercel,
     read_back(tercel, ready(tercel, folder, task="segmentation"), "mask_folders")
 
 
+@pytest.mark.long
 def test_volumes_come_back_on_their_grids(tercel, root):
     affine = np.array([[0, 0, -3.0, 5], [1.5, 0, 0, 6], [0, -1.0, 0, 7], [0, 0, 0, 1]])
     folder = draw_volumes(root / "exported volumes", 5, affine=affine)
@@ -164,6 +165,7 @@ def test_volumes_come_back_on_their_grids(tercel, root):
     assert np.array_equal(written.dataobj, given.dataobj)
 
 
+@pytest.mark.long
 def test_stacks_with_no_geometry_come_back_slice_for_slice(tercel, root):
     rng, files = np.random.default_rng(0), {}
     for number in range(5):

@@ -41,6 +41,7 @@ def test_a_deleted_version_frees_its_files_and_is_passed_over(tercel, imported, 
     assert tercel.predict("thinned", image).json()["model"]["version"] == 2
 
 
+@pytest.mark.long
 def test_a_model_goes_only_when_idle_and_its_jobs_are_not_a_namesakes(
     tercel, imported, colours, endless
 ):

@@ -7,6 +7,8 @@ from testkit.drawn_boxes import draw_boxes
 from testkit.reference_map import coco_scores
 from tests.support.boxes import box_spec
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def traffic(tercel, root):
@@ -49,7 +51,8 @@ def test_an_evaluation_shows_how_the_model_fades_in_fog(tercel, traffic):
     }
     test = tercel.succeed(spec)["metrics"]["test"]
     conditions = test.pop("conditions")
-    assert test == conditions["fog 0"] == job["metrics"]["test"]
+    assert test == job["metrics"]["test"]
+    assert conditions["fog 0"].items() <= test.items()
     assert conditions["fog 0.5"]["map"] < test["map"] / 2
 
 

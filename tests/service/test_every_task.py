@@ -10,6 +10,8 @@ from tests.support.browser import settle, watched_page
 from tests.support.datasets import checked, decide, ready
 from tests.support.trackers import wait_for_state
 
+pytestmark = pytest.mark.long
+
 FIELDS = ("split", "label", "labels", "value", "instances")
 # By the kind of target: a sample's field, and what scores answers against it.
 SCORES = {

@@ -16,14 +16,14 @@ def stored(tercel, root, request):
 
 
 def test_a_retrain_takes_in_additions_and_meets_the_champion_on_one_test_split(tercel, root):
-    stored = StoredSet.posted(tercel, paint_classes(root / "growing", 24), name="growing")
+    stored = StoredSet.posted(tercel, paint_classes(root / "enlarged", 24), name="enlarged")
     spec = quick_spec(root, train={"epochs": 2}) | {"dataset": {"id": stored.id}}
     first, before = tercel.succeed(spec), stored.splits()
-    unchanged = tercel.command("retrain", "growing", "--if-revised")
-    assert (unchanged.returncode, tercel.get("/models/growing").json()["champion"]) == (0, 1)
-    assert len(tercel.get("/models/growing").json()["versions"]) == 1
+    unchanged = tercel.command("retrain", "enlarged", "--if-revised")
+    assert (unchanged.returncode, tercel.get("/models/enlarged").json()["champion"]) == (0, 1)
+    assert len(tercel.get("/models/enlarged").json()["versions"]) == 1
 
-    copy = {"red/again.png": (root / "growing/red/0.png").read_bytes()}
+    copy = {"red/again.png": (root / "enlarged/red/0.png").read_bytes()}
     more = pictures({"red": 7, "blue": 7}, 1, "{}/")
     grown = stored.add({"more.zip": zip_of(more | copy)})
     assert grown["revision"] == 1
@@ -34,7 +34,7 @@ def test_a_retrain_takes_in_additions_and_meets_the_champion_on_one_test_split(t
     assert {after[name] for name in more} == {"train", "val", "test"}
     assert stored.splits(revision=0) == before
 
-    done = tercel.command("retrain", "growing", "--if-revised", "--require-promotion", "--json")
+    done = tercel.command("retrain", "enlarged", "--if-revised", "--require-promotion", "--json")
     second = json.loads(done.stdout)
     promotion = second["model"]["promotion"]
     assert done.returncode == (0 if promotion["promoted"] else 5)

@@ -46,6 +46,7 @@ def test_requests_are_counted_and_logged_with_their_ids(tmp_path, root, colours)
     assert "users-text" not in text + str(figures)
 
 
+@pytest.mark.long
 def test_readyz_and_the_doctor_name_the_part_that_fails(tmp_path, root):
     with running_tercel(tmp_path, root, "--workers=0") as tercel:
         shutil.rmtree(tmp_path / "store")

@@ -28,7 +28,9 @@ def runner_of(tercel):
     return runner
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize(
+    "task", [TASKS[0], *(pytest.param(task, marks=pytest.mark.long) for task in TASKS[1:])]
+)
 def test_a_killed_job_resumes_to_an_undisturbed_runs_weights_and_history(service, specs, task):
     undisturbed, job_id = service.succeed(specs[task]), service.submit(specs[task])
     service.until(job_id, past(0))

@@ -13,6 +13,8 @@ from tests.support import scans, trackers
 from tests.support.masks import dice
 from tests.support.service import problem
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def job(volume_job):

@@ -66,6 +66,7 @@ def test_a_sweep_on_unreadable_data_fails_once_with_that_cause(tercel, root):
     assert len(tercel.items(f"/jobs/{job['id']}/trials")) == 1
 
 
+@pytest.mark.long
 def test_folds_test_each_sample_once_and_leave_the_test_split_alone(tercel, colours):
     job = tercel.succeed(quick_spec(colours, name="folded", folds=2, train={"epochs": 2}))
     folds = tercel.items("/jobs", parent=job["id"])[::-1]

@@ -9,6 +9,8 @@ from tests.support import trackers
 from tests.support.data import quick_spec
 from tests.support.service import running_tercel
 
+pytestmark = pytest.mark.long
+
 KEY = "0123456789" * 4
 
 

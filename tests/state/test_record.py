@@ -52,9 +52,12 @@ def measured(step):
 def test_the_migrations_give_the_tables(database):
     migrate(database)
     with database.read() as session:
-        assert (
-            compare_metadata(MigrationContext.configure(session.connection()), Base.metadata) == []
-        )
+        changes = compare_metadata(MigrationContext.configure(session.connection()), Base.metadata)
+    # SQLite's reflection loses the direction of an index's column.
+    unreflected = ["remove_index", "add_index"] if database.file else []
+    assert [(what, thing.name) for what, thing in changes] == [
+        (what, "jobs_by_urgency") for what in unreflected
+    ]
 
 
 def test_one_of_many_racing_workers_gets_the_claim(database):

@@ -6,13 +6,14 @@ from contextlib import suppress
 from sqlalchemy import select
 
 from tercel_core.errors import NotFound
+from tercel_core.runs import frame_log
 from tercel_core.state.jobs import sweeps
 from tercel_core.state.jobs.claims import Claim
 from tercel_core.state.service import Service
 from tercel_core.state.storage.keys import attempt_key
 from tercel_core.state.tables import Job
 
-RESUMABLE = ("checkpoints/last.pt", "checkpoints/previous.pt")
+RESUMABLE = ("checkpoints/last.pt", "checkpoints/previous.pt", frame_log.BEGUN)
 
 
 def inherit_files(service: Service, held: Claim) -> None:

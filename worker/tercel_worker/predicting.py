@@ -3,7 +3,7 @@
 import math
 from functools import partial
 
-from tercel_core.runs.batch import files_to_predict, predict_all
+from tercel_core.runs.batch import files_to_predict, is_video, predict_all
 from tercel_core.runs.shards import SHARD_FILE, join_shards, predict_shard
 from tercel_core.spec.job import JobSpec, parse_spec
 from tercel_core.state.jobs import children, workers
@@ -56,8 +56,10 @@ def _shard_count(spec: JobSpec, attempt: Attempt) -> int:
     job, size = attempt.job(), attempt.service.settings.shard_images
     if not (job.model or {}).get("version") or retry_outages(places) < 2:
         return 1
-    images = len(files_to_predict(spec, attempt.context))
-    return 1 if images < 2 * size else min(MOST_SHARDS, math.ceil(images / size))
+    files = files_to_predict(spec, attempt.context)
+    if len(files) < 2 * size or any(map(is_video, files)):
+        return 1
+    return min(MOST_SHARDS, math.ceil(len(files) / size))
 
 
 def _split(attempt: Attempt, count: int) -> None:

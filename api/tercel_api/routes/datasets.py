@@ -13,6 +13,7 @@ from tercel_api.checked import TheDataset, TheFreshDataset
 from tercel_api.dataset_views import DatasetView, NewDataset, Settings, flattened, job_for
 from tercel_api.guard import is_dataset_upload
 from tercel_api.json_depth import require_shallow
+from tercel_api.notes import Noting, Searched
 from tercel_api.parameters import Page, Paged, TheService
 from tercel_api.submission import check_again, remove_dataset, start_check
 from tercel_api.uploads import BINARY
@@ -67,16 +68,25 @@ async def post_dataset(
 
 
 @router.get("")
-def list_datasets(service: TheService, paging: Paged) -> Page[DatasetView]:
+def list_datasets(service: TheService, paging: Paged, search: Searched) -> Page[DatasetView]:
     """The newest first."""
     with service.database.read() as session:
-        rows = datasets.newest(session, paging.position, paging.limit + 1)
+        rows = datasets.newest(
+            session, paging.position, paging.limit + 1, *search.conditions(Dataset)
+        )
         return paging.keyed(rows, lambda row: row.number, partial(DatasetView.of, session=session))
 
 
 @router.get("/{dataset_id}")
 def get_dataset(row: TheFreshDataset, service: TheService) -> DatasetView:
     with service.database.read() as session:
+        return DatasetView.of(row, session)
+
+
+@router.patch("/{dataset_id}")
+def note_dataset(dataset_id: str, noting: Noting, service: TheService) -> DatasetView:
+    with service.database.write() as session:
+        noting.write_on(row := datasets.get(session, dataset_id, lock=True))
         return DatasetView.of(row, session)
 
 

@@ -10,6 +10,7 @@ from starlette.concurrency import run_in_threadpool
 from tercel_api import submission
 from tercel_api.dataset_views import DatasetView, DryRun
 from tercel_api.job_views import job_viewer
+from tercel_api.notes import Noting, Searched
 from tercel_api.parameters import Page, Paged, TheJob, TheService
 from tercel_api.views import JobView
 from tercel_core.spec.job import JobSpec
@@ -58,6 +59,7 @@ async def post_job(
 def list_jobs(
     service: TheService,
     paging: Paged,
+    search: Searched,
     status: Status | None = None,
     kind: Literal["train", "evaluate", "predict", "sweep"] | None = None,
     model: Annotated[str | None, Query(description="A name: jobs that made or ran it.")] = None,
@@ -68,6 +70,7 @@ def list_jobs(
     with service.database.read() as session:
         wanted = [Job.parent_id == (jobs.get(session, parent).id if parent else None)]
         wanted += [Job.kind == kind] if kind else []
+        wanted += search.conditions(Job)
         if model:
             wanted.append(subjects.is_of_model(registry.named(session, model).name))
         if dataset:
@@ -78,6 +81,13 @@ def list_jobs(
 
 @router.get("/{job_id}")
 def get_job(job: TheJob, service: TheService) -> JobView:
+    return job_viewer(service)(job)
+
+
+@router.patch("/{job_id}")
+def note_job(job_id: str, noting: Noting, service: TheService) -> JobView:
+    with service.database.write() as session:
+        noting.write_on(job := jobs.get(session, job_id, lock=True))
     return job_viewer(service)(job)
 
 

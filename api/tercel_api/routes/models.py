@@ -2,24 +2,30 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query, Request
-from pydantic import Field
+from fastapi import APIRouter, Query, Request
+from pydantic import AfterValidator, Field
 from sqlalchemy.orm import Session
 from starlette.concurrency import run_in_threadpool
 
+from tercel_api.notes import Searched
 from tercel_api.parameters import Page, Paged, TheService
 from tercel_api.serving.messages import Wanted
 from tercel_api.views import ChangeView, ModelView, VersionView
 from tercel_core.spec.base import SpecPart
-from tercel_core.state import model_removal
+from tercel_core.spec.job import model_name
+from tercel_core.state import model_removal, model_renaming
 from tercel_core.state.comparisons import Compared, compare_versions, incomparable_scores
 from tercel_core.state.models import champions, registry
 from tercel_core.state.service import Service
-from tercel_core.state.tables import Change
+from tercel_core.state.tables import Change, ModelVersion
 
 Version = Annotated[str | None, Query(pattern=r"^(.+@)?[0-9]{1,9}$", max_length=200)]
 
 router = APIRouter(prefix="/models", tags=["models"])
+
+
+class NewName(SpecPart):
+    name: Annotated[str, AfterValidator(model_name)]
 
 
 class Expectation(SpecPart):
@@ -39,15 +45,25 @@ class ChosenVersion(Expectation):
 
 
 @router.get("")
-def list_models(service: TheService, paging: Paged) -> Page[ModelView]:
+def list_models(service: TheService, paging: Paged, search: Searched) -> Page[ModelView]:
+    """A search gives the models that have a version which matches."""
     with service.database.read() as session:
-        return paging.sliced(registry.names(session), lambda name: model_view(session, name))
+        names = registry.names(session, *search.conditions(ModelVersion))
+        return paging.sliced(names, lambda name: model_view(session, name))
 
 
 @router.get("/{name}")
 def get_model(name: str, service: TheService) -> ModelView:
     with service.database.read() as session:
         return model_view(session, name)
+
+
+@router.patch("/{name}")
+def rename_model(name: str, given: NewName, service: TheService) -> ModelView:
+    """Its versions, history, capture and jobs follow. The old name stops answering at once."""
+    with service.database.write() as session:
+        model_renaming.rename(session, name, given.name)
+        return model_view(session, given.name)
 
 
 @router.delete("/{name}", status_code=204)
@@ -60,14 +76,6 @@ def delete_model(
 ) -> None:
     """Remove a model with all its versions. Their jobs stay."""
     model_removal.delete_model(service, name, expected_champion)
-
-
-@router.delete("/{name}/versions/{number}", status_code=204)
-def delete_version(
-    name: str, number: Annotated[int, Path(ge=1, lt=2**31)], service: TheService
-) -> None:
-    """Remove a version that is not the champion. Its job stays, and its number is not reused."""
-    model_removal.delete_version(service, name, number)
 
 
 @router.get("/{name}/history")

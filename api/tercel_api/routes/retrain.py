@@ -57,10 +57,9 @@ def _as_its_winner(request: Json, job: Job, service: Service, changes: Retrainin
     with service.database.read() as session:
         if not (winner := sweeps.winner_of(session, job)):
             raise Conflict("no_checkpoint", "No trial of this sweep has ended. Wait, or resume it.")
-        won = {name: winner.request[name] for name in ("network", "train")}
-    fields = {name: value for name, value in request.items() if name not in ("kind", "search")}
+        request = sweeps.as_training(request, winner)
     minutes = {"train.max_minutes": changes.max_minutes} if changes.max_minutes else {}
-    return with_params(fields | won, minutes)
+    return with_params(request, minutes)
 
 
 def _retrain_request(job: Job, dataset: Dataset, changes: Retraining) -> Json:

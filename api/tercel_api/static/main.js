@@ -13,6 +13,7 @@ import { jobsPage } from "./pages/jobs.js";
 import { modelPage, modelsPage } from "./pages/models.js";
 import { newJobPage } from "./pages/new_job.js";
 import { readingPage } from "./pages/reading.js";
+import { versionPage } from "./pages/version.js";
 import { loadTasks } from "./tasks.js";
 
 const PAGES = [
@@ -26,6 +27,7 @@ const PAGES = [
   [/^\/datasets\/(\w+)\/label$/, "datasets", labellingPage],
   [/^\/models$/, "models", modelsPage],
   [/^\/models\/([^/]+)$/, "models", modelPage],
+  [/^\/models\/([^/]+)\/(\d+)$/, "models", versionPage],
 ];
 const SKELETON_AFTER_MILLISECONDS = 250;
 const main = document.querySelector("main");

@@ -4,12 +4,13 @@ import re
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
+from urllib.parse import unquote
 
 import typer
 
 from tercel import display
 from tercel.client import Client
-from tercel.commands.options import AsJson, JobId, Minutes, Reference, print_as
+from tercel.commands.options import AsJson, JobId, Minutes, Reference, Search, Tags, print_as
 from tercel.commands.specs import build_spec, set_field
 from tercel.connection import ApiError
 from tercel.exits import Exit
@@ -97,6 +98,29 @@ def evaluate(
 
 
 @app.command()
+def batch(
+    model: Reference,
+    path: Annotated[Path, typer.Argument(help="A folder, an archive or a video.")],
+    output: Annotated[
+        Path | None, typer.Option(file_okay=False, help="Save its files here.")
+    ] = None,
+    frames_per_second: Annotated[float | None, typer.Option(help="By default, all.")] = None,
+    draw: Annotated[bool, typer.Option("--draw", help="Copy videos with the answers.")] = False,
+    upload: Upload = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run a model over images and videos as a job, which survives a crash."""
+    spec = {"kind": "predict", "model": model, "dataset": {"path": str(path)}}
+    job = _run(
+        spec | {"frames_per_second": frames_per_second, "draw": draw or None}, upload, as_json
+    )
+    if output and job["output"]:
+        output.mkdir(parents=True, exist_ok=True)
+        for url in job["output"]["files"]:
+            Client().download(url, output / Path(unquote(url)).name)
+
+
+@app.command()
 def watch(job: JobId, as_json: AsJson = False) -> None:
     """Follow a job until it ends."""
     client = Client()
@@ -104,7 +128,12 @@ def watch(job: JobId, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def jobs(job_id: Annotated[str | None, typer.Argument()] = None, as_json: AsJson = False) -> None:
+def jobs(
+    job_id: Annotated[str | None, typer.Argument()] = None,
+    as_json: AsJson = False,
+    search: Search = None,
+    tag: Tags = None,
+) -> None:
     """List the newest jobs, or show one."""
     client = Client()
     if job_id:
@@ -112,7 +141,7 @@ def jobs(job_id: Annotated[str | None, typer.Argument()] = None, as_json: AsJson
         for warning in () if as_json else job["warnings"]:
             display.say(f"Warning ({warning['code']}): {warning['detail']}")
     else:
-        print_as(as_json, client.jobs(), display.show_jobs)
+        print_as(as_json, client.jobs(search=search, tags=tag or ()), display.show_jobs)
 
 
 @app.command()
@@ -142,7 +171,12 @@ def find_job(client: Client, reference: str) -> Job:
     versions = {str(version["version"]): version for version in client.model(name)["versions"]}
     if (number := number or [*versions][-1]) not in versions:
         raise NotFound("version_not_found", f"{name!r} has the versions {', '.join(versions)}.")
-    return client.job(versions[number]["job_id"])
+    try:
+        return client.job(versions[number]["job_id"])
+    except ApiError as error:
+        if error.code != "job_not_found":
+            raise
+        return client.version_job(name, int(number))
 
 
 def follow_or_detach(client: Client, job_id: str) -> Job:
@@ -164,7 +198,7 @@ def print_result(client: Client, job: Job, as_json: bool) -> None:
         raise typer.Exit(Exit.FAILED if job["status"] == "failed" else Exit.CANCELLED)
 
 
-def _run(spec: Json, upload: bool, as_json: bool) -> None:
+def _run(spec: Json, upload: bool, as_json: bool) -> Job:
     """Each source goes by its path, and is uploaded if only this machine turns out to have it."""
     client, paths = Client(), dict[str, Path]()
     for field in ("dataset", "unlabelled"):
@@ -182,6 +216,7 @@ def _run(spec: Json, upload: bool, as_json: bool) -> None:
     while isinstance(outcome := _follow_new(client, spec, paths), str):
         send(outcome)
     print_result(client, outcome, as_json)
+    return outcome
 
 
 def _follow_new(client: Client, spec: Json, paths: dict[str, Path]) -> Job | str:

@@ -8,9 +8,9 @@ import typer
 from tercel import display
 from tercel.answer_table import save_table
 from tercel.client import Client
-from tercel.commands.options import AsJson, Reference, print_as
+from tercel.commands.options import AsJson, Reference, Search, Tags, print_as
 from tercel.exits import Exit
-from tercel.masks import save_masks
+from tercel.masks import save_drawn, save_masks
 from tercel.packing import images_in
 from tercel.shapes import Model
 
@@ -40,6 +40,9 @@ def predict(
     csv: Annotated[
         Path | None, typer.Option(dir_okay=False, help="Write a row for each answer or box.")
     ] = None,
+    draw: Annotated[
+        Path | None, typer.Option(file_okay=False, help="Save drawn pictures in this folder.")
+    ] = None,
 ) -> None:
     """Send files to a model. Exits with 1 if one could not be read."""
     files = [file for path in files for file in (images_in(path) if path.is_dir() else [path])]
@@ -48,13 +51,20 @@ def predict(
         save_table(answer, files, csv)
     if masks:
         save_masks(answer, files, masks)
+    if draw:
+        save_drawn(answer, files, draw)
     print_as(as_json, answer, display.show_predictions)
     if any("error" in prediction for prediction in answer["predictions"]):
         raise typer.Exit(Exit.FAILED)
 
 
 @app.command()
-def models(name: Annotated[str | None, typer.Argument()] = None, as_json: AsJson = False) -> None:
+def models(
+    name: Annotated[str | None, typer.Argument()] = None,
+    as_json: AsJson = False,
+    search: Search = None,
+    tag: Tags = None,
+) -> None:
     """List the versions of every model, or those of one with its evaluations."""
     client = Client()
     if name:
@@ -63,7 +73,8 @@ def models(name: Annotated[str | None, typer.Argument()] = None, as_json: AsJson
             display.say("")
             display.show_evaluations(client, evaluations)
     else:
-        print_as(as_json, client.models(), lambda page: display.show_models(client, page["items"]))
+        found = client.models(search, tag or ())
+        print_as(as_json, found, lambda page: display.show_models(client, page["items"]))
 
 
 @app.command()
@@ -96,6 +107,12 @@ def promote(
 def rollback(name: str, expected_champion: Expected = None, as_json: AsJson = False) -> None:
     """Undo the latest promotion."""
     print_as(as_json, Client().rollback(name, expected_champion), _show_champion)
+
+
+@app.command()
+def rename(name: str, new_name: str, as_json: AsJson = False) -> None:
+    """Give a model another name. The old one stops answering at once."""
+    print_as(as_json, Client().rename(name, new_name), _show_champion)
 
 
 @app.command()

@@ -13,6 +13,8 @@ JobId = Annotated[
 ]
 Minutes = Annotated[float | None, typer.Option(help="A budget of running time.")]
 Reference = Annotated[str, typer.Argument(help="A name, name@3 or a job's id.")]
+Search = Annotated[str | None, typer.Option(help="Words in the name, notes or tags.")]
+Tags = Annotated[list[str] | None, typer.Option(help="Only those with this tag.")]
 
 
 def print_as(as_json: bool, answer: Answer, show: Callable[[Answer], object]) -> None:

@@ -1,6 +1,7 @@
 """The review loop in a terminal: mistakes, suspect labels, corrections, and training again."""
 
 import json
+import math
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,8 +18,8 @@ from tercel.commands.options import AsJson, JobId, Minutes, print_as
 from tercel.connection import ApiError, route
 from tercel.exits import Exit
 from tercel.following import note
-from tercel.report import report_page
-from tercel.shapes import Decision, Revised
+from tercel.report import kept_by, report_page
+from tercel.shapes import Decision, Job, Revised
 from tercel.tasks import task_of
 
 app = typer.Typer()
@@ -158,11 +159,15 @@ def retrain(
     client = Client()
     found = find_job(client, job)
     revision = found["spec"]["dataset"].get("revision", 0)
-    if if_revised and client.dataset_of(found["id"])["revision"] <= revision:
+    if if_revised and _latest_revision(client, found) <= revision:
         note(f"Nothing is trained, as job {found['id']} had the latest revision, {revision}.")
         print_as(as_json, found, lambda _: None)
         return
-    done = follow_or_detach(client, client.retrain(found["id"], max_minutes)["id"])
+    if version := kept_by(found):
+        started = client.retrain_version(*version, max_minutes)
+    else:
+        started = client.retrain(found["id"], max_minutes)
+    done = follow_or_detach(client, started["id"])
     print_result(client, done, as_json)
     if not as_json and done["model"] and done["model"]["version"] != 1:
         with suppress(ApiError):  # The promotion has said why the two cannot be compared.
@@ -187,6 +192,13 @@ def report(
     output = output or Path(f"report-{found['id'][:8]}.html")
     output.write_text(report_page(client, found), "utf-8")
     display.say(str(output))
+
+
+def _latest_revision(client: Client, job: Job) -> float:
+    """A deleted job that never had a data set cannot tell, until it has been retrained once."""
+    if not job.get("is_deleted"):
+        return client.dataset_of(job["id"])["revision"]
+    return client.dataset(job["dataset_id"])["revision"] if job["dataset_id"] else math.inf
 
 
 def _show_revision(revised: Revised) -> None:

@@ -114,7 +114,7 @@ def _traits(reference: np.ndarray, recent: np.ndarray, by_chance: float) -> Iter
         then, now = (np.sort(rows[:, column].round(places)) for rows in (reference, recent))
         values = np.r_[then, now]
         before, after = (own.searchsorted(values, "right") / len(own) for own in (then, now))
-        gaps = before - after
+        gaps = np.asarray(before - after)
         widest = float(gaps[abs(gaps).argmax()])
         score = abs(widest) / min(0.99, CRITICAL * by_chance + TRAIT_MARGIN)
         is_testable = CRITICAL * by_chance < 1

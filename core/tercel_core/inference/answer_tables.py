@@ -6,7 +6,7 @@ from typing import Any
 
 Rows = Iterator[Sequence[object]]
 Table = tuple[Sequence[str], Callable[[Any], Rows]]
-OBJECT_FIELDS = ("label", "score", "area", "xmin", "ymin", "xmax", "ymax")
+CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
 def _fields(names: Sequence[str], classes: list[str]) -> Table:
@@ -20,13 +20,13 @@ def _tags(classes: list[str]) -> Table:
     return ["labels", *classes], rows
 
 
-def _objects(classes: list[str]) -> Table:
+def _objects(field: str, names: Sequence[str], classes: list[str]) -> Table:
     def rows(answer: Any) -> Rows:
         """An image with no object keeps a row."""
-        for each in answer.instances or [None]:
-            yield [len(answer.instances), *(getattr(each, name, None) for name in OBJECT_FIELDS)]
+        for each in (objects := getattr(answer, field)) or [None]:
+            yield [len(objects), *(getattr(each, name, None) for name in names)]
 
-    return ["count", *OBJECT_FIELDS], rows
+    return ["count", *names], rows
 
 
 def _areas(classes: list[str]) -> Table:
@@ -42,7 +42,8 @@ TABLES: dict[str, Callable[[list[str]], Table]] = {
     "tags": partial(_fields, ("label", "score", "abstain", "unfamiliar")),
     "tag_sets": _tags,
     "numbers": partial(_fields, ("value",)),
-    "instances": _objects,
+    "boxes": partial(_objects, "boxes", ("label", "score", *CORNERS)),
+    "instances": partial(_objects, "instances", ("label", "score", "area", *CORNERS)),
     "masks": _areas,
     "heat_maps": partial(_fields, ("anomalous", "score", "threshold")),
 }

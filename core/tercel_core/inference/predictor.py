@@ -16,6 +16,7 @@ from tercel_core.data.decoding.signatures import Source
 from tercel_core.engine.memory import in_halves_if_needed
 from tercel_core.engine.precision import exact_inference
 from tercel_core.errors import TercelError
+from tercel_core.files import fingerprint
 from tercel_core.inference.bundle import load_bundle
 from tercel_core.inference.bundle_file import BundleFile
 from tercel_core.inference.observing import Observer
@@ -72,6 +73,11 @@ class Predictor:
         self.model, self._release = loaded.model, loaded.release
         self._chosen: dict[Mode, Runtime] = {}
         self._choosing, self._observer = threading.RLock(), Observer(self.model)
+
+    @property
+    def fingerprint(self) -> str:
+        """The same for two files that give the same answers."""
+        return fingerprint([self._file.record[part] for part in ("sha256", "classes", "settings")])
 
     @property
     def size_in_bytes(self) -> int:

@@ -1,6 +1,7 @@
-"""A prediction run: a model over every image of an unlabelled data set, into files."""
+"""A prediction run: a model over every image and video of an unlabelled data set, into files."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from tercel_core.errors import InvalidInput, listing
 from tercel_core.inference.predictor import Predictor
 from tercel_core.inference.writers import write_answers
 from tercel_core.pipeline.growth import added_files
+from tercel_core.runs.videos import Videos
+from tercel_core.spec.dataset import VIDEO
 from tercel_core.spec.events import Warned
 from tercel_core.spec.job import JobSpec, parse_spec
 from tercel_core.spec.predictions import BatchOutput, FailedPrediction, ImageAnswer
@@ -36,9 +39,19 @@ def predict_all(spec: JobSpec | dict[str, Any], bundle: Path, context: RunContex
     spec = parse_spec(spec)
     files = files_to_predict(spec, context)
     predictor = Predictor(bundle, str(choose_device(context.device)))
-    answers = answers_for(cases_of(files, predictor), spec, predictor, context)
+    videos, images = Videos(spec, predictor, context), [f for f in files if not is_video(f)]
+    videos.predict([file for file in files if is_video(file)])
+    answers = chain(
+        videos.failures, answers_for(cases_of(images, predictor), spec, predictor, context)
+    )
     model, runtime = predictor.model, predictor.runtime(spec.mode or "exact").name
-    return write_output(answers, model.task, model.classes, runtime, context)
+    output = write_output(answers, model.task, model.classes, runtime, context, videos.frames)
+    output.files += videos.files
+    return output
+
+
+def is_video(file: File) -> bool:
+    return bool(VIDEO.search(file.suffix))
 
 
 def cases_of(files: list[File], predictor: Predictor) -> list[Case]:
@@ -60,6 +73,7 @@ def write_output(
     classes: list[str],
     runtime: str,
     context: RunContext,
+    frames: int = 0,
 ) -> BatchOutput:
     failures, predicted = dict[str, str](), 0
 
@@ -75,12 +89,14 @@ def write_output(
     written = write_answers(readable(), schema_of(task).target, classes, context.output)
     reasons = listing(failures.values(), most=3)
     if not predicted:
-        for name in written:
-            (context.output / name).unlink()
+        while written:
+            (context.output / written.pop()).unlink()
+    if not (predicted or frames):
         raise InvalidInput("empty_dataset", f"No file of the data set can be read. {reasons}")
     if failures:
         what = "Files that cannot be read are left out"
         context.emit(
             Warned(warning=Finding.about("unreadable_files", what, list(failures), reasons))
         )
-    return BatchOutput(files=written, predicted=predicted, failed=len(failures), runtime=runtime)
+    counts = {"predicted": predicted, "failed": len(failures), "frames": frames}
+    return BatchOutput(files=written, runtime=runtime, **counts)

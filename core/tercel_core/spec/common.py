@@ -101,6 +101,12 @@ class CommonSpec(SpecPart):
     min_score: Annotated[Share | None, OnlyFor("predict")] = Field(
         None, description="As for /predict."
     )
+    frames_per_second: Annotated[float | None, OnlyFor("predict")] = Field(
+        None, gt=0, le=1000, description="Of a video. Left out: every frame."
+    )
+    draw: Annotated[bool | None, OnlyFor("predict")] = Field(
+        None, description="Also write a copy of each video with the answers drawn."
+    )
 
     @model_validator(mode="before")
     @classmethod

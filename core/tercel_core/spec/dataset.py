@@ -23,6 +23,7 @@ MASK_FOLDERS = "mask_folders"
 UNLABELLED = "unlabelled"
 # The `format` of a data set that has no files but those that a model captures.
 CAPTURED = "captured"
+VIDEO = re.compile(r"\.(mp4|m4v|mov|mkv|webm|avi|wmv|mpe?g|m2?ts|ts)$", re.IGNORECASE)
 PACKED = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz)|parquet)$", re.IGNORECASE)
 COMMIT = re.compile("[0-9a-f]{40}")
 HUB_NAME = re.compile(r"([A-Za-z0-9_][\w.-]*/)?[A-Za-z0-9_][\w.-]*", re.ASCII)

@@ -58,6 +58,7 @@ class BatchOutput(BaseModel):
     files: list[str] = Field(description="Where to get the results.")
     predicted: int
     failed: int
+    frames: int = Field(0, description="Of videos, which `predicted` does not count.")
     runtime: str
 
 

@@ -5,6 +5,7 @@ from sqlalchemy.orm import Session
 
 from tercel_core.errors import Conflict, listing
 from tercel_core.spec.results import Notice
+from tercel_core.state.jobs import history
 from tercel_core.state.jobs.subjects import is_of_model
 from tercel_core.state.models import registry
 from tercel_core.state.models.versions import VersionFiles
@@ -49,7 +50,7 @@ def delete_model(service: Service, name: str, champion: int | None) -> None:
                 f"others, give {model.champion} as the expected champion.",
             )
         training = select(Job).where(Job.kind.in_(PUBLISHING_KINDS), Job.name == model.name)
-        _require_ended(model.name, list(session.scalars(training.where(~Job.status.in_(FINISHED)))))
+        require_ended(model.name, list(session.scalars(training.where(~Job.status.in_(FINISHED)))))
         folders = [_drop(session, version) for version in registry.versions(session, model.name)]
         session.execute(delete(ChampionChange).filter_by(name=model.name))
         session.execute(delete(Capture).filter_by(model=model.name))
@@ -64,9 +65,12 @@ def _drop(session: Session, version: ModelVersion) -> str:
     naming = [Job.spec[field].as_string() == reference for field in REFERENCES]
     concerned = or_(is_of_model(version.name, version.version), *naming)
     jobs = list(session.scalars(select(Job).where(concerned).with_for_update()))
-    _require_ended(reference, jobs)
+    require_ended(reference, jobs)
     notice = Notice(code="version_deleted", detail=f"The version {reference} has been deleted.")
     for job in jobs:
+        if job.is_deleted and job.id == version.job_id:
+            history.erase(session, job)
+            continue
         job.warnings = [*job.warnings, notice.model_dump()]
         if job.id == version.job_id:
             job.model = None
@@ -81,7 +85,7 @@ def _drop(session: Session, version: ModelVersion) -> str:
     return VersionFiles.of(version).folder
 
 
-def _require_ended(reference: str, jobs: list[Job]) -> None:
+def require_ended(reference: str, jobs: list[Job]) -> None:
     if active := [job.id for job in jobs if job.status not in FINISHED]:
         raise Conflict(
             "model_in_use",

@@ -50,7 +50,14 @@ class Base(DeclarativeBase):
     }
 
 
-class Job(Base):
+class Noted:
+    """What users have written on it."""
+
+    notes: Mapped[str] = mapped_column(default="", server_default="")
+    tags: Mapped[list[str]] = mapped_column(default=list, server_default="[]")
+
+
+class Job(Noted, Base):
     """JSON columns are replaced whole: a change in place would not be saved."""
 
     __tablename__ = "jobs"
@@ -90,6 +97,8 @@ class Job(Base):
     lease_until: Mapped[datetime | None]
     stop_requested: Mapped[bool] = mapped_column(default=False)
     is_pruned: Mapped[bool] = mapped_column(default=False)
+    # Its files are gone, and only its model version still leads to it.
+    is_deleted: Mapped[bool] = mapped_column(default=False, server_default=false())
     event_count: Mapped[int] = mapped_column(default=0)
 
     classes: Mapped[list[str] | None]
@@ -141,7 +150,7 @@ class JobEvent(Base):
     time: Mapped[datetime] = mapped_column(default=now)
 
 
-class Dataset(Base):
+class Dataset(Noted, Base):
     """`check` is the latest job to read it. There is a report once that has succeeded."""
 
     __tablename__ = "datasets"
@@ -283,7 +292,7 @@ class NamedModel(Base):
     created_at: Mapped[datetime] = mapped_column(default=now)
 
 
-class ModelVersion(Base):
+class ModelVersion(Noted, Base):
     __tablename__ = "model_versions"
 
     name: Mapped[str] = mapped_column(primary_key=True)

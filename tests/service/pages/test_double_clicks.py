@@ -3,12 +3,15 @@
 import json
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import SlowConnection, watched_page
 from tests.support.data import QUICK, paint_classes
 from tests.support.reviewing import UNBOXED, WRONG
 from tests.support.service import FINISHED
+
+pytestmark = pytest.mark.long
 
 
 def new_job(tercel, page):

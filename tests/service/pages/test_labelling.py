@@ -5,6 +5,7 @@ import json
 from functools import partial
 
 import numpy as np
+import pytest
 from PIL import ExifTags, Image
 from playwright.sync_api import expect
 
@@ -77,6 +78,7 @@ def scenes(count):
     return files, boxes
 
 
+@pytest.mark.long
 def test_a_zip_of_unlabelled_images_becomes_a_served_detector(tmp_path, root):
     files, boxes = scenes(14)
     (tmp_path / "squares.zip").write_bytes(zip_of(files))

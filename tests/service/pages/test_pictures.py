@@ -10,6 +10,8 @@ from tests.support import scans
 from tests.support.browser import settle, watched_page
 from tests.support.data import UPRIGHT, encoded, rotated_webp
 
+pytestmark = pytest.mark.long
+
 LAPTOP = {"viewport": {"width": 1366, "height": 660}, "has_touch": True}
 
 

@@ -7,6 +7,8 @@ from tests.support.browser import SlowConnection, settle, watched_page
 from tests.support.data import QUICK
 from tests.support.reviewing import WRONG
 
+pytestmark = pytest.mark.long
+
 
 def open_suspects(page, review, position=0):
     page.goto(f"/#/jobs/{review.job['id']}/labels")

@@ -112,6 +112,7 @@ def test_a_recipe_gets_no_tiles_and_a_size_that_gives_none_is_refused(tmp_path):
         resolved(tmp_path, (3000, 4000), 400, {"tiled_size": 300})
 
 
+@pytest.mark.long
 def test_a_tiled_model_learns_and_its_onnx_file_answers_alike(tmp_path):
     data = tmp_path / "data"
     draw_survey(data, {"train": 8, "val": 1, "test": 1}, (200, 280), (12, 20), 30)

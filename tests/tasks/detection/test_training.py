@@ -55,6 +55,7 @@ def test_a_pretrained_backbone_keeps_its_statistics_only_in_small_batches(
     assert not served[f"backbone.body.{weight}"].equal(given[weight])
 
 
+@pytest.mark.long
 def test_an_interrupted_run_resumes_to_the_same_weights(data, tmp_path):
     def interrupt(run, event):
         if event.type == "metrics" and event.step >= 10:

@@ -12,12 +12,12 @@ const MOST_POINTS = 400;
 const MOST_DOTS = 40;
 
 /** Gives a function that returns a job's metric rows. It fetches only new rows, unless a new attempt may have dropped some. */
-export function history(id) {
+export function history(id, address = path`/jobs/${id}`) {
   let cached, cursor, attempt;
   return async (job) => {
     if (job.attempt !== attempt) [cached, cursor, attempt] = [[], undefined, job.attempt];
     for (;;) {
-      const page = await get(path`/jobs/${id}/metrics`, { limit: 500, cursor });
+      const page = await get(`${address}/metrics`, { limit: 500, cursor });
       const rows = page.items.map(({ split, step, values }) => ({ split, step, values: numbersOf(values) }));
       if (!page.next) return [...cached, ...rows];
       cached.push(...rows);

@@ -6,7 +6,7 @@ import { classButtons } from "./controls.js";
 import { History } from "./history.js";
 import { stage } from "./stage.js";
 
-/** An anomaly model only says whether a part is good. */
+/** A model of heat maps only says whether a part is good. */
 export const classIn = (start, classes) => (start?.anomalous === false ? classes[0] : classes.includes(start?.label) ? start.label : undefined);
 
 export function classEditor({ item, image, classes, start, save }) {

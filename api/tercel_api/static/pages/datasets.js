@@ -4,6 +4,7 @@ import { call, everything, get, path, poll, post, withQuery } from "../common/ap
 import { h } from "../common/dom.js";
 import { followed } from "../common/follow.js";
 import { count, stage, title, when, words } from "../common/format.js";
+import { isSearching, notesCard, searchForm, searched, tagLinks } from "../common/notes.js";
 import { badge, bar, card, field, heading, link, note, state, table } from "../common/parts.js";
 import { canWrite } from "../common/session.js";
 import { writeButton, writeForm } from "../common/writes.js";
@@ -18,17 +19,17 @@ import { evaluationsOnDataset } from "./evaluations.js";
 const MOST_NAMED = 10;
 
 export async function datasetsPage(page) {
-  const items = await followed(page, () => everything("/datasets"), (sets) => sets.map(steady));
+  const items = await followed(page, () => everything("/datasets", searched(page)), (sets) => sets.map(steady));
   const columns = [
-    ["Data set", (set) => [link(path`#/datasets/${set.id}`, h("strong", set.name)), h("div.soft.small", set.task ? title(set.task) : "")], "name"],
+    ["Data set", (set) => [link(path`#/datasets/${set.id}`, h("strong", set.name)), tagLinks("#/datasets", set.tags), h("div.soft.small", set.task ? title(set.task) : "")], "name"],
     ["Status", (set) => badge(set.status)],
     ["Samples", (set) => (set.splits ? count(total(set.splits)) : "–"), "number"],
     ["Findings", (set) => count(set.findings.length), "number.wide-only"],
     ["Added", (set) => h("span.soft.small", when(set.created_at)), "number.wide-only"],
   ];
   const add = h("a.button.primary.for-writers", { href: "#/new" }, "Add a data set");
-  const none = state("No data sets yet", "Uploads and checked folders appear here, with their corrections.", add);
-  return [heading("Data sets"), items.length ? card(null, table(columns, items)) : none];
+  const none = isSearching(page) ? state("No data set matches", "Try fewer words.") : state("No data sets yet", "Uploads and checked folders appear here, with their corrections.", add);
+  return [heading("Data sets", { actions: searchForm(page, "#/datasets") }), items.length ? card(null, table(columns, items)) : none];
 }
 
 export async function datasetPage(page, id, tab) {
@@ -66,6 +67,7 @@ export async function datasetPage(page, id, tab) {
     evaluations,
     corrections,
     exports(set),
+    notesCard(page, address, "#/datasets", set),
   ];
 }
 

@@ -3,6 +3,7 @@
 import { call, get, path, poll, post } from "../common/api.js";
 import { h, slot } from "../common/dom.js";
 import { UNFINISHED, count, duration, stage, title, when } from "../common/format.js";
+import { notesCard } from "../common/notes.js";
 import { bar, card, heading, link, note } from "../common/parts.js";
 import { writeButton } from "../common/writes.js";
 import { correctionsOffer } from "../review/bar.js";
@@ -26,17 +27,19 @@ export async function jobPage(page, id, tab) {
   tab = Object.hasOwn(TABS, tab) ? tab : "overview";
   const content = await TABS[tab][1](page, opened);
   const top = slot((job) => header(page, job));
+  const notes = slot((noted) => tab === "overview" && notesCard(page, address, "#/", noted));
   const [progress, tabs] = [slot(progressOf), slot((kind, review) => tabBar(address, tab, kind, review))];
   const show = async (job) => {
     const { progress: progressed, metrics, best, candidates, bad_cases: cases, ...steady } = job;
     top.show(steady);
+    notes.show({ notes: job.notes, tags: job.tags });
     progress.show(job.status, progressed, candidates, job.warnings.find(({ code }) => WHY_IT_WAITS.includes(code)));
     tabs.show(job.kind, job.review);
     await content.update?.(job);
   };
   await show(opened);
   keepShowing(page, opened, () => get(address), show);
-  return [top, progress, tabs, content.element];
+  return [top, progress, tabs, content.element, notes];
 }
 
 /** A job that has ended may still be resumed or deleted elsewhere, so it is read on, but less often. */

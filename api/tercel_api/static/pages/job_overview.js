@@ -15,8 +15,8 @@ import { trialsCard } from "./trials.js";
 const MOST_CLASSES = 200;
 const COUNTS = ["support", "cases", "misses"];
 
-export function overviewTab(page, opened) {
-  const rowsOf = history(opened.id);
+export function overviewTab(page, opened, address) {
+  const rowsOf = history(opened.id, address);
   const mistakes = (query) => withQuery(path`#/jobs/${opened.id}/mistakes`, query);
   const parts = {
     promotion: slot(promotion),
@@ -40,7 +40,7 @@ export function overviewTab(page, opened) {
     parts.figures.show({ id, task, kind, spec, review, best, chosen: candidates.length > 1 && candidates.findIndex((each) => each.chosen) + 1, metrics: trains(job) ? { val: metrics.val, test: metrics.test } : metrics });
     parts.slices.show(review?.weak_slices ?? []);
     parts.trials.show(job.sweep, job.sweep && (await everything(path`/jobs/${id}/trials`)), job.status);
-    parts.folds.show(task, job.cross_validation, spec.folds && (await everything("/jobs", { parent: id })).reverse().map(({ id, status }) => ({ id, status })));
+    parts.folds.show(task, job.cross_validation, spec.folds && (job.is_deleted ? [] : await everything("/jobs", { parent: id })).reverse().map(({ id, status }) => ({ id, status })));
     parts.candidates.show(candidates, reviewed.metrics[0], spec.max_latency_ms, job.status);
     parts.curves.show(trains(job) && (rows.length > 0 || (UNFINISHED.includes(job.status) && !job.sweep)) && { ...curveOf(job), rows });
     parts.classes.show(task, reviewed.scores);
@@ -117,7 +117,7 @@ function byClass(task, scores, mistakes) {
 }
 
 function output(batch) {
-  const file = (url) => h("a.button", { href: url, download: true }, `Download ${url.split("/").at(-1)}`);
+  const file = (url) => h("a.button", { href: url, download: true }, `Download ${decodeURIComponent(url.split("/").at(-1))}`);
   return batch && card("Predictions", h("div.row", batch.files.map(file)));
 }
 

@@ -3,6 +3,7 @@
 import { get, path, poll, withQuery } from "../common/api.js";
 import { h, slot } from "../common/dom.js";
 import { title, when } from "../common/format.js";
+import { isSearching, searchForm, searched, tagLinks } from "../common/notes.js";
 import { action, card, heading, link, state, table } from "../common/parts.js";
 import { trains } from "../tasks.js";
 import { SCORE_COLUMN, STATUS_COLUMN, dataName, modelName } from "./job_words.js";
@@ -29,6 +30,7 @@ export async function jobsPage(page) {
     for (const id of chosen) if (!items.some((job) => job.id === id)) chosen.delete(id);
     allow();
     overlay.hidden = items.filter(trains).length < 2;
+    if (!items.length && isSearching(page)) return state("No job matches", "Try fewer words.");
     if (!items.length) {
       const start = h("a.button.primary.for-writers", { href: "#/new" }, "Train a model");
       return state("No jobs yet", "Give Tercel a folder of labelled images. It trains a model, serves it, and shows where it is wrong.", start);
@@ -36,10 +38,10 @@ export async function jobsPage(page) {
     const older = next && action("Show older jobs", () => refresh((limit += PAGE)));
     return card(null, table([[h("span.unseen", "Overlay"), tick], ...COLUMNS], items), older);
   });
-  const refresh = async () => void list.show(await get("/jobs", { limit }));
+  const refresh = async () => void list.show(await get("/jobs", { limit, ...searched(page) }));
   await refresh();
   poll(page, refresh, 1500);
-  return [heading("Jobs", { actions: overlay }), list];
+  return [heading("Jobs", { actions: [searchForm(page, "#/"), overlay] }), list];
 }
 
 export const COLUMNS = [
@@ -47,6 +49,7 @@ export const COLUMNS = [
     "Job",
     (job) => [
       link(path`#/jobs/${job.id}`, h("strong", modelName(job))),
+      tagLinks("#/", job.tags),
       h("div.soft.small", `${title(job.kind)} on ${dataName(job)}`, job.task && ` · ${job.task}`),
     ],
     "name",

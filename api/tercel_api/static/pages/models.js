@@ -4,6 +4,7 @@ import { call, everything, get, path, post } from "../common/api.js";
 import { h } from "../common/dom.js";
 import { followed } from "../common/follow.js";
 import { count, latency, score, title, when, words } from "../common/format.js";
+import { isSearching, searchForm, searched, tagLinks } from "../common/notes.js";
 import { card, heading, link, note, state, table, toast } from "../common/parts.js";
 import { canWrite } from "../common/session.js";
 import { writeButton } from "../common/writes.js";
@@ -20,7 +21,7 @@ const mainScore = (version, split) => score(version.metrics[split]?.[mainMetric(
 const championOf = (model) => model.versions.find((version) => version.version === model.champion);
 
 export async function modelsPage(page) {
-  const models = await followed(page, () => everything("/models"));
+  const models = await followed(page, () => everything("/models", searched(page)));
   const columns = [
     ["Model", (model) => [link(path`#/models/${model.name}`, h("strong", model.name)), h("div.soft.small", title(model.task))], "name"],
     ["Champion", (model) => `Version ${model.champion} of ${model.versions.at(-1).version}`],
@@ -29,7 +30,8 @@ export async function modelsPage(page) {
     ["Updated", (model) => h("span.soft.small", when(model.versions.at(-1).created_at)), "number.wide-only"],
   ];
   const start = h("a.button.primary.for-writers", { href: "#/new" }, "Train a model");
-  return [heading("Models"), models.length ? card(null, table(columns, models)) : state("No models yet", "Each training job that succeeds adds a version here.", start)];
+  const none = isSearching(page) ? state("No model matches", "Try fewer words.") : state("No models yet", "Each training job that succeeds adds a version here.", start);
+  return [heading("Models", { actions: searchForm(page, "#/models") }), models.length ? card(null, table(columns, models)) : none];
 }
 
 export async function modelPage(page, name) {
@@ -44,6 +46,10 @@ export async function modelPage(page, name) {
     if (!confirm(`Delete ${model.name} with its ${count(model.versions.length, "version")}? It stops answering at once. Its jobs stay.`)) return;
     await call("DELETE", `${address}?expected_champion=${model.champion}`);
     location.hash = "#/models";
+  });
+  const rename = writeButton("Rename", async () => {
+    const wanted = prompt(`A new name for ${model.name}. Programs that ask for the old one will get an error.`, model.name)?.trim();
+    if (wanted) location.hash = path`#/models/${(await call("PATCH", address, { name: wanted })).name}`;
   });
   const removeVersion = (version) => async () => {
     if (!confirm(`Delete version ${version} of ${model.name}? Its job stays.`)) return;
@@ -61,7 +67,7 @@ export async function modelPage(page, name) {
     ...(await Promise.all([model.versions.length > 1 && comparison(page, model, changes), evaluationsOfModel(page, model), monitoring(page, model)])),
     canWrite() && card("Try it", tryIt(model, page.query.try)),
   ];
-  return [heading(model.name, { facts, actions: [rollback, remove] }), page.query.try ? [parts.pop(), parts] : parts, card("History", table(history, changes))];
+  return [heading(model.name, { facts, actions: [rollback, rename, remove] }), page.query.try ? [parts.pop(), parts] : parts, card("History", table(history, changes))];
 }
 
 function licences({ licences: held }) {
@@ -87,7 +93,7 @@ function versions(model, address, promote, remove) {
     return [canServe ? writeButton("Promote", promote(row.version)) : h("span.badge", title(row.task)), " ", writeButton("Delete", remove(row.version))];
   };
   const columns = [
-    ["Version", (row) => [h("strong", `${row.version}`), h("div.small", origin(row), " · ", exports(row)), licences(row).map((line) => h("div.soft.small", line))], "name"],
+    ["Version", (row) => [h("strong", `${row.version}`), tagLinks("#/models", row.tags), h("div.small", origin(row), " · ", link(path`#/models/${model.name}/${row.version}`, "Report and notes"), " · ", exports(row)), licences(row).map((line) => h("div.soft.small", line))], "name"],
     [`Validation ${metric}`, scored("val"), "number.wide-only"],
     [`Test ${metric}`, scored("test"), "number"],
     ["Latency", (row) => latency(row.latency_ms), "number"],

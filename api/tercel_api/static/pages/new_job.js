@@ -58,7 +58,7 @@ const FIRST_CLASS = { masks: "background", heat_maps: "good" };
 /** `read` gives the fields for a data set whose images are yet to be labelled, if that is chosen. */
 function unlabelledChoice() {
   const isChosen = h("input", { type: "checkbox", onchange: () => (fields.hidden = !isChosen.checked) });
-  const task = select(tasks.filter(({ name }) => hasEditor(name)).map(({ name, description }) => [name, description]), "classification");
+  const task = select(tasks.filter(({ name }) => hasEditor(name)).map(({ name, description }) => [name, description]), tasks.find(({ target }) => target === "tags").name);
   const names = h("input", { placeholder: "rust, miner, healthy", spellcheck: "false" });
   const fields = h("div.row", { hidden: true }, field("What to label", task), field("Classes, or the number's name", names));
   const read = () => {

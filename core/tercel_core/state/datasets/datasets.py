@@ -35,8 +35,10 @@ def get(session: Session, dataset_id: str, lock: bool = False) -> Dataset:
     )
 
 
-def newest(session: Session, before: int | None, limit: int) -> list[Dataset]:
-    query = select(Dataset).order_by(Dataset.number.desc()).limit(limit)
+def newest(
+    session: Session, before: int | None, limit: int, *conditions: ColumnElement[bool]
+) -> list[Dataset]:
+    query = select(Dataset).where(*conditions).order_by(Dataset.number.desc()).limit(limit)
     return list(session.scalars(query if before is None else query.where(Dataset.number < before)))
 
 
@@ -143,7 +145,7 @@ def warn_stranded(session: Session, dataset_id: str) -> list[str]:
             "data again, and start a new job."
         )
         job.warnings = [*job.warnings, {"code": "dataset_deleted", "detail": detail}]
-    return [job.id for job in stranded]
+    return [job.id for job in stranded if not job.is_deleted]
 
 
 def remove(session: Session, dataset_id: str) -> set[str]:

@@ -78,3 +78,8 @@ def events_after(
     if only:
         query = query.filter_by(type=only)
     return list(session.scalars(query.order_by(JobEvent.number).limit(limit)))
+
+
+def erase(session: Session, job: Job) -> None:
+    session.execute(delete(JobEvent).filter_by(job_id=job.id))
+    session.delete(job)

@@ -3,7 +3,7 @@
 import uuid
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, delete, func, select
+from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
@@ -12,7 +12,7 @@ from tercel_core.spec.job import JOB_ID, JobSpec, name_from_folder, parse_spec
 from tercel_core.state.database import Database
 from tercel_core.state.datasets import datasets
 from tercel_core.state.jobs import children, history, sweeps
-from tercel_core.state.jobs.claims import IS_WAITING
+from tercel_core.state.jobs.claims import IS_WAITING, has_published
 from tercel_core.state.jobs.idempotency import earlier_job
 from tercel_core.state.models import registry
 from tercel_core.state.tables import (
@@ -21,12 +21,12 @@ from tercel_core.state.tables import (
     TRAINING_KINDS,
     Dataset,
     Job,
-    JobEvent,
     Json,
     Status,
 )
 
-IS_SHOWN = Job.kind.not_in(LIGHT_KINDS)
+IS_LIGHT = Job.kind.in_(LIGHT_KINDS)
+IS_SHOWN = ~IS_LIGHT & ~Job.is_deleted
 
 
 def submit(
@@ -87,7 +87,7 @@ def add_dataset(
 
 
 def _enqueue(session: Session, job: Job, most_queued: int | None) -> Job:
-    same_queue = ~IS_SHOWN if job.kind in LIGHT_KINDS else IS_SHOWN
+    same_queue = IS_LIGHT if job.kind in LIGHT_KINDS else ~IS_LIGHT
     queued = session.scalar(select(func.count()).where(Job.status == "queued", same_queue)) or 0
     if most_queued and queued >= most_queued:
         raise TooMany(
@@ -151,8 +151,8 @@ def _model_to_run(source: registry.ModelSource, reference: str) -> Json:
     return {"name": source.name, "version": None}
 
 
-def get(session: Session, job_id: str, lock: bool = False) -> Job:
-    query = select(Job).where(Job.id == job_id, IS_SHOWN)
+def get(session: Session, job_id: str, lock: bool = False, also_deleted: bool = False) -> Job:
+    query = select(Job).where(Job.id == job_id, ~IS_LIGHT if also_deleted else IS_SHOWN)
     if JOB_ID.fullmatch(job_id) and (
         job := session.scalar(query.with_for_update() if lock else query)
     ):
@@ -232,9 +232,20 @@ def remove(session: Session, job_id: str) -> list[str]:
     for job in family:
         if job.status not in FINISHED:
             raise Conflict("job_not_finished", f"The job is {job.status}. Cancel it first.")
-        session.execute(delete(JobEvent).filter_by(job_id=job.id))
-        session.delete(job)
+    if has_version := has_published(family[0]):
+        _keep_for_its_version(session, family[0])
+    for job in family[has_version:]:
+        history.erase(session, job)
     return [job.id for job in family]
+
+
+def _keep_for_its_version(session: Session, job: Job) -> None:
+    """Without all that names a file. A sweep becomes the training job that won it."""
+    if winner := sweeps.winner_of(session, job):
+        job.kind, job.request = "train", sweeps.as_training(job.request, winner)
+    job.is_deleted = job.is_pruned = True
+    job.bundle = job.samples = job.review = job.sweep = job.idempotency_key = None
+    job.bad_cases = []
 
 
 def _without_parent(job: Job) -> Job:

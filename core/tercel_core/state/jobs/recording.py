@@ -44,6 +44,8 @@ def record(session: Session, job: Job, event: events.Event) -> None:
         case events.Progressed():
             job.progress = data["progress"] = _with_position(job, data["progress"])
             _note_curve(job)
+            if job.kind == "predict":  # Its steps are the frames that are saved.
+                _note_progress(job, event.progress.step)
         case events.Measured():
             # A checkpoint replays rows that were in doubt, as does a commit that seemed to fail.
             if history.has_measured(session, job, event.step, event.split):

@@ -8,7 +8,6 @@ import statistics
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
-from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
 from tercel_core.errors import InvalidInput
@@ -18,7 +17,7 @@ from tercel_core.spec.sweep import MOST_TRIALS, Dimension, SearchSpec, SweepSumm
 from tercel_core.spec.tasks import schema_of
 from tercel_core.state.jobs import children, history, workers
 from tercel_core.state.jobs.children import fact
-from tercel_core.state.tables import FINISHED, Job, JobEvent, Json, now
+from tercel_core.state.tables import FINISHED, Job, Json, now
 
 if TYPE_CHECKING:
     from tercel_core.analysis.tuning import Tuner
@@ -62,6 +61,12 @@ def begin(session: Session, job: Job, spec: JobSpec) -> None:
 def winner_of(session: Session, job: Job) -> Job | None:
     number = (job.sweep or {}).get("leader")
     return None if number is None else children.of(session, job.id)[number]
+
+
+def as_training(request: Json, winner: Job) -> Json:
+    """A sweep's request, with the settings that won in place of its search."""
+    kept = {name: value for name, value in request.items() if name not in ("kind", "search")}
+    return kept | {name: winner.request[name] for name in ("network", "train")}
 
 
 class Sweep:
@@ -196,8 +201,7 @@ class Sweep:
                 trial.attempt or is_first
             ):
                 if trial is self._trials[-1]:
-                    session.execute(delete(JobEvent).filter_by(job_id=trial.id))
-                    session.delete(self._trials.pop())
+                    history.erase(session, self._trials.pop())
             elif left < -self._closing_seconds() / 2 and self._scored() and not is_first:
                 children.cancel(session, trial)  # It has not heeded the stop in time.
             elif left <= 0 or self._job.stop_requested:

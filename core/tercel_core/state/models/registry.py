@@ -4,7 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass, fields
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import ColumnElement, bindparam, select
 from sqlalchemy.orm import Session
 
 from tercel_core.errors import Conflict, InvalidInput, NotFound, did_you_mean, listing
@@ -79,8 +79,11 @@ def only_model(session: Session) -> str:
     )
 
 
-def names(session: Session) -> list[str]:
-    return list(session.scalars(select(NamedModel.name).order_by(NamedModel.name)))
+def names(session: Session, *of_a_version: ColumnElement[bool]) -> list[str]:
+    query = select(NamedModel.name).order_by(NamedModel.name)
+    if of_a_version:
+        query = query.where(NamedModel.name.in_(select(ModelVersion.name).where(*of_a_version)))
+    return list(session.scalars(query))
 
 
 def named(session: Session, name: str, lock: bool = False) -> NamedModel:
