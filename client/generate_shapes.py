@@ -14,7 +14,7 @@ SCHEMAS = """
     Revised DecidedBox DecidedSample DecidedSamples
     VersionView ModelView Change ChangedSample Compared Prediction Predictions TaskView
     LabelledBox LabelledInstance DatasetSample SampleFilter AffectedFile
-    ImageToLabel QueueItem Queue Imported CaptureView DriftChange DriftView
+    ImageToLabel QueueItem Queue Imported CaptureView DriftChange DriftView DiskItem DiskUsage
 """.split()  # noqa: SIM905
 RENAMED = {"ReviewSummary": "Review", "Compared": "Comparison"}
 NAMES = {name: RENAMED.get(name, name.removesuffix("View")) for name in SCHEMAS}

@@ -8,6 +8,7 @@ import typer
 from tercel.commands import (
     datasets,
     demo,
+    disk,
     jobs,
     labelling,
     models,
@@ -29,7 +30,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for group in (service, datasets, jobs, models, notes, review, labelling, upkeep, demo):
+for group in (service, datasets, jobs, models, notes, review, labelling, disk, upkeep, demo):
     app.add_typer(group.app)
 app.add_typer(token.app, name="token")
 app.add_typer(weights.app, name="weights")

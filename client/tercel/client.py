@@ -246,6 +246,10 @@ class Client(Connection):
     def retrain(self, job_id: str, max_minutes: float | None = None) -> shapes.Job:
         return self._queue(route("jobs", job_id, "retrain"), {"max_minutes": max_minutes}, 0)
 
+    def disk(self, prune: bool = False) -> shapes.DiskUsage:
+        asked = ("POST", "/disk/prune") if prune else ("GET", "/disk")
+        return cast(shapes.DiskUsage, self._call(*asked))
+
     def tasks(self) -> shapes.Page[shapes.Task]:
         return {"items": list(self._each("/tasks")), "next": None}
 

@@ -534,3 +534,18 @@ class Drift(TypedDict):
     changes: list[DriftChange]
     version: int
     updated_at: str | None
+
+
+class DiskItem(TypedDict):
+    kind: Literal["version", "dataset", "job", "other"]
+    id: str
+    name: str
+    bytes: int
+    prunable_bytes: int
+
+
+class DiskUsage(TypedDict):
+    bytes: int
+    by_kind: dict[str, int]
+    prunable_bytes: int
+    largest: list[DiskItem]

@@ -2,6 +2,7 @@
 
 import json
 import signal
+from datetime import timedelta
 from functools import partial
 from io import BytesIO
 from zipfile import ZipFile
@@ -13,6 +14,7 @@ from tercel_core.errors import NotFound, Unavailable
 from tercel_core.files import link_or_copy, write_atomically
 from tercel_core.state.retention import drop_old_checkpoints, release_abandoned_work
 from tercel_core.state.service import Service
+from tercel_core.state.tables import now
 from testkit.compose import NEEDED, SECRETS, configuration
 from testkit.deployments import deployed
 from testkit.packing import zipped
@@ -155,3 +157,19 @@ def test_a_job_waits_out_the_store_and_no_secret_shows(stack, colours, monkeypat
     token = stack.http.headers["authorization"].split()[1]
     assert job_id in text
     assert [s for s in (*stack.composition.secrets.values(), token) if s in text] == []
+
+
+def test_only_our_own_stale_uploads_are_aborted(stack):
+    store, hour = stack.service.store, timedelta(hours=1)
+    ours, theirs = store._address("jobs/abc/large"), store._address("theirs/large")
+    for address in (ours, theirs):
+        upload = store._client.create_multipart_upload(**address)["UploadId"]
+        store._client.upload_part(**address, UploadId=upload, PartNumber=1, Body=b"part")
+
+    def left_after(before):
+        store.abort_stale_uploads(before)
+        listed = store._client.list_multipart_uploads(Bucket=ours["Bucket"])["Uploads"]
+        return {upload["Key"] for upload in listed} & {ours["Key"], theirs["Key"]}
+
+    assert left_after(now() - hour) == {ours["Key"], theirs["Key"]}
+    assert left_after(now() + hour) == {theirs["Key"]}

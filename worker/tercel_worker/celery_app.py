@@ -4,6 +4,7 @@ import threading
 import time
 import warnings
 from contextlib import suppress
+from datetime import timedelta
 
 from celery import signals
 from celery.exceptions import SecurityWarning
@@ -16,6 +17,7 @@ from tercel_core.state.jobs import dataset_orders, workers
 from tercel_core.state.jobs.reconcile import Reconciler, repeat
 from tercel_core.state.logs import start_logging
 from tercel_core.state.service import Service
+from tercel_core.state.tables import now
 from tercel_worker.dispatcher import Dispatcher
 
 # Mingle and gossip add nothing here, and have left workers deaf after a reconnect.
@@ -24,6 +26,7 @@ CELERY_OPTIONS = [
     "--loglevel=WARNING",
 ]  # fmt: skip
 CLEANUP_SECONDS = 600
+LONGEST_UPLOAD = timedelta(days=1)
 
 
 class Cleanup:
@@ -40,6 +43,8 @@ class Cleanup:
             dataset_orders.remove_abandoned(self._service)
             self._service.database.keep_reserve()
             self._service.broker.prune()
+            # Last, as a bucket's policy may forbid it.
+            self._service.store.abort_stale_uploads(now() - LONGEST_UPLOAD)
 
 
 def main() -> None:

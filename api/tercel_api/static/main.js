@@ -8,6 +8,7 @@ import { holdingWrites, isRepeatedClick } from "./common/writes.js";
 import { labellingPage } from "./labelling/page.js";
 import { curvesPage } from "./pages/curves.js";
 import { datasetPage, datasetsPage } from "./pages/datasets.js";
+import { diskPage } from "./pages/disk.js";
 import { jobPage } from "./pages/job.js";
 import { jobsPage } from "./pages/jobs.js";
 import { modelPage, modelsPage } from "./pages/models.js";
@@ -28,6 +29,7 @@ const PAGES = [
   [/^\/models$/, "models", modelsPage],
   [/^\/models\/([^/]+)$/, "models", modelPage],
   [/^\/models\/([^/]+)\/(\d+)$/, "models", versionPage],
+  [/^\/disk$/, "models", diskPage],
 ];
 const SKELETON_AFTER_MILLISECONDS = 250;
 const main = document.querySelector("main");

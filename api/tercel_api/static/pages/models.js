@@ -31,7 +31,7 @@ export async function modelsPage(page) {
   ];
   const start = h("a.button.primary.for-writers", { href: "#/new" }, "Train a model");
   const none = isSearching(page) ? state("No model matches", "Try fewer words.") : state("No models yet", "Each training job that succeeds adds a version here.", start);
-  return [heading("Models", { actions: searchForm(page, "#/models") }), models.length ? card(null, table(columns, models)) : none];
+  return [heading("Models", { actions: [searchForm(page, "#/models"), h("a.button", { href: "#/disk" }, "Disk")] }), models.length ? card(null, table(columns, models)) : none];
 }
 
 export async function modelPage(page, name) {

@@ -3,6 +3,7 @@
 from tercel_core.errors import NotFound
 
 LONGEST_NAME_BYTES = 255
+FOLDERS = ("models", "datasets", "jobs")
 
 
 def job_key(job_id: str) -> str:

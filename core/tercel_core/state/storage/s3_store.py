@@ -6,6 +6,7 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from tercel_core.errors import NotFound, RunFailed, Unavailable
 from tercel_core.files import atomic_path, evict_oldest, fingerprint
-from tercel_core.state.storage.keys import no_artifact
+from tercel_core.state.storage.keys import FOLDERS, no_artifact
 from tercel_core.state.storage.outbox import Outbox
 from tercel_core.state.storage.store import CHUNK_BYTES, Content, Store
 
@@ -101,6 +102,19 @@ class S3Store(Store):
     def remove(self, folder: str) -> None:
         for name in self.sizes(folder):
             self.delete(f"{folder}/{name}")
+
+    def abort_stale_uploads(self, before: datetime) -> None:
+        """Their parts are billed, and no listing of objects shows them."""
+        listing = self._client.get_paginator("list_multipart_uploads")
+        for folder in FOLDERS:  # The bucket may hold other programs' uploads too.
+            with suppress(NotFound), _translate_errors(folder):
+                pages = listing.paginate(Bucket=self._bucket, Prefix=f"{self._prefix}{folder}/")
+                for upload in (each for page in pages for each in page.get("Uploads", [])):
+                    named = {"Bucket": self._bucket} | {k: upload[k] for k in ("Key", "UploadId")}
+                    # By its parts, as SeaweedFS does not say when an upload began.
+                    parts = self._client.list_parts(**named).get("Parts")
+                    if parts and max(part["LastModified"] for part in parts) < before:
+                        self._client.abort_multipart_upload(**named)
 
     def require_writable(self) -> None:
         key = f".probe-{uuid.uuid4().hex}"

@@ -6,6 +6,7 @@ import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO
 
@@ -69,6 +70,14 @@ class Store(ABC):
         self.put(self.path(key), key)
         self.release(key)
 
+    def usage(self, *folders: str) -> Iterator[tuple[str, int]]:
+        """Each key under these folders, with the bytes that it adds to those before it."""
+        for folder in folders:
+            yield from ((f"{folder}/{name}", size) for name, size in self.sizes(folder).items())
+
+    def abort_stale_uploads(self, before: datetime) -> None:  # noqa: B027
+        """Of a process that was killed while it sent a large file."""
+
     def require_reachable(self) -> None:
         self.sizes("none")
 
@@ -96,6 +105,14 @@ class FolderStore(Store):
 
     def sizes(self, folder: str) -> dict[str, int]:
         return {name: stat.st_size for name, stat in visible_files(self.path(folder)).items()}
+
+    def usage(self, *folders: str) -> Iterator[tuple[str, int]]:
+        seen = set()
+        for folder in folders:
+            for name, stat in visible_files(self.path(folder)).items():
+                yield f"{folder}/{name}", 0 if stat.st_ino in seen else stat.st_size
+                if stat.st_nlink > 1:
+                    seen.add(stat.st_ino)
 
     def read(self, key: str) -> Content:
         try:
