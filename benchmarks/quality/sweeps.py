@@ -17,7 +17,7 @@ def run(name: str, fields: dict) -> tuple[dict, list[dict], float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=float, default=6)
+    parser.add_argument("--minutes", type=float, default=5)
     parser.add_argument("--trials", type=int, default=8)
     parser.add_argument("--only", choices=list(METRICS))
     options, checks = parser.parse_args(), {}
