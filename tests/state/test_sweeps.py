@@ -108,6 +108,18 @@ def test_a_space_with_nothing_left_ends_the_sweep(database):
     assert (sweep.statuses(), sweep.job().awaits_children) == (["succeeded"] * 3, False)
 
 
+@pytest.mark.parametrize(
+    ("search", "minutes"),
+    [({"max_minutes": 480}, [40, 40]), ({"max_minutes": 12, "trials": 7}, [6, 1])],
+)
+def test_the_candidates_get_their_time_and_the_others_share_the_rest(database, search, minutes):
+    sweep = Driven(database, **search)
+    sweep.start()
+    advance_parents(database)
+    with database.read() as session:
+        assert [t.spec["train"]["max_minutes"] for t in children.of(session, sweep.id)] == minutes
+
+
 def test_a_stop_ends_the_running_trials_and_starts_no_other(database):
     sweep = Driven(database)
     running = sweep.start()

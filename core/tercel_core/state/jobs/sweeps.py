@@ -23,9 +23,12 @@ if TYPE_CHECKING:
     from tercel_core.analysis.tuning import Tuner
 
 USUAL_TRIALS, SHORTEST_TRIAL_MINUTES = 12, 2.0
+# All later trials vary the first one's best candidate, and a short competition has only weak ones.
+COMPETITION_MINUTES = 10.0
 MOST_FAILURES_IN_A_ROW = 5
 # Closing the winner takes about this share of a trial's budget, and at least so many seconds.
 CLOSING_SHARE, CLOSING_SECONDS = 0.25, 15
+MOST_CLOSING_SHARE = 0.6
 # A longer gap between two steps was an outage, which the budget does not pay for.
 LONGEST_GAP_SECONDS = 5.0
 # The defaults work these out anew for each trial's settings.
@@ -38,6 +41,7 @@ SHOWN_OF_LEADER = ("task", "classes", "splits", "best", "bundle", "bad_cases")
 class SweepState(SweepSummary):
     # What every trial but the first has in place of the request's own, by dotted names.
     base: Json = Field({})
+    first_minutes: float | None = None
     trial_minutes: float | None = None
     counted_at: float = 0.0
     finished: int = 0
@@ -46,16 +50,25 @@ class SweepState(SweepSummary):
 
 def begin(session: Session, job: Job, spec: JobSpec) -> None:
     """The first trial is the request as it stands, so the winner is no worse than the defaults."""
-    search, minutes = spec.search or SearchSpec(), spec.train.max_minutes
-    if (total := search.max_minutes) and not (minutes or spec.train.epochs):
-        places = max(1, workers.places_for(job, workers.alive(session, 0)))
-        minutes = total * places / (search.trials or USUAL_TRIALS)
-        shortest = 0 if search.trials else min(total / 3, SHORTEST_TRIAL_MINUTES)
-        minutes = min(max(minutes, shortest), total / min(2, search.trials or 2))
+    search, places = spec.search or SearchSpec(), workers.places_for(job, workers.alive(session, 0))
+    first_minutes = minutes = spec.train.max_minutes
+    if search.max_minutes and not (minutes or spec.train.epochs):
+        first_minutes, minutes = _shared_out(search, max(1, places), spec.leaves_network_open)
     space = search.space and {n: _typed(spec, n, each) for n, each in search.space.items()}
-    job.sweep = SweepState(space=space, trial_minutes=minutes).model_dump()
-    first = spec.trial({"train.max_minutes": minutes})
+    state = SweepState(space=space, first_minutes=first_minutes, trial_minutes=minutes)
+    job.sweep, first = state.model_dump(), spec.trial({"train.max_minutes": first_minutes})
     children.add(session, job, "trial", first, number=0, params={})
+
+
+def _shared_out(search: SearchSpec, places: int, has_competition: bool) -> tuple[float, float]:
+    """The minutes of the first trial, and of each other."""
+    total, count = search.max_minutes or 0, search.trials or USUAL_TRIALS
+    shortest = 0 if search.trials else min(total / 4, SHORTEST_TRIAL_MINUTES)
+    longest = total / min(2, count)
+    even = min(max(total * places / count, shortest), longest)
+    if not has_competition or even >= (first := min(longest, COMPETITION_MINUTES)):
+        return even, even
+    return first, min(max((total - first) * places / (count - 1), shortest), even)
 
 
 def winner_of(session: Session, job: Job) -> Job | None:
@@ -111,9 +124,12 @@ class Sweep:
         return total - self._closing_seconds() - self._state.seconds
 
     def _closing_seconds(self) -> float:
-        total = 60 * (self._search.max_minutes or math.inf)
-        planned = CLOSING_SHARE * 60 * (self._state.trial_minutes or 0)
-        return min(max(planned, CLOSING_SECONDS), CLOSING_SHARE * total)
+        """The first trial has left as much of its budget as its own closing would have taken."""
+        total, first = 60 * (self._search.max_minutes or math.inf), self._trials[0]
+        budget = 60 * (self._state.first_minutes or 0)
+        left = budget - _seconds(first) if first.status == "succeeded" else 0
+        planned = max(CLOSING_SHARE * budget, min(left, MOST_CLOSING_SHARE * budget))
+        return min(max(planned, CLOSING_SECONDS), total / 3)
 
     def _share_done(self) -> float:
         by_time = self._state.seconds / (60 * (self._search.max_minutes or math.inf))
@@ -164,11 +180,9 @@ class Sweep:
         """Whether a trial that has not begun should still do so."""
         latest = self._with_status(*FINISHED)[-MOST_FAILURES_IN_A_ROW:]
         is_hopeless = sum(t.status == "failed" for t in latest) == MOST_FAILURES_IN_A_ROW
-        took = [
-            (t.finished_at - t.started_at) for t in self._scored() if t.finished_at and t.started_at
-        ]
+        took = [_seconds(trial) for trial in self._scored() if fact(trial, "number")]
         planned = (1 - CLOSING_SHARE) * 60 * (self._state.trial_minutes or 0)
-        usual = statistics.median([each.total_seconds() for each in took] or [planned])
+        usual = statistics.median(took or [planned])
         has_time = self._seconds_left() > 0.75 * usual
         return has_time and not (self._job.stop_requested or is_hopeless)
 
@@ -235,6 +249,10 @@ def _typed(spec: JobSpec, name: str, dimension: Dimension) -> Dimension:
         return dimension
     low, high = (value_of(spec.trial({name: end}).as_json(), name) for end in dimension.extremes)
     return dimension.replace(low=low, high=high)
+
+
+def _seconds(trial: Job) -> float:
+    return ((trial.finished_at or now()) - (trial.started_at or now())).total_seconds()
 
 
 def _value(trial: Job) -> float:
