@@ -15,7 +15,7 @@ const DATA_SETTING = /^(dataset\.|classes$|samples\.val$)/;
 export async function curvesPage(page) {
   const ids = [...new Set((page.query.jobs ?? "").split(",").filter(Boolean))].slice(0, MOST_OVERLAID);
   if (!ids.length) return state("No runs to overlay", "Tick some training jobs in the list.", h("a.button", { href: "#/" }, "See the jobs"));
-  const histories = ids.map(history);
+  const histories = ids.map((id) => history(id));
   const [list, charts, settings] = [slot((jobs) => card(null, table(COLUMNS, jobs))), slot((runs) => curves(runs)), slot(differingSettings)];
   const refresh = async () => {
     const jobs = await Promise.all(ids.map((id) => get(path`/jobs/${id}`)));
