@@ -14,10 +14,14 @@ from tercel_core.spec.job import parse_spec
 from testkit.deployments import Deployment
 from testkit.tiny_jobs import tiny_specs
 
+# The first candidate of every default classifier.
+PROBE = {"architecture": "probe", "backbone": "vit_small_patch14_dinov2.lvd142m"}
 REAL = {
     "classification": ("plantvillage-potato", RESNET | {"max_error_rate": 0.02}),
     # A plain ResNet-18 at 224 pixels, as other servers' figures are given for.
     "resnet": ("plantvillage-potato", {"recipe": "plant-village", "train": {"epochs": 1}}),
+    "transformer": ("plantvillage-potato", {"network": PROBE, "train": {"image_size": 168, "head_images": 300}}),
+    "detector": ("bccd", {"train": {"max_minutes": 4}}),
     "segmentation": ("msd-hippocampus", {"train": {"max_minutes": 3}}),
     "detection": ("bccd", RESNET | {"train": {"max_minutes": 3}}),
 }

@@ -1,4 +1,4 @@
-"""A wheel, and the repository's git URL, each installed in a new environment, train and predict.
+"""A wheel, and the repository's git URL, each installed in a new environment, run every demo.
 
 The small version installs only Tercel's own wheel, and borrows this environment's libraries.
 """
@@ -10,6 +10,7 @@ import sys
 
 from benchmarks import common
 from tercel.drawn_leaves import draw_leaves
+from tercel_core.spec.tasks import schemas
 from testkit.programs import REPOSITORY
 
 PACKAGES = "tercel, tercel_api, tercel_core, tercel_migrations, tercel_worker"
@@ -41,10 +42,10 @@ def works(requirement: str, small: bool) -> bool:
             [python, "-c", where], cwd=folder, env=environment, text=True
         )
         draw_leaves(folder / "leaves", per_class=12)
-        demo = [folder / "venv/bin/tercel", "demo", "leaves", "--max-minutes=0.1"]
-        ran = subprocess.run(demo, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True)
-        print(ran.stdout)
-        return str(REPOSITORY) not in files and ran.returncode == 0
+        demos = [["leaves", "--max-minutes=0.1"]] if small else [["--task", t] for t in schemas()]
+        command, options = [folder / "venv/bin/tercel", "demo"], {"cwd": folder, "env": environment}
+        codes = [subprocess.run([*command, *demo], **options).returncode for demo in demos]
+        return str(REPOSITORY) not in files and not any(codes)
 
 
 def client_is_light() -> bool:
@@ -61,9 +62,9 @@ def main() -> None:
     with common.scratch() as dist:
         build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", dist]
         subprocess.run(build, check=True, cwd=REPOSITORY)
-        checks = {"the wheel trains and predicts": works(str(next(dist.glob("*.whl"))), small)}
+        checks = {"the wheel runs the demos": works(str(next(dist.glob("*.whl"))), small)}
     if not small:
-        checks["the git URL trains and predicts"] = works(f"git+file://{REPOSITORY}", small)
+        checks["the git URL runs the demos"] = works(f"git+file://{REPOSITORY}", small)
         checks["the client installs without torch"] = client_is_light()
     common.conclude(checks)
 

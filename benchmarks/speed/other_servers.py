@@ -1,10 +1,11 @@
-"""The servers that users would otherwise write: python -m … plain|litserve BUNDLE PORT.
+"""The servers that users would otherwise write: python -m … NAME BUNDLE PORT.
 
-Both run the model's own decoding and network in eager PyTorch, channels last, so that only the way
-of serving differs. Neither looks for unfamiliar images.
+All run the model's own decoding and network, in eager PyTorch with channels last or as its ONNX
+graph, so that only the way of serving differs. None looks for unfamiliar images or for drift.
 """
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import litserve
@@ -13,7 +14,11 @@ import uvicorn
 from fastapi import FastAPI, UploadFile
 
 from tercel_core import subprocesses
+from tercel_core.inference.backends import onnxruntime
 from tercel_core.inference.bundle import load_bundle
+from tercel_core.inference.bundle_file import BundleFile
+from tercel_core.inference.onnx_export import INPUT
+from tercel_core.inference.predictor import running_on
 from tercel_core.spec.predictions import AnswerOptions
 
 
@@ -30,7 +35,24 @@ def answers(model, inputs: list) -> list[dict]:
 
 
 def plain(bundle: str, port: int) -> None:
-    app, model = FastAPI(), loaded(bundle)
+    behind_fastapi(loaded(bundle), port)
+
+
+def onnx(bundle: str, port: int, threads: int = 0) -> None:
+    """With no `threads`, it has the library's defaults."""
+    options, graph = onnxruntime().SessionOptions(), BundleFile(Path(bundle)).graph("fp32")
+    options.intra_op_num_threads = threads
+    session = onnxruntime().InferenceSession(graph, options)
+    torch.set_num_threads(1)
+
+    def run(inputs: torch.Tensor) -> list[torch.Tensor]:
+        return [*map(torch.from_numpy, session.run(None, {INPUT: inputs.contiguous().numpy()}))]
+
+    behind_fastapi(running_on(loaded(bundle), run), port)
+
+
+def behind_fastapi(model, port: int) -> None:
+    app = FastAPI()
 
     @app.post("/predict")
     def predict(files: UploadFile) -> dict:
@@ -60,6 +82,8 @@ def lit(bundle: str, port: int) -> None:
     server.run(host="127.0.0.1", port=port, log_level="error", generate_client_file=False)
 
 
+SERVERS = {"plain": plain, "litserve": lit, "onnx": onnx, "onnx-1": partial(onnx, threads=1)}
+
 if __name__ == "__main__":
     subprocesses.when_orphaned(subprocesses.die_with_children)
-    {"plain": plain, "litserve": lit}[sys.argv[1]](sys.argv[2], int(sys.argv[3]))
+    SERVERS[sys.argv[1]](sys.argv[2], int(sys.argv[3]))
