@@ -108,7 +108,7 @@ class SampleView(View):
 
 
 class Artifact(View):
-    name: str = Field(examples=["attempt-1/checkpoints/best.pt"])
+    name: str = Field(examples=["attempt-1/model.safetensors"])
     size: int
     url: str
 

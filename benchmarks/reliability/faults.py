@@ -17,7 +17,11 @@ from testkit.deployments import STACKS, Deployment, deployed
 from testkit.environment import scratch
 from testkit.tiny_jobs import outcome, tiny_specs
 
-SETTINGS = {"TERCEL_LEASE_SECONDS": str(LEASE_SECONDS), "TERCEL_CHECKPOINT_SECONDS": "0.7"}
+SETTINGS = {
+    "TERCEL_LEASE_SECONDS": str(LEASE_SECONDS),
+    "TERCEL_CHECKPOINT_SECONDS": "0.7",
+    "TERCEL_KEEP_CHECKPOINTS_DAYS": "1",
+}
 # The small version leaves these, the embedded stack and the other tasks to the recovery tests.
 TESTED = ("kill the subprocess", "kill the worker", "freeze the subprocess", "kill the API")
 

@@ -6,7 +6,7 @@ import os
 import shutil
 import stat
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -51,13 +51,13 @@ def visible_files(folder: Path) -> dict[str, os.stat_result]:
     return dict(sorted(found.items()))
 
 
-def evict_oldest(files: Iterable[Path], spared: Path, limit_bytes: int) -> None:
+def evict_oldest(files: Iterable[Path], spared: Collection[Path], limit_bytes: int) -> None:
     """Remove the least recently used. A process that has one open or mapped goes on reading it."""
     with suppress(FileNotFoundError):  # Another process is evicting too.
         used = 0
         for path in sorted(files, key=lambda path: -path.stat().st_mtime):
             used += path.stat().st_size
-            if used > limit_bytes and path != spared:
+            if used > limit_bytes and path not in spared:
                 path.unlink()
 
 

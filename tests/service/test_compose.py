@@ -12,7 +12,7 @@ from PIL import Image
 
 from tercel_core.errors import NotFound, Unavailable
 from tercel_core.files import link_or_copy, write_atomically
-from tercel_core.state.retention import drop_old_checkpoints, release_abandoned_work
+from tercel_core.state.retention import release_abandoned_work
 from tercel_core.state.service import Service
 from tercel_core.state.tables import now
 from testkit.compose import NEEDED, SECRETS, configuration
@@ -65,11 +65,8 @@ def test_a_model_is_trained_served_and_kept_with_no_shared_disk(stack, colours):
     assert len(stack.items(f"{path}/samples")) == sum(job["splits"].values())
     eventually(lambda: stack.job(job["id"])["trackers"]["tensorboard"]["state"] == "finished")
     names = [file["name"] for file in stack.items(f"{path}/artifacts")]
-    assert [sum(word in name for name in names) for word in (".pt", "bundles", "tfevents")] == [
-        2,
-        1,
-        1,
-    ]
+    counts = [sum(word in name for name in names) for word in (".pt", "safetensors", "tfevents")]
+    assert counts == [0, 1, 1]
 
     dataset = {"path": str(colours)}
     evaluation = {"kind": "evaluate", "model": "colours", "dataset": dataset, "split": "val"}
@@ -82,10 +79,6 @@ def test_a_model_is_trained_served_and_kept_with_no_shared_disk(stack, colours):
     )
     assert (later["spec"]["init_from"], later["model"]["version"]) == ("colours@1", 2)
 
-    at_once = stack.service.settings.model_copy(update={"keep_checkpoints_days": 0})
-    for settings, kept in ((stack.service.settings, True), (at_once, False)):
-        drop_old_checkpoints(Service.connect(settings))
-        assert any(".pt" in file["name"] for file in stack.items(f"{path}/artifacts")) == kept
     stack.call("DELETE", path)
     assert stack.service.store.sizes(path[1:]) == {}
     answer = stack.call("POST", "/predict?model=colours@1", content=photo).json()
@@ -108,6 +101,15 @@ def test_an_upload_is_browsed_and_exported_with_no_shared_disk(stack, colours, t
     stack.call("DELETE", path)
     kept = ("export.zip", "-image")
     eventually(lambda: not any(name.endswith(kept) for name in stack.service.store.sizes("jobs")))
+
+
+def test_a_fetched_file_has_its_parts_beside_it_also_beyond_the_limit(stack):
+    settings = stack.service.settings.model_copy(update={"cache_gb": 1e-9})
+    store, keys = Service.connect(settings).store, ["models/x/own", "models/x-parts/1"]
+    for key in keys:
+        store.write(key, key.encode() * 100)
+    own = store.fetch(keys[0], keys[1:])
+    assert (own.parents[1] / "x-parts/1").read_bytes().startswith(b"models/x-parts/1")
 
 
 def test_the_bucket_follows_a_folder_through_renames_and_removals(stack):

@@ -21,7 +21,7 @@ def imported(tercel, trained):
 
 
 def stored(tercel):
-    return len(list(tercel.home.glob("*/models/*")))
+    return len(list(tercel.home.glob("*/models/*/model.*")))
 
 
 def test_a_deleted_version_frees_its_files_and_is_passed_over(tercel, imported, colours):
@@ -61,7 +61,7 @@ def test_a_model_goes_only_when_idle_and_its_jobs_are_not_a_namesakes(
     assert (own["model"], scored["model"]["version"]) == (None, None)
     assert learner["spec"]["init_from"] == own["id"]
     assert own["warnings"][-1]["code"] == "version_deleted"
-    tercel.predict(own["id"], next(colours.rglob("*.png"))).raise_for_status()
+    assert problem(tercel.predict(own["id"], next(colours.rglob("*.png"))), 409) == "no_checkpoint"
 
 
 def test_the_page_deletes_a_version_and_then_the_model(tercel, imported):

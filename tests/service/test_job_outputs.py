@@ -37,8 +37,10 @@ def test_the_log_tells_the_story(tercel, trained):
 
 def test_artifacts_can_be_fetched_but_nothing_beside_them(tercel, trained):
     base = f"/jobs/{trained['id']}/artifacts"
-    best = next(item for item in tercel.items(base) if item["name"].endswith("best.pt"))
-    assert len(tercel.get(best["url"]).content) == best["size"]
+    (model,) = [item for item in tercel.items(base) if item["name"].endswith("safetensors")]
+    assert len(tercel.get(model["url"]).content) == model["size"]
+    gone = tercel.get(f"{base}/attempt-1/checkpoints/best.pt")
+    assert model["name"] in gone.json()["detail"]
     for name in ("%2e%2e/%2e%2e/%2e%2e/tercel.db", f"/{tercel.home}/tercel.db", "a%00b"):
         assert problem(tercel.get(f"{base}/{name}"), 404) == "artifact_not_found"
 

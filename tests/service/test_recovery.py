@@ -19,6 +19,7 @@ def specs(root):
 def service(tmp_path_factory, root):
     """With a short lease, so that a lost job is noticed within seconds."""
     settings = {"TERCEL_LEASE_SECONDS": "4", "TERCEL_CHECKPOINT_SECONDS": "0.2"}
+    settings["TERCEL_KEEP_CHECKPOINTS_DAYS"] = "1"  # Finished jobs' last weights are compared.
     with running_tercel(tmp_path_factory.mktemp("home"), root, **settings) as running:
         yield running
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tercel_core.spec.job import JobSpec
 from tercel_core.state.models import registry
-from tercel_core.state.models.model_files import fetch_model
+from tercel_core.state.models.model_files import copy_whole, fetch_model
 from tercel_core.state.service import Service
 from tercel_worker.attempt import Attempt
 from tercel_worker.retries import retry_outages
@@ -40,5 +40,5 @@ def borrowed_model(spec: JobSpec, attempt: Attempt) -> Iterator[Path]:
 
 def pin_model(service: Service, reference: str, target: Path) -> registry.ModelSource:
     """Take a copy, as a running job's best checkpoint is soon replaced."""
-    copy = partial(service.store.copy_out, target=target)
+    copy = partial(copy_whole, target=target)
     return retry_outages(lambda: fetch_model(service, reference, copy))[0]

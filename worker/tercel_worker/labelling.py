@@ -3,6 +3,7 @@
 import json
 import uuid
 from collections import defaultdict
+from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -24,6 +25,7 @@ from tercel_core.spec.samples import INDEX_FILE
 from tercel_core.state import queues
 from tercel_core.state.datasets import corrections, datasets
 from tercel_core.state.jobs.dataset_orders import check_folder, index_key, listing_check
+from tercel_core.state.models.parts import part_keys
 from tercel_core.state.service import Service
 from tercel_core.state.storage.keys import captured_answer_key, queue_key
 from tercel_core.state.tables import CapturedImage, Dataset, LabellingQueue, StoredCorrection
@@ -84,7 +86,8 @@ def suggester_for(service: Service, dataset_id: str, files: CheckedFiles) -> Sug
         )
         return json.loads(path.read_bytes()) if path else None
 
-    name, bundle = f"{version.name}@{version.version}", _fetch(service, version.bundle)
+    name = f"{version.name}@{version.version}"
+    bundle = _fetch(service, version.bundle, part_keys(version.parts))
     return Suggester(name, bundle, files, [dataset_id, version.job_id], stored) if bundle else None
 
 
@@ -137,8 +140,8 @@ def _finish(attempt: Attempt, dataset_id: str) -> None:
         retry_outages(partial(queues.keep_current, attempt.service, dataset_id))
 
 
-def _fetch(service: Service, key: str | None) -> Path | None:
+def _fetch(service: Service, key: str | None, beside: Collection[str] = ()) -> Path | None:
     """None also for a file that has just been replaced. The job that did so orders another."""
     with suppress(NotFound):
-        return retry_outages(partial(service.store.fetch, key)) if key else None
+        return retry_outages(partial(service.store.fetch, key, beside)) if key else None
     return None

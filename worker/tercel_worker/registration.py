@@ -16,6 +16,8 @@ from tercel_core.spec.results import Promotion
 from tercel_core.spec.stages import WITHOUT
 from tercel_core.state.jobs.claims import Claim, has_published
 from tercel_core.state.models import registry
+from tercel_core.state.models.model_files import fetch_bundle
+from tercel_core.state.models.storing import store_split
 from tercel_core.state.models.versions import VersionFiles
 from tercel_core.state.retention import drop_earlier_attempts
 from tercel_core.state.service import Service
@@ -61,10 +63,9 @@ class VersionPublisher(Publisher):
             own = select(ModelVersion).filter_by(job_id=self._held.job_id)
             with self._service.database.read() as session:
                 files = VersionFiles.of(session.scalars(own).one())
-            self._service.store.put(trained.bundle, files.bundle)
+            assign = store_split(self._service.store, trained.bundle, files.bundle)
             with self._held.locked() as (session, _):
-                version = session.scalars(own).one()
-                version.bundle = files.bundle
+                assign(session, version := session.scalars(own).one())
                 version.runtimes = [check.model_dump() for check in trained.release.runtimes]
                 version.latency_ms = trained.release.latency_ms
             self._service.store.delete(files.unexported)
@@ -78,7 +79,7 @@ def _compare(
     if champion is None:
         return PromotionDecision(Promotion(promoted=True, detail="It is the first version."))
     try:
-        return compare_with_champion(trained, service.store.fetch(champion.bundle), context)
+        return compare_with_champion(trained, fetch_bundle(service.store, champion), context)
     except NotFound:
         return PromotionDecision(
             Promotion(promoted=False, detail="The champion's file is gone from the store.")

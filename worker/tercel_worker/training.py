@@ -1,6 +1,11 @@
 """The kinds of job that train, from their claim to their success."""
 
+from contextlib import suppress
+
+from sqlalchemy import or_
+
 from tercel_core.engine.checkpoints import Checkpoints
+from tercel_core.errors import Unavailable
 from tercel_core.pipeline.unlabelled import pin_unlabelled
 from tercel_core.runs.partial import GivenModels, run_fold, run_node, run_trial
 from tercel_core.runs.train import train
@@ -8,6 +13,7 @@ from tercel_core.spec.events import Resumed
 from tercel_core.spec.job import JobSpec, parse_spec
 from tercel_core.state.jobs import jobs, sweeps
 from tercel_core.state.jobs.children import fact
+from tercel_core.state.pruning import prune_due
 from tercel_core.state.tables import Job
 from tercel_worker.attempt import Attempt
 from tercel_worker.given_models import kept_model
@@ -60,6 +66,11 @@ def _publish(spec: JobSpec, attempt: Attempt) -> None:
     publisher = VersionPublisher(attempt.service, attempt.held, attempt.context, attempt.recorder)
     train(spec, attempt.context, attempt.splits, earlier, publisher, teacher)
     attempt.note(is_done=True)
+    with suppress(Unavailable):  # The worker's cleanup then does it.
+        prune_due(
+            attempt.service,
+            or_(Job.id == attempt.held.job_id, Job.parent_id == attempt.held.job_id),
+        )
 
 
 def _begin(spec: JobSpec, attempt: Attempt) -> tuple[JobSpec, GivenModels]:

@@ -23,7 +23,9 @@ from tercel_core.inference.bundle_file import BundleFile
 from tercel_core.spec.job import model_name, parse_spec
 from tercel_core.spec.results import Promotion
 from tercel_core.spec.serving import Release
-from tercel_core.state.models import registry
+from tercel_core.state.models import parts, registry
+from tercel_core.state.models.model_files import fetch_bundle, whole_bundle
+from tercel_core.state.models.storing import store_split
 from tercel_core.state.models.versions import VersionFiles
 from tercel_core.state.service import Service
 
@@ -48,9 +50,7 @@ def export_version(
         version = registry.version_of(session, name, number)
     headers = attachment(f"{version.name}-{number}.{SUFFIXES[format]}")
     if format == "bundle":
-        content = service.store.read(version.bundle)
-        headers["Content-Length"] = str(content.size)
-        return StreamingResponse(content.chunks, media_type=OCTETS, headers=headers)
+        return Response(whole_bundle(service.store, version), media_type=OCTETS, headers=headers)
     runtime = "onnxruntime-fp32" if precision == "fp32" else precision
     if not any(check["passed"] and runtime in check["name"] for check in version.runtimes):
         lacks = "ONNX export that agrees with PyTorch" if precision == "fp32" else "int8 graph"
@@ -58,7 +58,7 @@ def export_version(
         raise Conflict(
             "onnx_unavailable", f"This version has no {lacks}; its `runtimes` say why. {remedy}"
         )
-    graph = BundleFile(service.store.fetch(version.bundle)).graph(precision)
+    graph = BundleFile(fetch_bundle(service.store, version)).graph(precision)
     return Response(graph, media_type=OCTETS, headers=headers)
 
 
@@ -75,10 +75,10 @@ async def import_version(
         try:
             version = await run_in_threadpool(_describe, path, name)
             await request.app.state.inference.warm(Wanted(path))
+            added = await run_in_threadpool(_add, service, path, version)
         except RunFailed as error:
             detail = error.detail.replace(path.name, "The file").partition(" Restore it")[0]
             raise InvalidInput(error.code, f"{detail} Export it with format=bundle.") from None
-        added = await run_in_threadpool(_add, service, path, version)
     response.headers["Location"] = f"/models/{quote(added.name)}"
     return added
 
@@ -86,6 +86,8 @@ async def import_version(
 def _describe(path: Path, name: str) -> registry.NewVersion:
     file = BundleFile(path)
     with file.faults_named():
+        if file.is_split:
+            raise ValueError("it was copied from a store, and lacks its backbone")
         record, spec = file.record, parse_spec(file.record["spec"])
         classes = parse_spec({**spec.as_json(), "classes": record["classes"]}).classes
         release = Release.model_validate(record.get("release", {}))
@@ -112,14 +114,16 @@ def _add(service: Service, path: Path, version: registry.NewVersion) -> Imported
             row = registry.add_version(
                 session, version, Promotion(promoted=is_first, detail=detail)
             )
+            assign(session, row)
             session.flush()
             return ImportedView(**dict(VersionView.model_validate(row)), name=row.name)
 
-    service.store.put(path, version.bundle)
+    assign = store_split(service.store, path, version.bundle)
     try:
         with suppress(IntegrityError):  # Another has just made the name's first version.
             return commit()
         return commit()
     except Conflict:
         service.store.remove(f"models/{version.job_id}")
+        parts.remove_unused(service)
         raise

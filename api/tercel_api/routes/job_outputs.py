@@ -11,16 +11,21 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Header, HTTPException, Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
 from fastapi.sse import EventSourceResponse, ServerSentEvent
+from sqlalchemy import select
 from starlette.concurrency import run_in_threadpool
 
 from tercel_api.parameters import Page, Paged, TheJob, TheService
 from tercel_api.views import Artifact, MetricRow, SampleView
 from tercel_core.errors import NotFound
+from tercel_core.spec.results import MODEL_FILE
 from tercel_core.state.jobs import history, jobs
 from tercel_core.state.jobs.recording import artifact_url
+from tercel_core.state.models.model_files import whole_bundle
+from tercel_core.state.pruning import is_being_pruned, spare_keys
 from tercel_core.state.service import Service
 from tercel_core.state.storage.keys import job_key, key_within, log_key
-from tercel_core.state.tables import FINISHED, JobEvent
+from tercel_core.state.storage.store import Content
+from tercel_core.state.tables import FINISHED, Job, JobEvent, ModelVersion
 
 POLL_SECONDS = 0.25
 EVENTS_PER_READ = 500
@@ -92,9 +97,15 @@ def list_samples(
 
 @router.get("/artifacts")
 def list_artifacts(job: TheJob, service: TheService, paging: Paged) -> Page[Artifact]:
-    files = list(service.store.sizes(job_key(job.id)).items())
+    files = service.store.sizes(folder := job_key(job.id))
+    if is_being_pruned(service, job):
+        for key in spare_keys(job, [f"{folder}/{name}" for name in files]):
+            del files[key.removeprefix(f"{folder}/")]
+    if (version := _version_of(service, job)) and version.whole_bytes:
+        files[_model_name(job)] = version.whole_bytes
     return paging.sliced(
-        files, lambda f: Artifact(name=f[0], size=f[1], url=artifact_url(job.id, f[0]))
+        sorted(files.items()),
+        lambda f: Artifact(name=f[0], size=f[1], url=artifact_url(job.id, f[0])),
     )
 
 
@@ -104,13 +115,32 @@ def get_artifact(job: TheJob, name: str, service: TheService) -> Response:
         content = service.store.read(key_within(job_key(job.id), name))
     except NotFound:  # A later attempt has taken the earlier ones' files over.
         inherited = re.sub(r"^attempt-[0-9]+/", f"attempt-{job.attempt}/", name)
-        content = service.store.read(key_within(job_key(job.id), inherited))
+        if inherited == _model_name(job) and (version := _version_of(service, job)):
+            content = Content(len(whole := whole_bundle(service.store, version)), iter([whole]))
+        elif job.status == "succeeded" and name.endswith(".pt") and name == inherited:
+            raise NotFound(
+                "artifact_not_found",
+                f"There is no {name!r}. A job's checkpoints go when it succeeds, unless "
+                f"TERCEL_KEEP_CHECKPOINTS_DAYS is set. Its weights are in {_model_name(job)}.",
+            ) from None
+        else:
+            content = service.store.read(key_within(job_key(job.id), inherited))
     kind = mimetypes.guess_type(name)[0]
     return StreamingResponse(
         content.chunks,
         media_type=kind if kind in SHOWN_TYPES else "application/octet-stream",
         headers={**NO_SNIFFING, "Content-Length": str(content.size)},
     )
+
+
+def _model_name(job: Job) -> str:
+    return f"attempt-{job.attempt}/{MODEL_FILE}"
+
+
+def _version_of(service: Service, job: Job) -> ModelVersion | None:
+    """It has the job's model, once the job's own copy is pruned."""
+    with service.database.read() as session:
+        return session.scalar(select(ModelVersion).filter_by(job_id=job.id))
 
 
 def _next_events(service: Service, job_id: str, cursor: int) -> tuple[list[JobEvent], bool]:

@@ -16,6 +16,7 @@ from tercel_core.spec.job import model_name
 from tercel_core.state import model_removal, model_renaming
 from tercel_core.state.comparisons import Compared, compare_versions, incomparable_scores
 from tercel_core.state.models import champions, registry
+from tercel_core.state.models.model_files import fetch_bundle
 from tercel_core.state.service import Service
 from tercel_core.state.tables import Change, ModelVersion
 
@@ -157,7 +158,7 @@ async def _swap(
             row = registry.version_of(session, name, version)
             if how == "promotion":
                 registry.require_same_task(session, name, row.task)
-        return Wanted(service.store.fetch(row.bundle))
+        return Wanted(fetch_bundle(service.store, row))
 
     def commit() -> ModelView:
         with service.database.write() as session:

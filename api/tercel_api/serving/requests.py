@@ -14,7 +14,7 @@ from tercel_api.serving.pool import InferencePool
 from tercel_core.errors import InvalidInput, NotFound, TooLarge, listing
 from tercel_core.spec.serving import Mode
 from tercel_core.state.models import registry
-from tercel_core.state.models.model_files import fetch_model
+from tercel_core.state.models.model_files import fetch_bundle, fetch_model
 from tercel_core.state.service import Service
 
 # The mode, the least score of a box, whether several files may be one scan, and the previews.
@@ -55,7 +55,7 @@ def _choose(service: Service, reference: str | None) -> tuple[registry.ModelSour
     if not chosen:
         with service.database.read() as session:
             chosen = registry.only_model(session)
-    return fetch_model(service, chosen, service.store.fetch)
+    return fetch_model(service, chosen, fetch_bundle)
 
 
 async def _predict(request: Request, wanted: Wanted, files: Files) -> Answers:

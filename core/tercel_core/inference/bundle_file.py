@@ -1,9 +1,14 @@
-"""A bundle's file: safetensors, with a JSON record in its metadata. Reading it needs no torch."""
+"""A bundle's file: safetensors, with a JSON record in its metadata. Reading it needs no torch.
+
+A whole bundle has all its arrays. A split one, which `bundle_splitting` makes for the store, has
+its backbone in parts beside it, and no weight a second time in its graphs.
+"""
 
 import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +18,10 @@ from safetensors.numpy import save
 
 from tercel_core.errors import InvalidInput, NotFound, RunFailed
 from tercel_core.files import write_atomically
+from tercel_core.inference.weight_forms import FORMS
 
-BUNDLE_VERSION = 1
+WHOLE_VERSION, SPLIT_VERSION = 1, 2
+PARTS_FOLDER = "parts"
 # The prefix of arrays that are not weights. A weight's name never has a slash.
 ATTACHED = "attached/"
 OF_THE_TASK = "task/"
@@ -23,15 +30,24 @@ Arrays = dict[str, np.ndarray]
 
 
 def write_bundle(path: Path, record: dict[str, Any], weights: Arrays, attached: Arrays) -> None:
-    checksums = {name: _checksum({name: array}) for name, array in attached.items()}
+    checksums = {name: checksum({name: array}) for name, array in attached.items()}
     record = {
         **record,
-        "version": BUNDLE_VERSION,
-        "sha256": _checksum(weights),
+        "version": WHOLE_VERSION,
+        "sha256": checksum(weights),
         "attached": checksums,
     }
+    write_atomically(path, bundle_bytes(record, weights, attached))
+
+
+def bundle_bytes(record: dict[str, Any], weights: Arrays, attached: Arrays) -> bytes:
     arrays = weights | {ATTACHED + name: array for name, array in attached.items()}
-    write_atomically(path, save(arrays, {"tercel": json.dumps(record)}))
+    return save(arrays, {"tercel": json.dumps(record)})
+
+
+def part_name(digest: str) -> str:
+    """From the folder above a split bundle's own."""
+    return f"{PARTS_FOLDER}/{digest}.safetensors"
 
 
 class BundleFile:
@@ -42,17 +58,22 @@ class BundleFile:
             self._file = safe_open(path, "np")
             self.record: dict[str, Any] = json.loads(self._file.metadata()["tercel"])
             version = int(self.record["version"])
-        if version > BUNDLE_VERSION:
+        if version > SPLIT_VERSION:
             raise RunFailed(
                 "newer_format", f"{path.name} comes from a newer Tercel; upgrade this one."
             )
+        self.is_split = version == SPLIT_VERSION
 
     def weights(self) -> Arrays:
         with self.faults_named():
-            names = [name for name in self._file.keys() if not name.startswith(ATTACHED)]  # noqa: SIM118
-            return self._checked(
-                {n: self._file.get_tensor(n) for n in names}, self.record["sha256"]
-            )
+            found = {name: self._weight(name) for name in self._places}
+            return self._checked(found, self.record["sha256"])
+
+    def whole(self) -> bytes:
+        """The file as it was before it was split."""
+        record = {key: value for key, value in self.record.items() if key not in ("parts", "cuts")}
+        attached = {name: self.attached(name) for name in self.attached_names()}
+        return bundle_bytes(record | {"version": WHOLE_VERSION}, self.weights(), attached)
 
     def attached_names(self, prefix: str = "") -> list[str]:
         with self.faults_named():
@@ -61,6 +82,8 @@ class BundleFile:
     def attached(self, name: str) -> np.ndarray:
         with self.faults_named():
             array = self._file.get_tensor(ATTACHED + name)
+            if self.is_split and (cuts := self.record["cuts"].get(name)):
+                array = self._with_weights(array, cuts)
             return self._checked({name: array}, self.record["attached"][name])[name]
 
     def graph(self, precision: str) -> bytes:
@@ -89,8 +112,29 @@ class BundleFile:
                 "from a backup, or train again.",
             ) from None
 
-    def _checked(self, arrays: Arrays, checksum: str) -> Arrays:
-        if _checksum(arrays) != checksum:
+    @cached_property
+    def _places(self) -> dict[str, tuple[Any, str]]:
+        """Each weight's file, and its name there."""
+        names = [name for name in self._file.keys() if not name.startswith(ATTACHED)]  # noqa: SIM118
+        places = {name: (self._file, name) for name in names}
+        for prefix, digest in self.record["parts"].items() if self.is_split else ():
+            part = safe_open(self.path.parent.parent / part_name(digest), "np")
+            places |= {prefix + name: (part, name) for name in part.keys()}  # noqa: SIM118
+        return places
+
+    def _weight(self, name: str) -> np.ndarray:
+        file, there = self._places[name]
+        return np.asarray(file.get_tensor(there))
+
+    def _with_weights(self, rest: np.ndarray, cuts: list[tuple[int, str, str]]) -> np.ndarray:
+        pieces, start = [], 0
+        for end, name, form in cuts:
+            pieces += [rest[start:end], FORMS[form](self._weight(name)).ravel().view(np.uint8)]
+            start = end
+        return np.concatenate([*pieces, rest[start:]])
+
+    def _checked(self, arrays: Arrays, expected: str) -> Arrays:
+        if checksum(arrays) != expected:
             raise ValueError("its contents do not match their checksum")
         return arrays
 
@@ -99,7 +143,7 @@ def packed_digests(digests: set[str]) -> np.ndarray:
     return np.frombuffer(bytes.fromhex("".join(sorted(digests))), np.uint8).reshape(-1, 16)
 
 
-def _checksum(arrays: Arrays) -> str:
+def checksum(arrays: Arrays) -> str:
     digest = hashlib.sha256()
     for name in sorted(arrays):
         digest.update(arrays[name].ravel().data)

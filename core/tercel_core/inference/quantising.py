@@ -11,10 +11,11 @@ from torch import Tensor, nn
 
 from tercel_core.inference.backends import onnxruntime
 from tercel_core.inference.onnx_export import INPUT, quietly
+from tercel_core.inference.weight_forms import LARGEST_INT8, SMALLEST_PEAK, int8_columns
 
 # Other operations stay in floats, as do the last layers, which place boxes and rank classes.
 QUANTISED = ["Conv", "MatMul", "Add", "Relu", "MaxPool"]
-RUNTIME_DOMAIN, LARGEST_INT8, SMALLEST_PEAK = "com.microsoft", 127, 1e-12
+RUNTIME_DOMAIN = "com.microsoft"
 CONSTANTS = {
     "int8/step": np.array(1 / LARGEST_INT8, np.float32),
     "int8/zero": np.array(128, np.uint8),
@@ -44,10 +45,8 @@ def quantise_dynamically(graph: bytes, class_layer: str) -> bytes:
         if weight is None or len(weight.dims) != 2 or _is_in(node, class_layer):
             nodes.append(node)
             continue
-        values = numpy_helper.to_array(weight)
-        scales = np.abs(values).max(0).clip(min=SMALLEST_PEAK) / LARGEST_INT8
-        added[f"{weight.name}/int8"] = np.rint(values / scales).astype(np.int8)
-        added[f"{weight.name}/scales"] = scales
+        rounded, scales = int8_columns(numpy_helper.to_array(weight))
+        added[f"{weight.name}/int8"], added[f"{weight.name}/scales"] = rounded, scales
         nodes += _product_in_int8(node.input[0], weight.name, node.output[0])
     used = {output.name for output in model.graph.output}
     used.update(name for node in nodes for name in node.input)

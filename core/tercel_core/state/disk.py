@@ -4,17 +4,20 @@ from collections import Counter, defaultdict
 from typing import Literal
 
 from pydantic import BaseModel, Field
-from sqlalchemy import select, update
+from sqlalchemy import select
 
-from tercel_core.spec.results import MODEL_FILE
+from tercel_core.state.models import parts
+from tercel_core.state.models.registry import SOURCES, ModelSource
+from tercel_core.state.pruning import prune_job, spare_keys
 from tercel_core.state.service import Service
-from tercel_core.state.storage.keys import FOLDERS, attempt_key, dataset_key, job_key
-from tercel_core.state.tables import LIGHT_KINDS, PUBLISHING_KINDS, Dataset, Job, ModelVersion
+from tercel_core.state.storage.keys import FOLDERS, dataset_key, job_key
+from tercel_core.state.tables import LIGHT_KINDS, PUBLISHING_KINDS, Dataset, Job
 
 MOST_LISTED = 50
-Kind = Literal["version", "dataset", "job", "other"]
+Kind = Literal["version", "backbone", "dataset", "job", "other"]
 # Its kind, id and name.
 Owner = tuple[Kind, str, str]
+SHARED: Owner = ("backbone", "", "Backbones that several versions share")
 OTHER: Owner = ("other", "", "Files of no job, data set or version")
 
 
@@ -40,12 +43,13 @@ def usage(service: Service) -> DiskUsage:
     sizes, of_jobs = Counter[Owner](), defaultdict[str, dict[str, int]](dict)
     for key, size in service.store.usage(*FOLDERS):
         folder = "/".join(key.split("/")[:2])
-        sizes[owners.get(folder, OTHER)] += size
+        sizes[owners.get(key) or owners.get(folder, OTHER)] += size
         of_jobs[folder][key] = size
     prunable, by_kind = Counter[Owner](), Counter[str]()
-    for job_id, attempt in succeeded:
-        own = of_jobs[folder := job_key(job_id)]
-        prunable[owners.get(folder, OTHER)] += sum(own[k] for k in _spent(job_id, attempt, [*own]))
+    for job in succeeded:
+        own = of_jobs[folder := job_key(job.id)]
+        prunable[owners.get(folder, OTHER)] += sum(own[key] for key in spare_keys(job, own))
+    prunable[OTHER] += sum(size for k, size in of_jobs[parts.FOLDER].items() if k not in owners)
     for (kind, *_), size in sizes.items():
         by_kind[kind] += size
     largest = [
@@ -58,47 +62,32 @@ def usage(service: Service) -> DiskUsage:
 
 
 def prune(service: Service) -> None:
-    """A job's row names its final model before its other copies go, so a kill leaves it whole."""
-    for job_id, attempt in _succeeded(service):
-        keys = [key for key, _ in service.store.usage(job_key(job_id))]
-        if not (spent := _spent(job_id, attempt, keys)):
-            continue
-        with service.database.write() as session:
-            final = f"{attempt_key(job_id, attempt)}/{MODEL_FILE}"
-            session.execute(update(Job).filter_by(id=job_id, is_deleted=False).values(bundle=final))
-        for key in spent:
-            service.store.delete(key)
+    for job in _succeeded(service):
+        prune_job(service, job)
+    parts.remove_unused(service)
 
 
-def _spent(job_id: str, attempt: int, keys: list[str]) -> list[str]:
-    """The checkpoints that `train.checkpoint_interval` asked for stay."""
-    folder = attempt_key(job_id, attempt)
-    if f"{folder}/{MODEL_FILE}" not in keys:
-        return []
-    folders = (f"{folder}/checkpoints/", f"{folder}/bundles/")
-    folders += tuple(f"{attempt_key(job_id, earlier)}/" for earlier in range(1, attempt))
-    return [k for k in keys if k.startswith(folders) and not k.startswith(f"{folders[0]}epoch-")]
-
-
-def _succeeded(service: Service) -> list[tuple[str, int]]:
-    ended = select(Job.id, Job.attempt).filter_by(status="succeeded", is_deleted=False)
+def _succeeded(service: Service) -> list[Job]:
+    ended = select(Job).filter_by(status="succeeded", is_deleted=False)
     with service.database.read() as session:
-        rows = session.execute(ended.where(Job.kind.in_(PUBLISHING_KINDS)))
-        return [(job_id, attempt) for job_id, attempt in rows]
+        return list(session.scalars(ended.where(Job.kind.in_(PUBLISHING_KINDS))))
 
 
 def _owners(service: Service) -> dict[str, Owner]:
-    """By folder. A check counts for its data set, and a trial for its sweep."""
+    """By folder, or a part's key. A check counts for its data set, and a trial for its sweep."""
     found: dict[str, Owner] = {}
     with service.database.read() as session:
-        versions = select(ModelVersion.name, ModelVersion.version, ModelVersion.bundle)
-        for name, number, bundle in session.execute(versions):
-            found[bundle.rpartition("/")[0]] = "version", f"{name}@{number}", f"{name}@{number}"
+        for version in (ModelSource(*row) for row in session.execute(SOURCES)):
+            own: Owner = "version", version.reference, version.reference
+            found[version.bundle.rpartition("/")[0]] = own
+            found |= {
+                key: SHARED if key in found else own for key in parts.part_keys(version.parts)
+            }
         for dataset_id, name in session.execute(select(Dataset.id, Dataset.name)):
             found[dataset_key(dataset_id)] = "dataset", dataset_id, name
         jobs = select(Job.id, Job.kind, Job.name, Job.parent_id, Job.dataset_id)
         for job in session.execute(jobs.order_by(Job.number)):
-            own: Owner = "job", job.id, job.name
+            own = "job", job.id, job.name
             if job.kind in LIGHT_KINDS:
                 own = found.get(dataset_key(job.dataset_id), OTHER)
             found[job_key(job.id)] = (

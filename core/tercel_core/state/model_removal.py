@@ -7,7 +7,7 @@ from tercel_core.errors import Conflict, listing
 from tercel_core.spec.results import Notice
 from tercel_core.state.jobs import history
 from tercel_core.state.jobs.subjects import is_of_model
-from tercel_core.state.models import registry
+from tercel_core.state.models import parts, registry
 from tercel_core.state.models.versions import VersionFiles
 from tercel_core.state.service import Service
 from tercel_core.state.tables import (
@@ -36,6 +36,7 @@ def delete_version(service: Service, name: str, number: int) -> None:
             )
         folder = _drop(session, registry.version_of(session, name, number))
     service.store.remove(folder)
+    parts.remove_unused(service)
 
 
 def delete_model(service: Service, name: str, champion: int | None) -> None:
@@ -57,6 +58,7 @@ def delete_model(service: Service, name: str, champion: int | None) -> None:
         session.delete(model)
     for folder in folders:
         service.store.remove(folder)
+    parts.remove_unused(service)
 
 
 def _drop(session: Session, version: ModelVersion) -> str:

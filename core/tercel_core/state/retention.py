@@ -1,38 +1,17 @@
-"""Frees the space of what can no longer be needed. Model versions have files of their own."""
+"""Frees the space of what a crash has left behind."""
 
 import re
 import time
 from contextlib import suppress
-from datetime import timedelta
 
-from sqlalchemy import exists, select, update
-from sqlalchemy.orm import aliased
+from sqlalchemy import select
 
 from tercel_core.state.service import Service
 from tercel_core.state.storage.keys import attempt_key
-from tercel_core.state.tables import CLAIMED, FINISHED, Job, now
+from tercel_core.state.tables import CLAIMED, Job
 
-JOBS_PER_ROUND = 200
 ABANDONED_SECONDS = 3600
 ATTEMPT = re.compile(r"jobs/(\w+)/(?:logs/)?\.?attempt-(\d+)(?:-node-\d+)?(?:\.txt)?")
-
-
-def drop_old_checkpoints(service: Service) -> None:
-    """Of succeeded jobs, as any other can be resumed. A child's go once its parent needs none."""
-    due, parent = now() - timedelta(days=service.settings.keep_checkpoints_days), aliased(Job)
-    is_old = (Job.status == "succeeded") & (Job.finished_at <= due) & Job.parent_id.is_(None)
-    is_spent = Job.status.in_(FINISHED) & (
-        Job.child["is_spent"].as_boolean()
-        | exists().where(parent.id == Job.parent_id, parent.status == "succeeded")
-    )
-    old = select(Job.id, Job.attempt).where(is_old | is_spent, ~Job.is_pruned)
-    with service.database.read() as session:
-        rows = session.execute(old.limit(JOBS_PER_ROUND)).all()
-    for job_id, attempt in rows:
-        service.store.remove(f"{attempt_key(job_id, attempt)}/checkpoints")
-        drop_earlier_attempts(service, job_id, attempt)
-        with service.database.write() as session:
-            session.execute(update(Job).filter_by(id=job_id).values(is_pruned=True))
 
 
 def drop_earlier_attempts(service: Service, job_id: str, attempt: int) -> None:

@@ -53,7 +53,7 @@ class Settings(BaseSettings):
     lease_seconds: float = Field(60, ge=1)
     checkpoint_seconds: float = Field(60, gt=0)
     stall_minutes: float = Field(60, gt=0)
-    keep_checkpoints_days: float = Field(30, ge=0, le=100_000)
+    keep_checkpoints_days: float | None = Field(None, ge=0, le=100_000)
     node_interface: str = "lo"
     shard_images: int = Field(2000, ge=1)
     jobs_per_worker: int | None = Field(None, ge=1)

@@ -3,7 +3,19 @@
 from datetime import UTC, datetime
 from typing import Any, ClassVar, Literal
 
-from sqlalchemy import JSON, DateTime, Dialect, Double, Index, String, TypeDecorator, desc, false
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    DateTime,
+    Dialect,
+    Double,
+    Index,
+    String,
+    TypeDecorator,
+    desc,
+    false,
+    true,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 Status = Literal["queued", "running", "cancelling", "succeeded", "failed", "cancelled"]
@@ -97,6 +109,8 @@ class Job(Noted, Base):
     lease_until: Mapped[datetime | None]
     stop_requested: Mapped[bool] = mapped_column(default=False)
     is_pruned: Mapped[bool] = mapped_column(default=False)
+    # It is from a release that kept a succeeded job's checkpoints, so they go only if asked.
+    keeps_files: Mapped[bool] = mapped_column(default=False, server_default=true())
     # Its files are gone, and only its model version still leads to it.
     is_deleted: Mapped[bool] = mapped_column(default=False, server_default=false())
     event_count: Mapped[int] = mapped_column(default=0)
@@ -303,6 +317,9 @@ class ModelVersion(Noted, Base):
     metrics: Mapped[Json]
     promotion: Mapped[Json]
     bundle: Mapped[str]
+    # Of a split bundle: the digests of its parts, and its size when it is whole.
+    parts: Mapped[list[str]] = mapped_column(default=list, server_default="[]")
+    whole_bytes: Mapped[int | None] = mapped_column(BigInteger)
     spec: Mapped[Json]
     data_revision: Mapped[str | None]
     runtimes: Mapped[list[Json]]

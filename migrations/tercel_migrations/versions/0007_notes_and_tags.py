@@ -1,4 +1,4 @@
-"""Jobs, data sets and versions have notes and tags, and a version keeps its deleted job's row."""
+"""Housekeeping: notes and tags, a deleted job's row for its version, and split bundles."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -14,3 +14,10 @@ def upgrade() -> None:
     op.add_column(
         "jobs", sa.Column("is_deleted", sa.Boolean, nullable=False, server_default=sa.false())
     )
+    op.add_column(
+        "jobs", sa.Column("keeps_files", sa.Boolean, nullable=False, server_default=sa.true())
+    )
+    op.add_column(
+        "model_versions", sa.Column("parts", sa.JSON, nullable=False, server_default="[]")
+    )
+    op.add_column("model_versions", sa.Column("whole_bytes", sa.BigInteger))

@@ -1,15 +1,18 @@
 """Follows one attempt's events and hands them to a tracker."""
 
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from tercel_core.errors import NotFound, Unavailable
-from tercel_core.spec.results import BadCase, scalars
+from tercel_core.spec.results import MODEL_FILE, BadCase, scalars
 from tercel_core.state.jobs import history, jobs
 from tercel_core.state.jobs.claims import Claim
 from tercel_core.state.jobs.recording import key_of_url
 from tercel_core.state.models import registry
+from tercel_core.state.models.model_files import copy_whole
 from tercel_core.state.storage.store import Store
 from tercel_core.state.tables import CLAIMED, PUBLISHING_KINDS, JobEvent, Json
 from tercel_worker.retries import retry_outages
@@ -97,8 +100,10 @@ class Relay:
             job = jobs.get(session, self._held.job_id)
             if job.kind not in PUBLISHING_KINDS:
                 return
-            bundle = registry.resolve(session, job.id).bundle
-        tracker.keep_model(self._store.fetch(bundle))
+            source = registry.resolve(session, job.id)
+        with tempfile.TemporaryDirectory(prefix="tercel-") as folder:
+            copy_whole(self._store, source, bundle := Path(folder, MODEL_FILE))
+            tracker.keep_model(bundle)
 
     def _show(self, name: str, captions: dict[str, str], step: int, tracker: Tracker) -> None:
         # A tracker that lags finds the pictures of superseded checkpoints gone.

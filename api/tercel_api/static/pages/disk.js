@@ -5,7 +5,7 @@ import { h } from "../common/dom.js";
 import { card, figure, heading, link, table } from "../common/parts.js";
 import { writeButton } from "../common/writes.js";
 
-const KINDS = { version: "Model version", job: "Job", dataset: "Data set", other: "Other file" };
+const KINDS = { version: "Model version", backbone: "Shared backbone", job: "Job", dataset: "Data set", other: "Other file" };
 const size = (bytes) => (bytes < 1e9 ? `${(bytes / 1e6).toFixed(1)} MB` : `${(bytes / 1e9).toFixed(1)} GB`);
 
 function address({ kind, id }) {

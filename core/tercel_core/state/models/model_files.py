@@ -1,19 +1,27 @@
 """Gets the file that a model reference stands for."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeVar
 
 from tercel_core.errors import NotFound
+from tercel_core.files import write_atomically
+from tercel_core.inference.bundle_file import BundleFile
 from tercel_core.state.models import registry
+from tercel_core.state.models.parts import part_keys
+from tercel_core.state.models.registry import ModelSource
 from tercel_core.state.service import Service
+from tercel_core.state.storage.store import Store
+from tercel_core.state.tables import ModelVersion
 
 File = TypeVar("File")
+Model = ModelSource | ModelVersion
 
 
 def fetch_model(
-    service: Service, reference: str, get: Callable[[str], File]
-) -> tuple[registry.ModelSource, File]:
-    """`get` is given the bundle's key, and again if a running job has just replaced that."""
+    service: Service, reference: str, get: Callable[[Store, ModelSource], File]
+) -> tuple[ModelSource, File]:
+    """`get` is called again if a running job has just replaced the bundle."""
     missing = None
     while True:
         with service.database.read() as session:
@@ -21,6 +29,19 @@ def fetch_model(
         if source == missing:
             raise NotFound("bundle_missing", f"The file of {reference} is gone. Restore a backup.")
         try:
-            return source, get(source.bundle)
+            return source, get(service.store, source)
         except NotFound:
             missing = source
+
+
+def fetch_bundle(store: Store, model: Model) -> Path:
+    """To be read where it lies, as it may be split."""
+    return store.fetch(model.bundle, part_keys(model.parts))
+
+
+def whole_bundle(store: Store, model: Model) -> bytes:
+    return BundleFile(fetch_bundle(store, model)).whole()
+
+
+def copy_whole(store: Store, model: Model, target: Path) -> None:
+    write_atomically(target, whole_bundle(store, model))

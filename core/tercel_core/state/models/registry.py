@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 
 from sqlalchemy import ColumnElement, bindparam, select
 from sqlalchemy.orm import Session
@@ -25,6 +25,11 @@ class ModelSource:
     job_id: str
     task: str
     bundle: str
+    parts: list[str] = field(default_factory=list, compare=False)
+
+    @classmethod
+    def of(cls, version: ModelVersion) -> "ModelSource":
+        return cls(*(getattr(version, each.name) for each in fields(cls)))
 
     @property
     def reference(self) -> str:
@@ -44,7 +49,7 @@ class NewVersion:
 
 
 # Every prediction asks this, so it is built once and leaves the large columns alone.
-SOURCES = select(*(getattr(ModelVersion, field.name) for field in fields(ModelSource)))
+SOURCES = select(*(getattr(ModelVersion, each.name) for each in fields(ModelSource)))
 CHAMPION = SOURCES.join(
     NamedModel,
     (NamedModel.name == ModelVersion.name) & (NamedModel.champion == ModelVersion.version),
@@ -64,7 +69,7 @@ def resolve(session: Session, reference: str) -> ModelSource:
         found = version_of(session, match[1], int(match[2]))
     else:
         found = version_of(session, reference, named(session, reference).champion)
-    return ModelSource(found.name, found.version, found.job_id, found.task, found.bundle)
+    return ModelSource.of(found)
 
 
 def only_model(session: Session) -> str:

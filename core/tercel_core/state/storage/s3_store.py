@@ -4,7 +4,7 @@ import os
 import shutil
 import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from functools import cached_property
@@ -17,7 +17,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 from tercel_core.errors import NotFound, RunFailed, Unavailable
-from tercel_core.files import atomic_path, evict_oldest, fingerprint
+from tercel_core.files import atomic_path, evict_oldest, fingerprint, visible_files
 from tercel_core.state.storage.keys import FOLDERS, no_artifact
 from tercel_core.state.storage.outbox import Outbox
 from tercel_core.state.storage.store import CHUNK_BYTES, Content, Store
@@ -69,16 +69,20 @@ class S3Store(Store):
 
         return Content(answer["ContentLength"], chunks())
 
-    def fetch(self, key: str) -> Path:
-        path = self._fetched / f"{fingerprint(self.location(key))}{Path(key).suffix}"
+    def fetch(self, key: str, beside: Collection[str] = ()) -> Path:
+        folder = self._fetched / fingerprint(self.location(""))
+        paths = {each: folder / each for each in (key, *beside)}
         with suppress(FileNotFoundError):
-            os.utime(path)
-            return path
+            for path in paths.values():
+                os.utime(path)
+            return paths[key]
         with self._fetching:  # Or many requests for a new model would each download it.
-            if not path.exists():
-                self.copy_out(key, path)
-                evict_oldest(self._fetched.glob("[!.]*"), path, self._fetched_limit)
-        return path
+            for each, path in paths.items():
+                if not path.exists():
+                    self.copy_out(each, path)
+            fetched = [self._fetched / name for name in visible_files(self._fetched)]
+            evict_oldest(fetched, {*paths.values()}, self._fetched_limit)
+        return paths[key]
 
     def copy_out(self, key: str, target: Path) -> None:
         with atomic_path(target) as temporary, temporary.open("wb") as file:

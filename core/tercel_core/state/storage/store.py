@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -47,8 +47,11 @@ class Store(ABC):
     def read(self, key: str) -> Content: ...
 
     @abstractmethod
-    def fetch(self, key: str) -> Path:
-        """A local file to read, for a key whose content never changes."""
+    def fetch(self, key: str, beside: Collection[str] = ()) -> Path:
+        """A local file to read, for a key whose content never changes.
+
+        The keys `beside` it are made local too, at the same relative places.
+        """
 
     @abstractmethod
     def copy_out(self, key: str, target: Path) -> None: ...
@@ -122,7 +125,7 @@ class FolderStore(Store):
         size = os.fstat(file.fileno()).st_size
         return Content(size, _chunks(file, size))
 
-    def fetch(self, key: str) -> Path:
+    def fetch(self, key: str, beside: Collection[str] = ()) -> Path:
         if self.path(key).is_symlink() or not self.path(key).is_file():
             raise no_artifact(key)
         return self.path(key)
