@@ -5,14 +5,12 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-import psutil
-
 from benchmarks.common import conclude, hardware
 from testkit.deployments import Deployment, deployed
 from testkit.environment import scratch
 from testkit.tiny_jobs import tiny_spec
 
-MINUTES, STEPS = 2, 100
+MINUTES, STEPS = 2, 40
 SPACE = {"train.lr": {"low": 1e-4, "high": 1e-2, "log": True}}
 
 
@@ -29,9 +27,8 @@ def until(holds: Callable[[], object]) -> None:
 
 def pin_workers(at: Deployment) -> None:
     """Each worker gets one core, which the processes that it starts inherit."""
-    workers = (c for name, c in at.composition.containers.items() if name.startswith("worker"))
-    for core, container in zip(sorted(os.sched_getaffinity(0)), workers, strict=False):
-        main = psutil.Process(container.process.pid)
+    workers = at.processes("tercel_worker")
+    for core, main in zip(sorted(os.sched_getaffinity(0)), workers, strict=False):
         for thread in (t for p in (main, *main.children(recursive=True)) for t in p.threads()):
             with suppress(ProcessLookupError):
                 os.sched_setaffinity(thread.id, {core})
@@ -39,11 +36,14 @@ def pin_workers(at: Deployment) -> None:
 
 def whole_trials(at: Deployment, spec: dict, workers: int) -> int:
     """Those that took all their steps within the budget."""
-    until(lambda: len(at.items("/workers")) == workers)
+    at.wait(at.submit(spec))  # Until then, the workers are still loading torch.
+    pin_workers(at)
     job_id = at.submit(sweep_of(spec, max_minutes=MINUTES))
     while not at.job(job_id)["finished_at"]:
         time.sleep(3)  # Asking often would take time from the workers.
     trials = at.items("/jobs", parent=job_id)
+    seconds = [trial["seconds"] for trial in at.items(f"/jobs/{job_id}/trials")]
+    print(f"With {workers} at work, the trials take {[round(each) for each in seconds]} s")
     return sum(t["status"] == "succeeded" and t["progress"]["step"] == STEPS for t in trials)
 
 
@@ -69,19 +69,18 @@ def survives_kills(at: Deployment, spec: dict, count: int = 10) -> dict[str, boo
 
 def main() -> None:
     with scratch() as data:
-        spec = tiny_spec("classification", data, STEPS, image_size=64, batch_size=16)
+        spec = tiny_spec("classification", data, STEPS, image_size=192, batch_size=16)
         spec["train"] |= {"epochs": STEPS // 2, "max_steps_per_epoch": 2, "eval_interval": 10}
+        # Embedded, as the production stack's servers would take their time from the second core.
+        counts = {}
+        for workers in (2, 1):
+            with deployed("embedded", data, workers) as at:
+                counts[workers] = whole_trials(at, spec, workers)
+        print(f"On {hardware()}, in {MINUTES} minutes: {counts[1]} trials by one worker, and")
+        print(f"{counts[2]} by two, which is x{counts[2] / counts[1]:.2f}", flush=True)
         with deployed("production", data, TERCEL_LEASE_SECONDS="8") as at:
-            at.wait(at.submit(spec))  # Until then, the workers are still loading torch.
-            pin_workers(at)
-            by_two = whole_trials(at, spec, 2)
-            with at.composition.restarts:
-                at.composition.containers["worker-2"].stop()
-                by_one = whole_trials(at, spec, 1)
-            print(f"On {hardware()}, in {MINUTES} minutes: {by_one} trials by one worker, and")
-            print(f"{by_two} by two, which is x{by_two / by_one:.2f}", flush=True)
             checks = survives_kills(at, spec)
-    conclude({"two workers run 1.7 times as many trials": by_two >= 1.7 * by_one} | checks)
+    conclude({"two workers run 1.7 times as many trials": counts[2] >= 1.7 * counts[1]} | checks)
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ Params = dict[str, Any]
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
+warnings.filterwarnings("ignore", "Target and region quantiles")  # Equal scores, as on easy data.
 
 
 @dataclass(frozen=True)
