@@ -20,7 +20,10 @@ REAL = {
     "classification": ("plantvillage-potato", RESNET | {"max_error_rate": 0.02}),
     # A plain ResNet-18 at 224 pixels, as other servers' figures are given for.
     "resnet": ("plantvillage-potato", {"recipe": "plant-village", "train": {"epochs": 1}}),
-    "transformer": ("plantvillage-potato", {"network": PROBE, "train": {"image_size": 168, "head_images": 300}}),
+    "transformer": (
+        "plantvillage-potato",
+        {"network": PROBE, "train": {"image_size": 168, "head_images": 300}},
+    ),
     "detector": ("bccd", {"train": {"max_minutes": 4}}),
     "segmentation": ("msd-hippocampus", {"train": {"max_minutes": 3}}),
     "detection": ("bccd", RESNET | {"train": {"max_minutes": 3}}),

@@ -10,6 +10,7 @@ from prometheus_client import CollectorRegistry
 
 from tercel_api import problems
 from tercel_api.guard import AccessMiddleware
+from tercel_api.lookups import Lookups
 from tercel_api.observe import ObservabilityMiddleware
 from tercel_api.routes import (
     additions,
@@ -75,7 +76,7 @@ def create_app(service: Service, exposed: bool = False) -> FastAPI:
         redoc_url=None,
         strict_content_type=False,
     )
-    app.state.service = service
+    app.state.service, app.state.lookups = service, Lookups(service.database)
     app.state.capture, app.state.drift = Capturer(service), DriftMonitor(service)
     problems.install(app)
     app.add_middleware(AccessMiddleware, service=service, exposed=exposed)

@@ -2,14 +2,15 @@
 
 import ipaddress
 import re
+from functools import partial
 from urllib.parse import urlsplit
 
-from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import cookie_parser
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tercel_api import bodies
+from tercel_api.lookups import Lookups
 from tercel_api.problems import problem_for
 from tercel_core.errors import Forbidden, TercelError, Unauthenticated
 from tercel_core.state.access import tokens
@@ -66,9 +67,7 @@ class AccessMiddleware:
             # Overload is checked before the token, which costs a database query.
             if is_prediction(scope["path"]):
                 scope["app"].state.inference.admission.require_place()
-            access = await run_in_threadpool(
-                self._authorize, scope["method"], scope["path"], headers
-            )
+            access = await self._authorize(scope, headers)
             scope.setdefault("state", {})["token_scope"] = access
             bodies.require_within(int(headers.get("content-length", 0)), limit)
         except TercelError as error:
@@ -89,13 +88,19 @@ class AccessMiddleware:
             return int(self._service.settings.max_dataset_gb * 2**30)
         return None
 
-    def _authorize(self, method: str, path: str, headers: Headers) -> str | None:
-        """Gives the token's scope, or None where no token is needed."""
-        bearer = bearer_token(headers.get("authorization", ""))
-        secret = bearer or cookie_parser(headers.get("cookie", "")).get(COOKIE)
+    def _look_up(self, secret: str | None) -> tuple[bool, str | None]:
+        """Whether a token is needed, and this one's scope."""
         with self._service.database.read() as session:
             self._needs_token = needs_token = self._needs_token or tokens.any_ever_made(session)
-            scope = tokens.scope_of(session, secret) if needs_token and secret else None
+            return needs_token, tokens.scope_of(session, secret) if needs_token and secret else None
+
+    async def _authorize(self, request: Scope, headers: Headers) -> str | None:
+        """Gives the token's scope, or None where no token is needed."""
+        method, path = request["method"], request["path"]
+        lookups: Lookups = request["app"].state.lookups
+        bearer = bearer_token(headers.get("authorization", ""))
+        secret = bearer or cookie_parser(headers.get("cookie", "")).get(COOKIE)
+        needs_token, scope = await lookups.get(("token", secret), partial(self._look_up, secret))
         if not needs_token:
             self._refuse_web_pages(method, headers)
             return None

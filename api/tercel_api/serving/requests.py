@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 
 from fastapi import Request
@@ -9,6 +10,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from tercel_api import bodies
+from tercel_api.lookups import Lookups
 from tercel_api.serving.messages import Answers, Files, Wanted
 from tercel_api.serving.pool import InferencePool
 from tercel_core.errors import InvalidInput, NotFound, TooLarge, listing
@@ -28,16 +30,18 @@ async def answer(
 ) -> tuple[registry.ModelSource, Answers]:
     service: Service = request.app.state.service
     pool: InferencePool = request.app.state.inference
+    lookups: Lookups = request.app.state.lookups
     largest = int(service.settings.max_upload_mb * 2**20)
     with pool.admission.memory(int(request.headers.get("content-length", 0))) as hold:
-        source, bundle = await run_in_threadpool(_choose, service, reference)
+        choose = partial(_choose, service, reference)
+        source, bundle = await lookups.get(("model", reference), choose)
         files, options = await read(bodies.unpacked(request, largest, hold))
         is_observed = service.settings.watch_drift or request.app.state.capture.is_on(source)
         with pool.admission.place():
             try:
                 answers = await _predict(request, Wanted(bundle, *options, is_observed), files)
             except NotFound:  # A running job has replaced its best checkpoint meanwhile.
-                source, bundle = await run_in_threadpool(_choose, service, reference)
+                source, bundle = await run_in_threadpool(choose)
                 answers = await _predict(request, Wanted(bundle, *options, is_observed), files)
     failures = [error for _, error in answers.items if error]
     if len(failures) == len(answers.items):

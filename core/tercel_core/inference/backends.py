@@ -59,6 +59,6 @@ def openvino_session(graph: bytes, precision: str, threads: int, streams: int) -
     def run(values: np.ndarray) -> list[np.ndarray]:
         if not hasattr(own, "request"):
             own.request = compiled.create_infer_request()
-        return list(own.request.infer([values]).to_tuple())
+        return list(own.request.infer(values, share_inputs=True).to_tuple())
 
     return run
