@@ -141,6 +141,18 @@ def test_a_spent_budget_does_the_same(database):
     assert [trial.stop_requested for trial in sweep.trials()] == [True]
 
 
+@pytest.mark.parametrize(("latency_ms", "count"), [(10, 2), (200, 1)])
+def test_it_leaves_the_time_to_test_a_slow_leader(database, latency_ms, count):
+    sweep = Driven(database, max_minutes=10)
+    with (held := sweep.start()).locked() as (session, trial):
+        trial.splits = {"train": 9, "val": 200, "test": 1000}
+        trial.candidates = [{"latency_ms": latency_ms, "chosen": True}]
+        job = jobs.get(session, sweep.id, lock=True)
+        job.sweep = job.sweep | {"seconds": 300}
+    sweep.end(held)
+    assert len(sweep.trials()) == count
+
+
 def test_it_is_cancelled_resumed_and_deleted_as_a_whole(database):
     sweep = Driven(database)
     sweep.end(sweep.start())

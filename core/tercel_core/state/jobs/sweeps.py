@@ -129,7 +129,17 @@ class Sweep:
         budget = 60 * (self._state.first_minutes or 0)
         left = budget - _seconds(first) if first.status == "succeeded" else 0
         planned = max(CLOSING_SHARE * budget, min(left, MOST_CLOSING_SHARE * budget))
-        return min(max(planned, CLOSING_SECONDS), total / 3)
+        usual = min(max(planned, CLOSING_SECONDS), total / 3)
+        return max(usual, min(self._seconds_to_score_leader(), MOST_CLOSING_SHARE * total))
+
+    def _seconds_to_score_leader(self) -> float:
+        """It may be far slower than the first trial's network. Its checks validate twice."""
+        if self._state.leader is None:
+            return 0
+        leader = self._trials[self._state.leader]
+        latencies = [each["latency_ms"] or 0 for each in leader.candidates or () if each["chosen"]]
+        splits = leader.splits or {}
+        return sum(latencies) / 1000 * (2 * splits.get("val", 0) + splits.get("test", 0))
 
     def _share_done(self) -> float:
         by_time = self._state.seconds / (60 * (self._search.max_minutes or math.inf))
