@@ -20,6 +20,7 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=5)
     parser.add_argument("--trials", type=int, default=8)
     parser.add_argument("--only", choices=list(METRICS))
+    parser.add_argument("--without", help="sweep, random or defaults")
     options, checks = parser.parse_args(), {}
     search = {"max_minutes": options.minutes, "trials": options.trials}
     ways = {
@@ -27,6 +28,7 @@ def main() -> None:
         "random": {"kind": "sweep", "search": search | {"sampler": "random", "prune": False}},
         "defaults": {"train": {"max_minutes": options.minutes}},
     }
+    ways.pop(options.without, None)
     print(f"On {hardware()}:")
     for name in [options.only] if options.only else METRICS:
         for way, fields in ways.items():

@@ -104,6 +104,8 @@ class Workspace(Reporter):
     data_roots: list[Path] | None
     holds: list[object]
     started: float
+    # A sweep's trial stops before closing, which the sweep then does for the winner alone.
+    is_trial: bool = False
 
     def elapsed(self) -> float:
         return time.monotonic() - self.started
@@ -141,3 +143,4 @@ class RunContext(Workspace):
     # Of one of the library's data sets, up to a revision or else the latest.
     growth: Callable[[str, int | None], Growth] = lambda dataset_id, revision: Growth()
     nodes: Nodes | None = None
+    is_trial: bool = False

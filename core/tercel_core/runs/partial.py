@@ -30,6 +30,7 @@ Fold = tuple[int, int]
 
 def run_trial(spec: JobSpec, context: RunContext, memory: SplitMemory, given: GivenModels) -> None:
     """It ends where verifying begins, so `train` on a copy of its folder goes on from there."""
+    context.is_trial = True
     read = read_for_training(spec, context, memory)
     _, fitted, _ = fit_best(*read, context, *given, Publisher())
     conclude([fitted.weights_moved, fitted.resume_loads], context)
