@@ -79,7 +79,7 @@ def searched(
 
 def test_a_trial_affords_a_backbone_whose_testing_its_sweep_pays_for():
     job, trial = (searched("classification", 2000, 2, scored=3000, is_trial=t) for t in (0, 1))
-    assert ("DINOv2" in next(iter(job)), "DINOv2" in next(iter(trial))) == (False, True)
+    assert ["DINOv2" in " ".join(names) for names in (job, trial)] == [False, True]
 
 
 def test_classifiers_go_from_cheap_to_costly():
