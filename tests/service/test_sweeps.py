@@ -27,6 +27,7 @@ def test_only_the_winner_is_tested_and_published(tercel, sweep, colours):
     assert [(t["number"], t["status"]) for t in trials] == [(0, "succeeded"), (1, "succeeded")]
     assert (defaults["params"], winner["params"]["train.lr"]) == ({}, 3e-3)
     assert sweep["metrics"]["val"]["accuracy"] == winner["value"] > defaults["value"]
+    assert tercel.job(winner["job_id"])["candidates"][0]["latency_ms"] > 0
     assert (sweep["spec"]["train"]["lr"], sweep["sweep"]["leader"]) == (3e-3, 1)
     low, high = sweep["metrics"]["test"]["intervals"]["accuracy"]
     assert low <= sweep["metrics"]["test"]["accuracy"] <= high

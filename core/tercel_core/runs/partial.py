@@ -10,15 +10,18 @@ from tercel_core.data.split import SplitMemory, require_trainable
 from tercel_core.engine.checkpoints import Checkpoints
 from tercel_core.engine.precision import choose_device
 from tercel_core.errors import InvalidInput, RunFailed
+from tercel_core.inference.bundle import load_bundle
 from tercel_core.pipeline.distributed.launch import help_to_fit
 from tercel_core.pipeline.publish import Publisher
 from tercel_core.pipeline.records import Plan
 from tercel_core.pipeline.resume import data_revision
+from tercel_core.pipeline.search.listing import time_candidate
 from tercel_core.pipeline.testing import score_test_split
 from tercel_core.pipeline.validation import forget_bests
 from tercel_core.pipeline.verify import conclude, verify
 from tercel_core.runs.train import fit_best, read_for_training
 from tercel_core.spec.dataset import SplitSpec
+from tercel_core.spec.events import Compared
 from tercel_core.spec.job import JobSpec
 from tercel_core.tasks.base import AnyTask
 
@@ -32,8 +35,13 @@ def run_trial(spec: JobSpec, context: RunContext, memory: SplitMemory, given: Gi
     """It ends where verifying begins, so `train` on a copy of its folder goes on from there."""
     context.is_trial = True
     read = read_for_training(spec, context, memory)
-    _, fitted, _ = fit_best(*read, context, *given, Publisher())
+    plan, fitted, tried = fit_best(*read, context, *given, Publisher())
     conclude([fitted.weights_moved, fitted.resume_loads], context)
+    # Its sweep works out from this how long testing it would take.
+    for candidate in (each for each in tried if each.chosen and each.latency_ms is None):
+        model = load_bundle(context.output / fitted.best.bundle).model
+        time_candidate(candidate, plan, model, context)
+        context.emit(Compared(candidates=tried))
     if not fitted.is_stopped:
         forget_bests(context.output, fitted.best.best.step, keep=1)
         Checkpoints(context.output).previous.unlink(missing_ok=True)
