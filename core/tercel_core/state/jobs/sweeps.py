@@ -139,7 +139,7 @@ class Sweep:
         leader = self._trials[self._state.leader]
         latencies = [each["latency_ms"] or 0 for each in leader.candidates or () if each["chosen"]]
         splits = leader.splits or {}
-        return sum(latencies) / 1000 * (2 * splits.get("val", 0) + splits.get("test", 0))
+        return float(sum(latencies)) / 1000 * int(2 * splits.get("val", 0) + splits.get("test", 0))
 
     def _share_done(self) -> float:
         by_time = self._state.seconds / (60 * (self._search.max_minutes or math.inf))
