@@ -537,7 +537,7 @@ class Drift(TypedDict):
 
 
 class DiskItem(TypedDict):
-    kind: Literal["version", "dataset", "job", "other"]
+    kind: Literal["version", "backbone", "dataset", "job", "other"]
     id: str
     name: str
     bytes: int
