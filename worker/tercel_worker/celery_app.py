@@ -11,7 +11,7 @@ from celery.exceptions import SecurityWarning
 
 from tercel_core import subprocesses
 from tercel_core.errors import Unavailable
-from tercel_core.state import pruning, retention
+from tercel_core.state import retention
 from tercel_core.state.broker import RUN_JOB
 from tercel_core.state.jobs import dataset_orders, workers
 from tercel_core.state.jobs.reconcile import Reconciler, repeat
@@ -39,7 +39,7 @@ class Cleanup:
         if time.monotonic() >= self._due:
             self._due = time.monotonic() + CLEANUP_SECONDS
             retention.release_abandoned_work(self._service)
-            pruning.prune_due(self._service)
+            retention.drop_old_checkpoints(self._service)
             dataset_orders.remove_abandoned(self._service)
             self._service.database.keep_reserve()
             self._service.broker.prune()

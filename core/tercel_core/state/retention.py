@@ -1,4 +1,4 @@
-"""Frees the space of what a crash has left behind."""
+"""Frees the space of what is old, or what a crash has left behind."""
 
 import re
 import time
@@ -6,12 +6,18 @@ from contextlib import suppress
 
 from sqlalchemy import select
 
+from tercel_core.state.pruning import prune_due
 from tercel_core.state.service import Service
 from tercel_core.state.storage.keys import attempt_key
 from tercel_core.state.tables import CLAIMED, Job
 
 ABANDONED_SECONDS = 3600
 ATTEMPT = re.compile(r"jobs/(\w+)/(?:logs/)?\.?attempt-(\d+)(?:-node-\d+)?(?:\.txt)?")
+
+
+def drop_old_checkpoints(service: Service) -> None:
+    """Of jobs whose time is up, or whose process was killed before it had pruned them."""
+    prune_due(service)
 
 
 def drop_earlier_attempts(service: Service, job_id: str, attempt: int) -> None:
