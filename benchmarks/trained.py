@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.common import RESNET, real_data
+from tercel_core.backbones.published import DINO_SMALL
 from tercel_core.context import RunContext
 from tercel_core.data.manifest import Sample
 from tercel_core.inference.bundle_file import BundleFile
@@ -15,7 +16,7 @@ from testkit.deployments import Deployment
 from testkit.tiny_jobs import tiny_specs
 
 # The first candidate of every default classifier.
-PROBE = {"architecture": "probe", "backbone": "vit_small_patch14_dinov2.lvd142m"}
+PROBE = {"architecture": "probe", "backbone": DINO_SMALL}
 REAL = {
     "classification": ("plantvillage-potato", RESNET | {"max_error_rate": 0.02}),
     # A plain ResNet-18 at 224 pixels, as other servers' figures are given for.

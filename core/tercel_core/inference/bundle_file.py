@@ -30,11 +30,11 @@ Arrays = dict[str, np.ndarray]
 
 
 def write_bundle(path: Path, record: dict[str, Any], weights: Arrays, attached: Arrays) -> None:
-    checksums = {name: checksum({name: array}) for name, array in attached.items()}
+    checksums = {name: _checksum({name: array}) for name, array in attached.items()}
     record = {
         **record,
         "version": WHOLE_VERSION,
-        "sha256": checksum(weights),
+        "sha256": _checksum(weights),
         "attached": checksums,
     }
     write_atomically(path, bundle_bytes(record, weights, attached))
@@ -134,7 +134,7 @@ class BundleFile:
         return np.concatenate([*pieces, rest[start:]])
 
     def _checked(self, arrays: Arrays, expected: str) -> Arrays:
-        if checksum(arrays) != expected:
+        if _checksum(arrays) != expected:
             raise ValueError("its contents do not match their checksum")
         return arrays
 
@@ -143,7 +143,7 @@ def packed_digests(digests: set[str]) -> np.ndarray:
     return np.frombuffer(bytes.fromhex("".join(sorted(digests))), np.uint8).reshape(-1, 16)
 
 
-def checksum(arrays: Arrays) -> str:
+def _checksum(arrays: Arrays) -> str:
     digest = hashlib.sha256()
     for name in sorted(arrays):
         digest.update(arrays[name].ravel().data)

@@ -29,10 +29,11 @@ class SplitBundle:
 def split_bundle(file: BundleFile) -> SplitBundle:
     weights = file.weights()
     attached = {name: file.attached(name) for name in file.attached_names()}
+    known = {_mark(content): (name, form) for name, form, content in _in_every_form(weights)}
     cuts: dict[str, list[Cut]] = {}
     for name in file.attached_names("onnx/"):
         with file.faults_named():
-            attached[name], cuts[name] = _without_weights(attached[name].tobytes(), weights)
+            attached[name], cuts[name] = _without_weights(attached[name].tobytes(), known)
     parts, digests = {}, {}
     for prefix, block in _blocks(weights).items():
         digests[prefix] = digest = hashlib.sha256(content := save(block)).hexdigest()
@@ -52,11 +53,12 @@ def _blocks(weights: Arrays) -> dict[str, Arrays]:
     return {prefix: found[prefix] for prefix, size in sizes.items() if size >= SMALLEST_PART_BYTES}
 
 
-def _without_weights(graph: bytes, weights: Arrays) -> tuple[np.ndarray, list[Cut]]:
+def _without_weights(
+    graph: bytes, known: dict[bytes, tuple[str, str]]
+) -> tuple[np.ndarray, list[Cut]]:
     """A convolution into which the export has folded a batch norm matches none, and stays."""
     import onnx  # Here, as the API seldom needs it.
 
-    known = {_mark(content): (name, form) for name, form, content in _in_every_form(weights)}
     rest, cuts, position = bytearray(), [], 0
     for tensor in onnx.load_from_string(graph).graph.initializer:
         content = tensor.raw_data

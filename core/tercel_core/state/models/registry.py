@@ -27,10 +27,6 @@ class ModelSource:
     bundle: str
     parts: list[str] = field(default_factory=list, compare=False)
 
-    @classmethod
-    def of(cls, version: ModelVersion) -> "ModelSource":
-        return cls(*(getattr(version, each.name) for each in fields(cls)))
-
     @property
     def reference(self) -> str:
         return f"{self.name}@{self.version}" if self.version else self.job_id
@@ -69,7 +65,9 @@ def resolve(session: Session, reference: str) -> ModelSource:
         found = version_of(session, match[1], int(match[2]))
     else:
         found = version_of(session, reference, named(session, reference).champion)
-    return ModelSource.of(found)
+    return ModelSource(
+        found.name, found.version, found.job_id, found.task, found.bundle, found.parts
+    )
 
 
 def only_model(session: Session) -> str:
