@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tercel_core.engine.meter import Meter
-from tercel_core.engine.precision import resolve_precision
+from tercel_core.engine.precision import place, resolve_precision
 from tercel_core.engine.settings import LoopSettings
 from tercel_core.engine.stepper import Stepper
 from tercel_core.errors import InvalidInput, RunFailed
@@ -46,7 +46,7 @@ class Line:
         return self.weights() - before
 
     def weights(self):
-        return torch.nn.utils.parameters_to_vector(self.network.parameters()).detach().clone()
+        return torch.cat([p.detach().flatten() for p in self.network.parameters()])
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -72,6 +72,29 @@ def test_without_a_scaler_a_non_finite_step_is_skipped_too(device, precision, op
     line = Line(device, precision=precision, optimizer=optimizer)
     assert not line.step(target=float("nan")).any()
     assert line.step().equal(Line(device, precision=precision, optimizer=optimizer).step())
+
+
+def test_a_step_that_is_skipped_for_its_gradient_alone_counts_as_bad():
+    line = Line()
+    line.backbone.weight.register_hook(lambda gradient: gradient * torch.nan)
+    assert line.stepper.step({"x": line.x, "y": line.x[:, 0, 0]}, 0.1, 0)["loss"].isnan()
+
+
+@pytest.mark.parametrize("kind", [torch.nn.Conv2d, torch.nn.Conv3d])
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+@pytest.mark.parametrize(("kernel", "groups"), [(3, 1), (7, 1), (3, 8)])
+def test_a_strided_convolution_learns_from_one_pixel(kind, precision, kernel, groups):
+    def moved(precision):
+        line = Line(precision=precision)
+        line.network[0] = line.backbone = kind(8, 8, kernel, 2, kernel // 2, groups=groups)
+        place(line.network, torch.device("cpu"))
+        line.stepper = Stepper(line, line.settings, torch.device("cpu"))
+        line.stepper.scaler = torch.amp.GradScaler("cpu", enabled=False)
+        before, x = line.weights(), line.x[..., None] if kind is torch.nn.Conv3d else line.x
+        line.stepper.step({"x": x, "y": torch.ones(6, 1)}, 0.1, 0)
+        return line.weights() - before
+
+    assert torch.allclose(moved(precision), moved("fp32"), atol=3e-3)
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -50,5 +50,6 @@ class Meter:
                 remedy += ", or set train.precision to bf16 or fp32"
             raise RunFailed(
                 "non_finite_loss",
-                f"The loss has been infinite or NaN since step {step - streak + 1}. {remedy}.",
+                f"The loss or its gradient has been infinite or NaN since step "
+                f"{step - streak + 1}. {remedy}.",
             )

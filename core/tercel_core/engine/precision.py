@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import torch
+from torch import Tensor, nn
 
 from tercel_core.errors import InvalidInput
 from tercel_core.spec.training import PrecisionName
@@ -67,7 +68,24 @@ def _cuda_arithmetic(is_quick: bool) -> Iterator[None]:
         cudnn.allow_tf32, cudnn.benchmark, matmul.allow_tf32 = earlier
 
 
-def place(network: torch.nn.Module, device: torch.device) -> None:
+def guard_narrow_convolutions(network: nn.Module) -> None:
+    """On a CPU with AVX-512, oneDNN gives a wrong bf16 gradient for the weights of a strided
+    convolution whose input is one pixel wide, as in the last stage of a small image."""
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d | nn.Conv3d) and layer.stride[-1] > 1:
+            reach = layer.dilation[-1] * (layer.kernel_size[-1] - 1)
+            if layer.padding_mode == "zeros" and 0 < reach == 2 * layer.padding[-1]:
+                layer.register_forward_pre_hook(_widened)
+
+
+def _widened(_: nn.Module, inputs: tuple[Tensor]) -> tuple[Tensor] | None:
+    """The added column is one that the padding would give, so the output stays the same."""
+    if torch.is_autocast_enabled("cpu") and inputs[0].shape[-1] == 1:
+        return (nn.functional.pad(inputs[0], (0, 1)),)
+    return None
+
+
+def place(network: nn.Module, device: torch.device) -> None:
     """Move a network to its device, with 2D and 3D convolutions in channels-last order."""
     network.to(device)
     layouts = {4: torch.channels_last, 5: torch.channels_last_3d}

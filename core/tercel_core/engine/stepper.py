@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from tercel_core.engine.ema import WeightAverage
 from tercel_core.engine.memory import is_out_of_memory
 from tercel_core.engine.optimizers import build_optimizer
-from tercel_core.engine.precision import autocast, quick_arithmetic
+from tercel_core.engine.precision import autocast, guard_narrow_convolutions, quick_arithmetic
 from tercel_core.engine.process_group import SINGLE_PROCESS, ProcessGroup
 from tercel_core.engine.settings import LoopSettings
 from tercel_core.engine.statistics import RunningStatistics
@@ -63,6 +63,8 @@ class Stepper:
             device,
             group,
         )
+        if device.type == "cpu" and settings.precision != "fp32":
+            guard_narrow_convolutions(workload.network)
         self.objective = Objective(workload)
         self._objective = group.joined(self.objective)
         self._trained = [p for p in workload.network.parameters() if p.requires_grad]
@@ -90,6 +92,8 @@ class Stepper:
         if not self.scaler.is_enabled():
             # A fused optimiser skips the step on this flag, which is how the scaler skips too.
             vars(self.optimizer).update(found_inf=(~norm.isfinite()).float(), grad_scale=None)
+            # Else a run that skips every step for its gradient would look sound.
+            values["loss"] = torch.where(norm.isfinite(), values["loss"], torch.nan)
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
