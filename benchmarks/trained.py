@@ -25,7 +25,7 @@ REAL = {
         "plantvillage-potato",
         {"network": PROBE, "train": {"image_size": 168, "head_images": 300}},
     ),
-    "detector": ("bccd", {"train": {"max_minutes": 4}}),
+    "detector": ("bccd", {"train": {"max_minutes": 10}}),
     "segmentation": ("msd-hippocampus", {"train": {"max_minutes": 3}}),
     "detection": ("bccd", RESNET | {"train": {"max_minutes": 3}}),
 }

@@ -1,5 +1,7 @@
 """A bundle as the store keeps it."""
 
+from functools import partial
+
 import pytest
 
 from tercel_core.errors import TercelError
@@ -10,10 +12,11 @@ from tercel_core.pipeline import export
 from tercel_core.spec.job import parse_spec
 from tercel_core.spec.results import Promotion
 from tercel_core.spec.serving import Release
+from tercel_core.state.disk import prune
 from tercel_core.state.migrate import migrate
 from tercel_core.state.model_removal import delete_model
 from tercel_core.state.models import parts, registry
-from tercel_core.state.models.model_files import fetch_bundle, fetch_model, whole_bundle
+from tercel_core.state.models.model_files import copy_whole, fetch_bundle, fetch_model
 from tercel_core.state.models.storing import store_split
 from tercel_core.state.service import Service
 from tercel_core.state.settings import Settings
@@ -58,17 +61,23 @@ def add(service, name, bundle, meanwhile=lambda: None):
         assign(session, registry.add_version(session, new, Promotion(promoted=True, detail="")))
 
 
+def whole(service, name):
+    target = service.store.root.parent / "whole"
+    fetch_model(service, name, partial(copy_whole, target=target))
+    return target.read_bytes()
+
+
 def test_versions_share_a_backbone_and_each_comes_back_whole(service, bundles, colours):
     add(service, "a", bundles["a"])
     shared = service.store.sizes(parts.FOLDER)
     add(service, "b", bundles["b"])
     assert service.store.sizes(parts.FOLDER) == shared != {}
     delete_model(service, "a", 1)
-    source, path = fetch_model(service, "b", fetch_bundle)
+    path = fetch_model(service, "b", fetch_bundle)[1]
     forms = {form for cuts in BundleFile(path).record["cuts"].values() for *_, form in cuts}
     assert forms == {"same", "transposed", "int8"}
     assert path.stat().st_size < bundles["b"].stat().st_size / 2
-    assert whole_bundle(service.store, source) == bundles["b"].read_bytes()
+    assert whole(service, "b") == bundles["b"].read_bytes()
     files = [("a", colours / "test/red/0.png")]
     assert Predictor(path).predict(files) == Predictor(bundles["b"]).predict(files)
     delete_model(service, "b", 1)
@@ -80,7 +89,13 @@ def test_no_version_is_added_on_parts_that_a_deletion_has_just_removed(service, 
     with pytest.raises(TercelError, match="Try again"):
         add(service, "b", bundles["b"], meanwhile=lambda: delete_model(service, "a", 1))
     add(service, "b", bundles["b"])
-    assert fetch_model(service, "b", whole_bundle)[1] == bundles["b"].read_bytes()
+    assert whole(service, "b") == bundles["b"].read_bytes()
+
+
+def test_no_version_is_added_on_a_file_that_a_prune_has_just_removed(service, bundles, monkeypatch):
+    monkeypatch.setattr(bundle_splitting, "SMALLEST_PART_BYTES", 2**40)
+    with pytest.raises(TercelError, match="Try again"):
+        add(service, "a", bundles["a"], meanwhile=lambda: prune(service))
 
 
 @pytest.mark.parametrize("service", ["sqlite"], indirect=True)

@@ -1,5 +1,11 @@
 import pytest
+from fastapi.testclient import TestClient
 
+from tercel_api.app import create_app
+from tercel_core.errors import RunFailed
+from tercel_core.state.migrate import migrate
+from tercel_core.state.service import Service
+from tercel_core.state.settings import Settings
 from tests.support.data import paint_classes, quick_spec
 from tests.support.service import problem
 
@@ -57,6 +63,18 @@ def test_rollbacks_undo_promotions_in_turn_and_all_is_on_record(tercel, contest)
     assert not (tercel.home / "store/jobs" / jobs[0]["id"]).exists()
     assert served("contest") == 1
     assert tercel.get("/models/contest/compare?a=1&b=3").json()["difference"] == 0
+
+
+def test_a_full_store_is_not_blamed_on_the_imported_file(tercel, trained, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise RunFailed("disk_full", "The bucket is full.")
+
+    bundle = tercel.get("/models/shared/versions/1/export").content
+    migrate((service := Service.connect(Settings(home=tmp_path))).database)
+    monkeypatch.setattr(service.store, "write", refuse)
+    with TestClient(create_app(service), base_url="http://127.0.0.1") as api:
+        answer = api.post("/models/import", content=bundle).json()
+    assert (answer["code"], answer["detail"]) == ("disk_full", "The bucket is full.")
 
 
 def test_a_bundle_is_imported_whole_or_not_at_all(tercel, trained, colours):

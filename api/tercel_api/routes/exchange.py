@@ -24,7 +24,7 @@ from tercel_core.spec.job import model_name, parse_spec
 from tercel_core.spec.results import Promotion
 from tercel_core.spec.serving import Release
 from tercel_core.state.models import parts, registry
-from tercel_core.state.models.model_files import fetch_bundle, whole_bundle
+from tercel_core.state.models.model_files import fetch_bundle, read_whole
 from tercel_core.state.models.storing import store_split
 from tercel_core.state.models.versions import VersionFiles
 from tercel_core.state.service import Service
@@ -50,7 +50,9 @@ def export_version(
         version = registry.version_of(session, name, number)
     headers = attachment(f"{version.name}-{number}.{SUFFIXES[format]}")
     if format == "bundle":
-        return Response(whole_bundle(service.store, version), media_type=OCTETS, headers=headers)
+        content = read_whole(service.store, version)
+        headers["Content-Length"] = str(content.size)
+        return StreamingResponse(content.chunks, media_type=OCTETS, headers=headers)
     runtime = "onnxruntime-fp32" if precision == "fp32" else precision
     if not any(check["passed"] and runtime in check["name"] for check in version.runtimes):
         lacks = "ONNX export that agrees with PyTorch" if precision == "fp32" else "int8 graph"
@@ -77,6 +79,8 @@ async def import_version(
             await request.app.state.inference.warm(Wanted(path))
             added = await run_in_threadpool(_add, service, path, version)
         except RunFailed as error:
+            if error.code == "disk_full":  # Every other is a fault of the file.
+                raise
             detail = error.detail.replace(path.name, "The file").partition(" Restore it")[0]
             raise InvalidInput(error.code, f"{detail} Export it with format=bundle.") from None
     response.headers["Location"] = f"/models/{quote(added.name)}"

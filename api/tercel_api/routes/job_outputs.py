@@ -20,11 +20,10 @@ from tercel_core.errors import NotFound
 from tercel_core.spec.results import MODEL_FILE
 from tercel_core.state.jobs import history, jobs
 from tercel_core.state.jobs.recording import artifact_url
-from tercel_core.state.models.model_files import whole_bundle
+from tercel_core.state.models.model_files import read_whole
 from tercel_core.state.pruning import is_being_pruned, spare_keys
 from tercel_core.state.service import Service
 from tercel_core.state.storage.keys import job_key, key_within, log_key
-from tercel_core.state.storage.store import Content
 from tercel_core.state.tables import FINISHED, Job, JobEvent, ModelVersion
 
 POLL_SECONDS = 0.25
@@ -116,7 +115,7 @@ def get_artifact(job: TheJob, name: str, service: TheService) -> Response:
     except NotFound:  # A later attempt has taken the earlier ones' files over.
         inherited = re.sub(r"^attempt-[0-9]+/", f"attempt-{job.attempt}/", name)
         if inherited == _model_name(job) and (version := _version_of(service, job)):
-            content = Content(len(whole := whole_bundle(service.store, version)), iter([whole]))
+            content = read_whole(service.store, version)
         elif job.status == "succeeded" and name.endswith(".pt") and name == inherited:
             raise NotFound(
                 "artifact_not_found",

@@ -1,17 +1,26 @@
 """What takes the artifact store's space, and pruning what no job or version can use any more."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import BaseModel, Field
 from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from tercel_core.state.models import parts
 from tercel_core.state.models.registry import SOURCES, ModelSource
 from tercel_core.state.pruning import prune_job, spare_keys
 from tercel_core.state.service import Service
 from tercel_core.state.storage.keys import FOLDERS, dataset_key, job_key
-from tercel_core.state.tables import LIGHT_KINDS, PUBLISHING_KINDS, Dataset, Job
+from tercel_core.state.tables import (
+    FINISHED,
+    LIGHT_KINDS,
+    PUBLISHING_KINDS,
+    Dataset,
+    Job,
+    ModelVersion,
+)
 
 MOST_LISTED = 50
 Kind = Literal["version", "backbone", "dataset", "job", "other"]
@@ -40,16 +49,19 @@ class DiskUsage(BaseModel):
 
 def usage(service: Service) -> DiskUsage:
     owners, succeeded = _owners(service), _succeeded(service)
-    sizes, of_jobs = Counter[Owner](), defaultdict[str, dict[str, int]](dict)
+    sizes, by_folder = Counter[Owner](), defaultdict[str, dict[str, int]](dict)
     for key, size in service.store.usage(*FOLDERS):
-        folder = "/".join(key.split("/")[:2])
+        folder = _folder_of(key)
         sizes[owners.get(key) or owners.get(folder, OTHER)] += size
-        of_jobs[folder][key] = size
+        by_folder[folder][key] = size
     prunable, by_kind = Counter[Owner](), Counter[str]()
     for job in succeeded:
-        own = of_jobs[folder := job_key(job.id)]
+        own = by_folder[folder := job_key(job.id)]
         prunable[owners.get(folder, OTHER)] += sum(own[key] for key in spare_keys(job, own))
-    prunable[OTHER] += sum(size for k, size in of_jobs[parts.FOLDER].items() if k not in owners)
+    prunable[OTHER] += sum(size for k, size in by_folder[parts.FOLDER].items() if k not in owners)
+    with service.database.read() as session:
+        for folder in _abandoned(session, by_folder):
+            prunable[OTHER] += sum(by_folder[folder].values())
     for (kind, *_), size in sizes.items():
         by_kind[kind] += size
     largest = [
@@ -65,6 +77,25 @@ def prune(service: Service) -> None:
     for job in _succeeded(service):
         prune_job(service, job)
     parts.remove_unused(service)
+    with service.database.write() as session:
+        parts.lock(session)
+        stored = {_folder_of(key) for key, _ in service.store.usage("models")}
+        for folder in _abandoned(session, stored):
+            service.store.remove(folder)
+
+
+def _abandoned(session: Session, folders: Iterable[str]) -> list[str]:
+    """Folders of versions whose deletion, import or publishing was cut short."""
+    # Jobs first, so that one which publishes and ends meanwhile is seen in one of the two.
+    unfinished = session.scalars(select(Job.id).where(~Job.status.in_(FINISHED)))
+    in_use = (parts.FOLDER, *(f"models/{job_id}" for job_id in unfinished))
+    listed = set(map(_folder_of, session.scalars(select(ModelVersion.bundle))))
+    unlisted = (f for f in folders if f.startswith("models/") and f not in listed)
+    return [folder for folder in unlisted if not folder.startswith(in_use)]
+
+
+def _folder_of(key: str) -> str:
+    return "/".join(key.split("/")[:2])
 
 
 def _succeeded(service: Service) -> list[Job]:

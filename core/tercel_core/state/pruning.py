@@ -15,18 +15,16 @@ from tercel_core.state.tables import FINISHED, Job, now
 JOBS_PER_ROUND = 200
 # The models that it started from or learnt from, which `kept_model` copies.
 GIVEN_MODELS = ("init_from.safetensors", "teacher.safetensors")
-HAS_SUCCEEDED = (Job.status == "succeeded") & Job.parent_id.is_(None)
 
 
 def prune_due(service: Service, *only: ColumnElement[bool]) -> None:
     """Any job that has not succeeded can be resumed. A child's go once its parent needs none."""
     days, parent = service.settings.keep_checkpoints_days, aliased(Job)
-    is_old = ~Job.keeps_files if days is None else Job.finished_at <= now() - timedelta(days=days)
     is_spent = Job.status.in_(FINISHED) & (
         Job.child["is_spent"].as_boolean()
         | exists().where(parent.id == Job.parent_id, parent.status == "succeeded")
     )
-    due = select(Job).where((HAS_SUCCEEDED & is_old) | is_spent, ~Job.is_pruned, *only)
+    due = select(Job).where(_has_expired(days) | is_spent, ~Job.is_pruned, *only)
     with service.database.read() as session:
         jobs = list(session.scalars(due.limit(JOBS_PER_ROUND)))
     for job in jobs:
@@ -36,9 +34,10 @@ def prune_due(service: Service, *only: ColumnElement[bool]) -> None:
 
 
 def is_being_pruned(service: Service, job: Job) -> bool:
-    """In the moment after its success."""
-    is_at_once = service.settings.keep_checkpoints_days is None and not job.keeps_files
-    return is_at_once and job.status == "succeeded" and not (job.parent_id or job.is_pruned)
+    """Its spare files are about to go, as in the moment after its success."""
+    has_expired = _has_expired(service.settings.keep_checkpoints_days)
+    with service.database.read() as session:
+        return bool(session.scalar(select(has_expired & ~Job.is_pruned).where(Job.id == job.id)))
 
 
 def prune_job(service: Service, job: Job, keeps_epochs: bool = True) -> None:
@@ -60,6 +59,11 @@ def spare_keys(job: Job, keys: Iterable[str], keeps_epochs: bool = True) -> list
         spare += [f"{attempt_key(job.id, earlier)}/" for earlier in range(1, job.attempt)]
     kept = (f"{folder}/checkpoints/epoch-",) * keeps_epochs
     return [key for key in keys if key.startswith(tuple(spare)) and not key.startswith(kept)]
+
+
+def _has_expired(days: float | None) -> ColumnElement[bool]:
+    is_old = ~Job.keeps_files if days is None else Job.finished_at <= now() - timedelta(days=days)
+    return (Job.status == "succeeded") & Job.parent_id.is_(None) & is_old
 
 
 def _has_spare_model(job: Job) -> bool:

@@ -1,5 +1,6 @@
 """What a tracker must take."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -37,7 +38,7 @@ class Tracker(Protocol):
 
     def table(self, name: str, header: list[str], rows: list[list[Any]], step: int) -> None: ...
 
-    def keep_model(self, bundle: Path) -> None:
-        """The model that the job has added, for a tracker that keeps models."""
+    def keep_model(self, fetch: Callable[[], Path]) -> None:
+        """A tracker that keeps models calls `fetch` for the bundle that the job has added."""
 
     def finish(self, succeeded: bool) -> None: ...

@@ -1,5 +1,6 @@
 """The ClearML tracker. It does without `Task.init`, which would report on this process."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -56,11 +57,11 @@ class ClearMLTracker:
     def table(self, name: str, header: list[str], rows: list[list[Any]], step: int) -> None:
         self._logger.report_table(name, name, step, table_plot=[header, *rows])
 
-    def keep_model(self, bundle: Path) -> None:
+    def keep_model(self, fetch: Callable[[], Path]) -> None:
         labels = {name: number for number, name in enumerate(self._classes)}
         model = self._output_model(self._task, name=self._name, label_enumeration=labels)
         model.update_weights(
-            str(bundle),
+            str(fetch()),
             upload_uri=self._task.output_uri or self._logger.get_default_upload_destination(),
             target_filename="model.safetensors",
             auto_delete_file=False,

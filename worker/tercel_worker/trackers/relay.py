@@ -101,9 +101,13 @@ class Relay:
             if job.kind not in PUBLISHING_KINDS:
                 return
             source = registry.resolve(session, job.id)
-        with tempfile.TemporaryDirectory(prefix="tercel-") as folder:
+
+        def fetch() -> Path:
             copy_whole(self._store, source, bundle := Path(folder, MODEL_FILE))
-            tracker.keep_model(bundle)
+            return bundle
+
+        with tempfile.TemporaryDirectory(prefix="tercel-") as folder:
+            tracker.keep_model(fetch)
 
     def _show(self, name: str, captions: dict[str, str], step: int, tracker: Tracker) -> None:
         # A tracker that lags finds the pictures of superseded checkpoints gone.

@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -56,7 +57,7 @@ class TensorBoardTracker:
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         self._text(name, "\n".join("  ".join(map(str.ljust, row, widths)) for row in lines), step)
 
-    def keep_model(self, bundle: Path) -> None:
+    def keep_model(self, fetch: Callable[[], Path]) -> None:
         pass
 
     def finish(self, succeeded: bool) -> None:

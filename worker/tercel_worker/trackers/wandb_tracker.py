@@ -1,6 +1,7 @@
 """The Weights & Biases tracker."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +58,7 @@ class WandbTracker:
     def table(self, name: str, header: list[str], rows: list[list[Any]], step: int) -> None:
         self._run.log({name: self._table(list(header), rows), "step": step})
 
-    def keep_model(self, bundle: Path) -> None:
+    def keep_model(self, fetch: Callable[[], Path]) -> None:
         pass
 
     def finish(self, succeeded: bool) -> None:

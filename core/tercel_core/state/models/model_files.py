@@ -11,7 +11,7 @@ from tercel_core.state.models import registry
 from tercel_core.state.models.parts import part_keys
 from tercel_core.state.models.registry import ModelSource
 from tercel_core.state.service import Service
-from tercel_core.state.storage.store import Store
+from tercel_core.state.storage.store import Content, Store
 from tercel_core.state.tables import ModelVersion
 
 File = TypeVar("File")
@@ -39,9 +39,16 @@ def fetch_bundle(store: Store, model: Model) -> Path:
     return store.fetch(model.bundle, part_keys(model.parts))
 
 
-def whole_bundle(store: Store, model: Model) -> bytes:
-    return BundleFile(fetch_bundle(store, model)).whole()
+def read_whole(store: Store, version: ModelVersion) -> Content:
+    """Only a split bundle has to be put together in memory."""
+    if not version.whole_bytes:
+        return store.read(version.bundle)
+    whole = BundleFile(fetch_bundle(store, version)).whole()
+    return Content(len(whole), iter([whole]))
 
 
 def copy_whole(store: Store, model: Model, target: Path) -> None:
-    write_atomically(target, whole_bundle(store, model))
+    if (file := BundleFile(fetch_bundle(store, model))).is_split:
+        write_atomically(target, file.whole())
+    else:
+        store.copy_out(model.bundle, target)

@@ -27,14 +27,14 @@ def put_missing(store: Store, parts: dict[str, bytes]) -> None:
 
 def hold(session: Session, store: Store, digests: Collection[str]) -> bool:
     """Whether all are stored. None is then removed until the transaction ends."""
-    _lock(session)
+    lock(session)
     return _stored(store) >= set(part_keys(digests))
 
 
 def remove_unused(service: Service) -> None:
     """A job that was about to use one finds it gone in `hold`, and stores it again."""
     with service.database.write() as session:
-        _lock(session)
+        lock(session)
         used = {
             key for own in session.scalars(select(ModelVersion.parts)) for key in part_keys(own)
         }
@@ -46,7 +46,7 @@ def _stored(store: Store) -> set[str]:
     return {f"{FOLDER}/{name}" for name in store.sizes(FOLDER)}
 
 
-def _lock(session: Session) -> None:
+def lock(session: Session) -> None:
     """On SQLite, a writing transaction has the only lock already."""
     if session.get_bind().dialect.name == "postgresql":
         session.execute(select(func.pg_advisory_xact_lock(POSTGRES_LOCK)))

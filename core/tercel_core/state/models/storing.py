@@ -21,10 +21,11 @@ def store_split(store: Store, bundle: Path, key: str) -> Callable[[Session, Mode
     digests = list(split.parts)
 
     def assign(session: Session, version: ModelVersion) -> None:
-        if not parts.hold(session, store, digests):
+        folder, _, name = key.rpartition("/")
+        if not parts.hold(session, store, digests) or name not in store.sizes(folder):
             raise Unavailable(
                 "storage_unavailable",
-                "A version with the same backbone was deleted at this moment. Try again.",
+                "A deletion or a prune removed the new version's files at this moment. Try again.",
             )
         version.bundle, version.parts, version.whole_bytes = key, digests, size
 
