@@ -44,5 +44,15 @@ def test_each_kind_of_change_is_found_and_named(name):
     assert name in [change.name for change in verdict.changes]
 
 
+def test_a_shorter_exposure_shows_in_the_highlights_of_scenes_that_vary():
+    def scenes(count, gain):
+        rng, answer = np.random.default_rng(count), {"top": [{"label": "a", "score": 1}]}
+        lit = rng.random((count, 16, 16, 1)) < rng.uniform(0.1, 1, (count, 1, 1, 1)) ** 2
+        return np.stack([drift.signature(answer, CLASSES, 250 * gain * x, None) for x in lit])
+
+    verdict = drift.compare(scenes(60, 1), scenes(200, 0.6), CLASSES)
+    assert [change.name for change in verdict.changes] == ["highlights"]
+
+
 def test_one_image_sent_again_and_again_is_no_drift():
     assert not drift.compare(signatures(100, 0), signatures(1, 1).repeat(200, 0), CLASSES).drifted

@@ -14,13 +14,15 @@ from tercel_core.analysis.answers import FAULTY, Answer, gist_of
 from tercel_core.spec.monitoring import DriftChange, DriftVerdict
 
 # A model's bundle has its validation images' signatures under this name.
-REFERENCE = "drift-1"
+REFERENCE = "drift-2"
 WINDOW, FEWEST_REQUESTS, MOST_REFERENCES = 200, 30, 500
 # A signature is a class's index, these traits, and a projection of the network's features.
 TRAITS = {
     "doubt": ("The answers are less sure", "The answers are surer"),
     "amount": ("The answers are higher, or find more", "The answers are lower, or find less"),
     "brightness": ("The images are brighter", "The images are darker"),
+    # The mean follows the scene, and the brightest pixels mostly follow the exposure.
+    "highlights": ("The brightest parts are brighter", "The brightest parts are darker"),
     "contrast": ("The images have more contrast", "The images have less contrast"),
     "sharpness": ("The images are sharper or noisier", "The images are more blurred"),
     "saturation": ("The images are more colourful", "The images are paler"),
@@ -93,6 +95,7 @@ def _look(pixels: np.ndarray) -> tuple[float, ...]:
     redness, yellowness = red - green, (red + green) / 2 - blue
     return (
         grey.mean(),
+        grey.max(),
         grey.std() / light,
         fine / (coarse + 1e-9),
         (abs(redness).mean() + abs(yellowness).mean()) / light,
