@@ -87,3 +87,13 @@ def test_export_and_review_get_under_a_fifth_of_a_budget_however_much_is_left():
 
     assert 100 < deadline(10, 60) - 60 < 120
     assert (deadline(10, 550), deadline(None, 550)) == (600, float("inf"))
+
+
+def test_a_runtime_that_was_planned_for_is_tried_though_scoring_ran_a_little_late():
+    seconds, weights, val, test = 0.32, 22e6, 87, 72
+    plan = budget.plan_closing(seconds, weights, sized(val, test), 10, True, 0, 20)
+    stages = (budget.SAVING, budget.EXPORT, budget.SECOND_RUNTIME)
+    before = sum(stage.of(seconds, weights) for stage in stages) + 1.1 * seconds * (val + test)
+    ends = 600 - plan.seconds + before + budget.fast_trial_seconds(seconds, weights, val)
+    until = budget.deadline_to_export(600, plan.review_seconds)
+    assert 600 - plan.review_seconds < ends <= until < 600

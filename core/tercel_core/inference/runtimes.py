@@ -101,10 +101,13 @@ def cpu_kind() -> str:
 
 
 def approximate_runtimes(device: torch.device) -> list[str]:
-    """Those that this machine runs natively."""
+    """Those that this machine runs natively, in the order in which a budget tries them.
+
+    Static int8 is the quickest for convolutions. A transformer loses less in bf16 than in int8.
+    """
     if device.type == "cuda":
         return ["torch-fp16-cuda"]
-    return [STATIC_INT8, DYNAMIC_INT8, *(["openvino-bf16-cpu"] if cpu_has_native_bf16() else [])]
+    return [STATIC_INT8, *(["openvino-bf16-cpu"] if cpu_has_native_bf16() else []), DYNAMIC_INT8]
 
 
 def quickest(runtimes: Iterable[Runtime], example: Tensor) -> Runtime:

@@ -111,6 +111,11 @@ def deadline_after_publishing(max_minutes: float | None, context: RunContext) ->
     return min(budget, context.elapsed() + MOST_AFTER_PUBLISHING * budget)
 
 
+def deadline_to_export(deadline: float, review_seconds: float) -> float:
+    """The review gives way, or a trial that was planned for would be lost to a late second."""
+    return deadline - LEAST_REVIEW * review_seconds
+
+
 def time_to_review(planned: float, deadline: float, context: RunContext) -> float:
     if context.stop.is_set():
         return min(planned, REVIEW_SECONDS_AFTER_STOP)

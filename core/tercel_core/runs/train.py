@@ -16,7 +16,12 @@ from tercel_core.errors import InvalidInput, RunFailed
 from tercel_core.hardware import cpu_count
 from tercel_core.pipeline.analyse import review
 from tercel_core.pipeline.announce import announce_findings, announce_plan
-from tercel_core.pipeline.budget import deadline_after_publishing, time_to_review, warn_of_overrun
+from tercel_core.pipeline.budget import (
+    deadline_after_publishing,
+    deadline_to_export,
+    time_to_review,
+    warn_of_overrun,
+)
 from tercel_core.pipeline.export import export
 from tercel_core.pipeline.learnable import require_learnable
 from tercel_core.pipeline.optional import warning_on_failure
@@ -62,7 +67,7 @@ def train(
     deadline = deadline_after_publishing(plan.spec.train.max_minutes, context)
     if context.exports and "export" not in publisher.crashed_stages:
         with warning_on_failure("export", context):
-            until = deadline - fitted.review_seconds
+            until = deadline_to_export(deadline, fitted.review_seconds)
             trained, served = export(plan, trained, verified.model, context, until)
             verified = replace(verified, model=served)
         publisher.update(trained)
