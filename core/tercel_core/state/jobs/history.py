@@ -62,7 +62,8 @@ def drop_outdated_warnings(job: Job) -> None:
 def has_measured(session: Session, job: Job, step: int, split: str) -> bool:
     """Whether this row is stored. Rows are ordered by step, training before validation."""
     rows = select(JobEvent.step, JobEvent.data["split"].as_string())
-    last = rows.filter_by(job_id=job.id, type="metrics").order_by(JobEvent.number.desc()).limit(1)
+    own = rows.where(JobEvent.job_id == job.id, JobEvent.type == "metrics")
+    last = own.order_by(JobEvent.number.desc()).limit(1)
     found = session.execute(last).first()
     return found is not None and (found[0], found[1] == "val") >= (step, split == "val")
 
