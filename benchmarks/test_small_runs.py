@@ -41,6 +41,7 @@ ON_THEIR_OWN = [
     "benchmarks.reliability.installs",
     "benchmarks.reliability.data_limits",
     "benchmarks.speed.capacity",
+    "benchmarks.speed.queue_scale",
 ]
 # The one that reads the API's peak memory comes first, before the others have raised it.
 SHARING = sorted(
@@ -79,7 +80,7 @@ class TestOnOneService:
         roots = [Path(tempfile.gettempdir()), DATA]
         with deployed("embedded", roots, workers=1) as at, Client(str(at.http.base_url)) as client:
             (api,) = at.processes("tercel_api")
-            yield at, common.Stack(client, at.http, api.parent())
+            yield at, common.Stack(client, at.http, api.parent(), at.service.settings.home)
 
     @pytest.mark.parametrize("script", SHARING)
     def test_the_small_version_passes(self, script, shared, monkeypatch):

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tercel_core.engine.meter import Meter
-from tercel_core.engine.precision import place, resolve_precision
+from tercel_core.engine.precision import guard_narrow_convolutions, place, resolve_precision
 from tercel_core.engine.settings import LoopSettings
 from tercel_core.engine.stepper import Stepper
 from tercel_core.errors import InvalidInput, RunFailed
@@ -95,6 +95,22 @@ def test_a_strided_convolution_learns_from_one_pixel(kind, precision, kernel, gr
         return line.weights() - before
 
     assert torch.allclose(moved(precision), moved("fp32"), atol=3e-3)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("shape", [(2, 4, 4), (4, 1, 8), (5, 8, 1), (3, 3, 3)])
+def test_a_thin_volume_gets_the_right_gradient_in_bf16(shape, stride):
+    torch.manual_seed(0)
+    guarded, volumes = torch.nn.Conv3d(16, 32, 3, stride, 1), torch.randn(2, 16, *shape)
+    place(guarded, torch.device("cpu"))
+    guard_narrow_convolutions(guarded)
+    layer = copy.deepcopy(guarded)  # As the average is made: it must use its own weights.
+    (exact,) = torch.autograd.grad(layer(volumes).square().sum(), layer.weight)
+    with torch.autocast("cpu", torch.bfloat16):
+        outputs = layer(volumes)
+    (mixed,) = torch.autograd.grad(outputs.float().square().sum(), layer.weight)
+    assert outputs.dtype == torch.bfloat16
+    assert (mixed - exact).abs().max() < 0.04 * exact.abs().max()
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -1,9 +1,10 @@
 """Which device and number format a run uses."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -69,20 +70,21 @@ def _cuda_arithmetic(is_quick: bool) -> Iterator[None]:
 
 
 def guard_narrow_convolutions(network: nn.Module) -> None:
-    """On a CPU with AVX-512, oneDNN gives a wrong bf16 gradient for the weights of a strided
-    convolution whose input is one pixel wide, as in the last stage of a small image."""
+    """On a CPU with AVX-512, oneDNN crashes or gives a wrong bf16 gradient for the weights of a 3D
+    or a strided convolution whose input is narrower than its kernel, as a last stage's may be."""
     for layer in network.modules():
-        if isinstance(layer, nn.Conv2d | nn.Conv3d) and layer.stride[-1] > 1:
-            reach = layer.dilation[-1] * (layer.kernel_size[-1] - 1)
-            if layer.padding_mode == "zeros" and 0 < reach == 2 * layer.padding[-1]:
-                layer.register_forward_pre_hook(_widened)
+        is_strided = isinstance(layer, nn.Conv2d) and max(layer.stride) > 1
+        if is_strided or isinstance(layer, nn.Conv3d):
+            layer.forward = partial(_exact_if_narrow, layer)
 
 
-def _widened(_: nn.Module, inputs: tuple[Tensor]) -> tuple[Tensor] | None:
-    """The added column is one that the padding would give, so the output stays the same."""
-    if torch.is_autocast_enabled("cpu") and inputs[0].shape[-1] == 1:
-        return (nn.functional.pad(inputs[0], (0, 1)),)
-    return None
+def _exact_if_narrow(layer: Any, values: Tensor) -> Tensor:
+    forward: Callable[[nn.Module, Tensor], Tensor] = type(layer).forward
+    sizes = zip(values.shape[2:], layer.kernel_size, strict=True)
+    if not (torch.is_autocast_enabled("cpu") and any(size < kernel for size, kernel in sizes)):
+        return forward(layer, values)
+    with torch.autocast("cpu", enabled=False):
+        return forward(layer, values.float()).to(torch.get_autocast_dtype("cpu"))
 
 
 def place(network: nn.Module, device: torch.device) -> None:
