@@ -25,6 +25,7 @@ def with_flags(scene):
     "files",
     [
         *(flags(*pair) for pair in [(0, 1), ("", "x"), ("False", "True"), ("no", "Yes"), (-1, 1)]),
+        *(flags(*pair) for pair in [("0.00", "1.00"), ("0.000e+00", "1.000e+00")]),
         tagged("labels", [[""], ["dry leaf"], ["rust"], ["rust; dry leaf"]]),
         tagged("labels", [["[]"], ["['dry leaf']"], ['["rust"]'], ["['rust' 'dry leaf']"]]),
         tagged("Finding Labels,age", [["", 1], ["dry leaf", 2], ["rust", 3], ["dry leaf|rust", 4]]),

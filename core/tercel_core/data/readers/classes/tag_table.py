@@ -31,8 +31,8 @@ SEVERAL_SHARE = 0.05
 MOST_TAGS = 12
 ODD_SHARE = 0.1
 LIST = re.compile(r"\[[^\[{]*\]")
-YES = {"1", "1.0", "true", "yes", "y", "x"}
-NO = {"0", "0.0", "-1", "false", "no", "n", ""}
+YES = {"1.0", "true", "yes", "y", "x"}
+NO = {"0.0", "-1.0", "false", "no", "n", ""}
 FLAGS = YES | NO
 TAG_COLUMNS = ("tags", "tag", "findinglabels", "attributes", "attributeids")
 
@@ -94,9 +94,16 @@ def _flag_columns(table: Table, spec: DatasetSpec) -> list[str]:
     return flags if flags[1:] or not rest else []
 
 
+def _as_flag(cell: str) -> str:
+    """Numbers get one spelling: spreadsheets write 1.00, and NumPy 1.0e+00."""
+    with suppress(ValueError):
+        return str(float(cell))
+    return cell.casefold()
+
+
 def _holds_flags(cells: list[str]) -> bool:
     """A few cells may hold "n/a" or a unit, and one a total. More numbers are counts."""
-    folded = list(map(str.casefold, cells))
+    folded = list(map(_as_flag, cells))
     odd = [cell for cell in folded if cell not in FLAGS]
     marked = sum(cell in YES for cell in folded)
     are_few = len(odd) <= ODD_SHARE * len(cells) and len(odd) < marked
@@ -109,7 +116,7 @@ def _rows(tables: list[Table], files: Inventory, spec: DatasetSpec) -> Rows:
 
 def _tags(table: Table, spec: DatasetSpec, split_column: str | None) -> Sequence[list[str] | None]:
     if flags := _flag_columns(table, spec):
-        rows = zip(*(map(str.casefold, table.column(name)) for name in flags), strict=True)
+        rows = zip(*(map(_as_flag, table.column(name)) for name in flags), strict=True)
         return [
             [name for name, on in zip(flags, row, strict=True) if on in YES]
             if {*row} <= FLAGS
