@@ -3,15 +3,10 @@
 from types import SimpleNamespace
 
 import pytest
-import torch
 
-from tercel_core.context import RunContext
 from tercel_core.inference import predictor
 from tercel_core.inference.bundle_file import BundleFile
 from tercel_core.pipeline import budget, export
-from tercel_core.pipeline.search.competition import Competition
-from tercel_core.runs.train import read_for_training
-from tercel_core.spec.job import parse_spec
 from tercel_core.tasks.classification.model import ClassModel
 from tests.support.data import quick_spec
 from tests.support.runs import Run
@@ -39,17 +34,6 @@ def test_a_gpus_job_budgets_its_exported_graphs_at_the_cpus_speed():
     without_limit = (quick, 30e6, sized(200, 100), None, True, 0, 5000)
     gained = [budget.plan_closing(*without_limit, cpu).seconds for cpu in (0, slow)]
     assert gained[1] - gained[0] > 100 * slow
-
-
-def test_a_trial_chooses_networks_as_if_its_sweep_paid_for_most_of_the_testing(colours, tmp_path):
-    def charged(is_trial):
-        context, seen = RunContext(tmp_path, is_trial=is_trial), []
-        spec, _, manifest = read_for_training(parse_spec(quick_spec(colours)), context)
-        task = SimpleNamespace(name="classification", propose=seen.append)
-        Competition(spec, task, manifest, torch.device("cpu"), context).begin()
-        return seen[0].closing_seconds(0.1)
-
-    assert 0 < charged(is_trial=True) < charged(is_trial=False) / 2
 
 
 def test_a_spent_budget_leaves_out_all_runtimes_but_the_first(colours, tmp_path, monkeypatch):

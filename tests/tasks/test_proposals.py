@@ -29,7 +29,9 @@ class Scripted(Search):
         return SPEEDS[backbone] * height * width / 168**2 / (2 if is_mixed else 1)
 
 
-def searched(task, images, minutes, scores=(), lacking=(), device="cpu", scored=200, **fields):
+def searched(
+    task, images, minutes, scores=(), lacking=(), device="cpu", scored=200, is_trial=False, **fields
+):
     """The proposals, in order. Each takes 20 seconds, or as long as it may."""
     sizes, target = (
         {"train": images, "val": 100, "test": 100},
@@ -45,7 +47,7 @@ def searched(task, images, minutes, scores=(), lacking=(), device="cpu", scored=
         spec,
         Manifest("", ["a"], samples),
         torch.device(device),
-        SimpleNamespace(lacking=lacking),
+        SimpleNamespace(lacking=lacking, is_trial=is_trial),
     )
     tried, proposals, left = [], {}, 60 * (minutes or math.inf)
     while proposal := task_named(task).propose(
@@ -73,6 +75,11 @@ def searched(task, images, minutes, scores=(), lacking=(), device="cpu", scored=
             each.chosen = each is best
         proposals[proposal.name], left = proposal, left - (proposal.seconds or 20)
     return proposals
+
+
+def test_a_trial_affords_a_backbone_whose_testing_its_sweep_pays_for():
+    job, trial = (searched("classification", 2000, 2, scored=3000, is_trial=t) for t in (0, 1))
+    assert ["DINOv2" in " ".join(names) for names in (job, trial)] == [False, True]
 
 
 def test_classifiers_go_from_cheap_to_costly():

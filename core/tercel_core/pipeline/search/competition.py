@@ -35,8 +35,6 @@ from tercel_core.tasks.search import Proposal, Search
 PROGRESS_SHARE = 0.3
 # Closing is planned for a network of this size until one is built.
 USUAL_WEIGHTS = 40_000_000
-# A trial's sweep closes it. Charged in full, a large test split would leave it only weak networks.
-CLOSING_SHARE_OF_A_TRIAL = 0.4
 # The phases in which a candidate has no state but what the cache keeps.
 PREPARING = ("caching", "fitting_head")
 
@@ -190,8 +188,7 @@ class Competition:
 
     def _closing_seconds(self, seconds_per_sample: float) -> float:
         sizes = (self._manifest, self._asked.train.max_minutes, self._context.exports)
-        share = CLOSING_SHARE_OF_A_TRIAL if self._context.is_trial else 1
-        return share * closing_seconds(seconds_per_sample, USUAL_WEIGHTS, *sizes)
+        return closing_seconds(seconds_per_sample, USUAL_WEIGHTS, *sizes)
 
     def _spec_of(self, proposal: Proposal) -> JobSpec:
         given = self._asked.train.model_dump(exclude_defaults=True)

@@ -22,6 +22,7 @@ MOST_VIEWS = 4
 VIEWS = {"warp": 1.0, "zoom": 0.25, "rotation": 10.0}
 # Building, fitting, timing and saving a candidate, and how far its passes may run over.
 OVERHEAD_SECONDS, MARGIN = 8.0, 1.1
+CLOSING_SHARE_OF_A_TRIAL = 0.4
 # Fine-tuning is tried if there is time for so many epochs. A step costs these multiples of a pass.
 FEWEST_EPOCHS, WHOLE_STEP, PARTIAL_STEP = 3, 3.0, 1.8
 PARTIAL_TUNING = {"lr": 5e-5}
@@ -215,6 +216,8 @@ class Ladder:
         search, leader = self._search, self._search.leader
         leaders = self._seconds(leader.backbones, leader.image_size or self._size) if leader else 0
         closing = search.closing_seconds(max(seconds_per_sample, leaders))
+        # Charged in full, a large test split would leave a short trial only weak backbones.
+        closing *= CLOSING_SHARE_OF_A_TRIAL if search.context.is_trial else 1
         return search.seconds_left - closing - OVERHEAD_SECONDS
 
     def _pass(self, backbones: list[str], size: int, training: float, validation: int) -> float:
