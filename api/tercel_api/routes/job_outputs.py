@@ -111,7 +111,10 @@ def list_artifacts(job: TheJob, service: TheService, paging: Paged) -> Page[Arti
 @router.get("/artifacts/{name:path}", response_class=StreamingResponse)
 def get_artifact(job: TheJob, name: str, service: TheService) -> Response:
     try:
-        content = service.store.read(key_within(job_key(job.id), name))
+        key = key_within(job_key(job.id), name)
+        if name.endswith(".pt") and spare_keys(job, [key]) and is_being_pruned(service, job):
+            raise no_artifact(name)  # It is no longer listed, and could go while it is sent.
+        content = service.store.read(key)
     except NotFound:  # A later attempt has taken the earlier ones' files over.
         inherited = re.sub(r"^attempt-[0-9]+/", f"attempt-{job.attempt}/", name)
         if inherited == _model_name(job) and (version := _version_of(service, job)):
