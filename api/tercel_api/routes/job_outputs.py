@@ -23,7 +23,7 @@ from tercel_core.state.jobs.recording import artifact_url
 from tercel_core.state.models.model_files import read_whole
 from tercel_core.state.pruning import is_being_pruned, spare_keys
 from tercel_core.state.service import Service
-from tercel_core.state.storage.keys import job_key, key_within, log_key
+from tercel_core.state.storage.keys import job_key, key_within, log_key, no_artifact
 from tercel_core.state.tables import FINISHED, Job, JobEvent, ModelVersion
 
 POLL_SECONDS = 0.25
